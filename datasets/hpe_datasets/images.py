@@ -1,0 +1,124 @@
+"""Encoded images: a check that needs no decoding, and the one way to decode and encode them."""
+
+import io
+import struct
+import warnings
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from hpe_datasets.arrays import Array
+from hpe_datasets.errors import BadSample
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
+MAX_PIXELS = 150_000_000
+JPEG_QUALITY = 95
+
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_JPEG_SCAN_MARKER = 0xDA
+
+
+class ImageHeader(NamedTuple):
+    """`kind` is `jpeg`, `png` or another format's name in lower case."""
+
+    kind: str
+    size_wh: tuple[int, int]
+
+
+def check_image(data: bytes, name: str = "image", *, whole: bool = True) -> ImageHeader:
+    """The header of a sound image. Raises `BadSample` for a broken header, a cut file or too many pixels.
+
+    JPEG and PNG are checked by header and end marker; other formats have no marker and are decoded.
+    With `whole=False`, `data` may be just the start of a file, and only the header is read.
+    """
+    try:
+        if data.startswith(b"\xff\xd8"):
+            header, ends = _jpeg_header(data)
+        elif data.startswith(_PNG_SIGNATURE):
+            header, ends = _png_header(data)
+        else:
+            header, ends = _other_header(data), None
+    except (IndexError, struct.error) as error:
+        raise BadSample("truncated_image", f"{name}: the file ends inside its header") from error
+    except (ValueError, OSError) as error:
+        raise BadSample("broken_image", f"{name}: {error if data else 'the file is empty'}") from error
+    width, height = header.size_wh
+    if width == 0 or height == 0:
+        raise BadSample("broken_image", f"{name}: the header gives a size of {width} x {height}")
+    if width * height > MAX_PIXELS:
+        raise BadSample("too_large", f"{name}: {width} x {height} pixels; the limit is {MAX_PIXELS:,}")
+    if whole and ends is None:
+        _decode(data, name)
+    elif whole and not ends:
+        raise BadSample("truncated_image", f"{name}: no {header.kind.upper()} end marker")
+    return header
+
+
+def _jpeg_header(data: bytes) -> tuple[ImageHeader, bool]:
+    at, size_wh = 2, None
+    while True:
+        if data[at] != 0xFF:
+            raise ValueError(f"no JPEG segment at byte {at}")
+        marker = data[at + 1]
+        if marker == _JPEG_SCAN_MARKER:
+            break
+        if marker in _JPEG_FRAME_MARKERS:
+            height, width = struct.unpack_from(">HH", data, at + 5)
+            size_wh = (width, height)
+        at += 1 if marker == 0xFF else 2 + (data[at + 2] << 8) + data[at + 3]
+    if size_wh is None:
+        raise ValueError("the JPEG header gives no size")
+    # Cameras append data after the marker, and a thumbnail before the scan has a marker of its own.
+    return ImageHeader("jpeg", size_wh), data.rfind(b"\xff\xd9", at) >= 0
+
+
+def _png_header(data: bytes) -> tuple[ImageHeader, bool]:
+    chunk, width, height, checksum = struct.unpack_from(">4sII5xI", data, 12)
+    if chunk != b"IHDR" or zlib.crc32(data[12:29]) != checksum:
+        raise ValueError("the PNG header fails its checksum")
+    return ImageHeader("png", (width, height)), data.rfind(b"IEND\xaeB`\x82") >= 0
+
+
+def _other_header(data: bytes) -> ImageHeader:
+    from PIL import Image, UnidentifiedImageError
+
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Image.open(io.BytesIO(data), formats=["BMP", "TIFF", "WEBP", "PPM"]) as image,
+        ):
+            return ImageHeader(str(image.format).lower(), image.size)
+    except UnidentifiedImageError as error:
+        raise ValueError("not a JPEG, PNG, BMP, TIFF, WebP or PPM image") from error
+    except Image.DecompressionBombError as error:
+        raise ValueError(f"over the limit of {MAX_PIXELS:,} pixels") from error
+
+
+def decode_image(data: bytes, name: str = "image") -> Array:
+    """Pixels as stored: (h, w) grey or (h, w, 3) BGR, at the file's bit depth. EXIF rotation is not applied."""
+    check_image(data, name, whole=False)
+    return _decode(data, name)
+
+
+def _decode(data: bytes, name: str) -> Array:
+    import cv2
+
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise BadSample("broken_image", f"{name}: the pixels cannot be decoded")
+    return pixels
+
+
+def encode_image(pixels: Array, *, lossless: bool = False) -> bytes:
+    """Grey or BGR pixels as a JPEG; as a PNG if `lossless` or of 16 bits; as a TIFF if of any other type."""
+    import cv2
+
+    if pixels.dtype == np.uint8 and not lossless:
+        return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+    return cv2.imencode(".png" if pixels.dtype in (np.uint8, np.uint16) else ".tiff", pixels)[1].tobytes()

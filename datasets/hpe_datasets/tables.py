@@ -1,0 +1,184 @@
+"""Delimited text: read as people save it, and written so that text stays text in a spreadsheet."""
+
+import csv
+import io
+import os
+import re
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_TABLE_BYTES = 4 << 30
+_HEADER_SEARCH_LINES = 100
+_SEPARATORS = (",", ";", "\t", "|")
+# A leading apostrophe is the escape, so text that looks escaped already gets another one.
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
+
+
+def escape_cell(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def unescape_cell(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def format_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
+    """A UTF-8 CSV file. Strings are escaped; None and NaN become empty cells."""
+    stream = io.StringIO(newline="")
+    writer = csv.writer(stream)
+    writer.writerow(map(escape_cell, header))
+    writer.writerows(
+        [escape_cell(cell) if isinstance(cell, str) else cell if cell == cell else "" for cell in row]
+        for row in rows
+    )
+    return stream.getvalue().encode(errors="backslashreplace")
+
+
+def write_csv(path: str | os.PathLike[str], header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    Path(path).write_bytes(format_csv(header, rows))
+
+
+def column_key(name: str) -> str:
+    """A column's name as `Table` knows it: `Nose X` and `nose-x` are both `nose_x`."""
+    return re.sub(r"[\s\-]+", "_", name.strip().lstrip("#").strip().lower())
+
+
+@dataclass(frozen=True)
+class Table:
+    """The non-empty rows of a table, under names made by `column_key`. The frame's index is the line number."""
+
+    name: str
+    frame: "pd.DataFrame"
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.frame.columns
+
+    @property
+    def lines(self) -> Array:
+        return self.frame.index.to_numpy()
+
+    def text(self, column: str) -> Array:
+        """A column named in `read_table`'s `text`, as an array of `str`; an empty cell is an empty string."""
+        cells = self._column(column).to_numpy(object, na_value="")
+        return np.array([unescape_cell(str(cell).strip()) for cell in cells], object)
+
+    def numbers(self, *columns: str) -> Floats:
+        """Columns as (rows, len(columns)). A cell that is empty or not a number is NaN."""
+        return np.stack([self._numbers(column) for column in columns], axis=-1)
+
+    def _numbers(self, column: str) -> Floats:
+        import pandas as pd
+
+        cells = self._column(column)
+        if not pd.api.types.is_numeric_dtype(cells):
+            cells = cells.astype(str).str.strip(" '\N{DEGREE SIGN}").str.replace("\N{MINUS SIGN}", "-")
+            comma = cells.str.fullmatch(r"[+-]?\d*,\d+([eE][+-]?\d+)?", na=False)
+            if comma.any() and cells.str.contains(r"\d\.\d", na=False).any():
+                raise InputError(
+                    f"{self.name}, line {comma.idxmax()}: {cells[comma].iloc[0]!r} in column {column} has a comma "
+                    "where other cells have a point. Save the numbers with one decimal mark and no grouping."
+                )
+            cells = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
+        return cells.to_numpy(float, na_value=np.nan)
+
+    def _column(self, column: str) -> "pd.Series":
+        if column not in self:
+            raise InputError(f"{self.name}: no column {column!r}; it has {', '.join(self.frame.columns)}")
+        return self.frame[column]
+
+
+def read_file(path: str | os.PathLike[str], limit_bytes: int = MAX_TABLE_BYTES) -> bytes:
+    """A file that the user named. Raises `InputError` if it is missing or past the limit."""
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such file")
+    if (size := Path(path).stat().st_size) > limit_bytes:
+        raise InputError(f"{path}: {size:,} bytes; the limit is {limit_bytes:,}")
+    return Path(path).read_bytes()
+
+
+def decode_text(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name}: not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).") from error
+
+
+def read_table(
+    source: str | os.PathLike[str] | bytes,
+    keys: Collection[str],
+    *,
+    text: Collection[str] = (),
+    name: str = "",
+) -> Table:
+    """Read CSV or TSV from a path or from bytes, with any usual separator, decimal mark and letter case.
+
+    The header is the first line that has one of the columns `keys`; a title above it is passed over.
+    Those columns and the ones in `text` are kept as written, so that an id `007` is not the number 7.
+    """
+    import pandas as pd
+
+    if not isinstance(source, bytes):
+        source, name = read_file(source), name or os.fspath(source)
+    lines = [decode_text(line, name) for line in source[: 1 << 20].splitlines(True)[:_HEADER_SEARCH_LINES]]
+    header = find_header(lines, keys)
+    if header is None:
+        raise InputError(f"{name}: found no header row with a column called {' or '.join(keys)}")
+    line, separator, columns = header
+    if repeated := sorted({column for column in columns if column and columns.count(column) > 1}):
+        raise InputError(f"{name}, line {line + 1}: more than one column is called {', '.join(repeated)}")
+    names = [column or f"column_{number + 1}" for number, column in enumerate(columns)]
+    stream = io.BytesIO(source)
+    stream.seek(sum(map(len, source[: 1 << 20].splitlines(True)[: line + 1])))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            frame = pd.read_csv(
+                stream,
+                sep=separator,
+                names=names,
+                index_col=False,
+                dtype=dict.fromkeys([*keys, *text], object),
+                keep_default_na=False,
+                na_values=[""],
+                skip_blank_lines=False,
+                skipinitialspace=True,
+            )
+    except UnicodeDecodeError:
+        decode_text(source, name)
+        raise
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        raise InputError(
+            f"{name}: a row does not fit the {len(names)} columns of the header, as happens with unquoted "
+            f"decimal commas. Counting from the header: {str(error).strip()}"
+        ) from error
+    frame.index += line + 2
+    return Table(name, frame.dropna(how="all"))
+
+
+def find_header(lines: Sequence[str], keys: Collection[str]) -> tuple[int, str, list[str]] | None:
+    """The number, separator and column names of the first line that has one of the columns `keys`."""
+    for number, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
+        splits = {
+            separator: [*map(column_key, next(csv.reader([line[:100_000]], delimiter=separator), []))]
+            for separator in _SEPARATORS
+        }
+        separator = max(splits, key=lambda separator: len(splits[separator]))
+        if any(column in keys for column in splits[separator]):
+            return number, separator, splits[separator]
+    return None

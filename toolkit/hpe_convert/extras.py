@@ -1,0 +1,20 @@
+"""Optional dependencies."""
+
+from importlib.util import find_spec
+
+from hpe_datasets.errors import InputError
+
+_MODULES = {
+    "train": ("torch", "lightning", "safetensors", "huggingface_hub"),
+    "cluster": ("distributed",),
+    "open3d": ("open3d",),
+    "flir": ("flyr",),
+}
+
+
+def require_extra(extra: str) -> None:
+    """Raise `InputError`, with the install command, unless this extra is installed."""
+    if not all(map(find_spec, _MODULES[extra])):
+        raise InputError(
+            f'this needs the {extra} extra. In the hpe-convert checkout, run: pip install ".[{extra}]"'
+        )
