@@ -1,0 +1,220 @@
+"""Video files: every frame in order, or exactly the frames asked for.
+
+A frame's index is its zero-based position among the decoded frames. It is never derived from a time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpe_datasets.errors import BadSample, InputError
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+    from av.video.frame import VideoFrame
+    from av.video.stream import VideoStream
+
+VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"})
+MAX_FRAME_PIXELS = 8192 * 8192
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    """What a video's header says. `frame_count` is 0 and `fps` is None where it does not say."""
+
+    size_wh: tuple[int, int]
+    fps: float | None
+    frame_count: int
+
+
+@dataclass(frozen=True)
+class _Timeline:
+    """The packets of a video in decoding order, and `shown_pts`, the time stamp of each frame index."""
+
+    pts: NDArray[np.int64]
+    dts: NDArray[np.int64]
+    is_key: NDArray[np.bool_]
+    shown_pts: NDArray[np.int64]
+
+
+def probe_video(path: Path) -> VideoInfo:
+    """Read a video's header. Raises InputError if the file is not a readable video."""
+    with _open(path) as (_, stream):
+        rate = stream.average_rate or stream.guessed_rate
+        return VideoInfo((stream.width, stream.height), float(rate) if rate else None, stream.frames)
+
+
+def iter_frames(path: Path) -> Iterator[NDArray[Any]]:
+    """Every frame in order, upright: (H, W, 3) BGR, or (H, W) with its bit depth for a grey video.
+
+    Raises InputError at the first damage, because the indices after it would be wrong.
+    """
+    with _open(path) as (container, stream):
+        for frame in container.decode(stream):
+            yield _pixels(frame)
+
+
+def read_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, NDArray[Any] | BadSample]]:
+    """Each of `indices` once, ascending, with its pixels (as `iter_frames`) or the reason there are none.
+
+    The reasons are `unreadable_video`, `short_video` and `damaged_frame`. From an MP4, only the packets
+    that the wanted frames can depend on are decoded.
+    """
+    wanted = sorted(set(indices))
+    done = 0
+    try:
+        status = path.stat()
+        timeline = _timeline(path, (status.st_size, status.st_mtime_ns))
+        found = _by_counting(path, wanted) if timeline is None else _by_time_stamp(path, timeline, wanted)
+        for index, frame in found:
+            while wanted[done] < index:
+                yield wanted[done], _absent(path, wanted[done], timeline)
+                done += 1
+            yield index, _pixels(frame)
+            done += 1
+    except (InputError, OSError) as error:
+        yield from ((index, BadSample("unreadable_video", str(error))) for index in wanted[done:])
+    else:
+        yield from ((index, _absent(path, index, timeline)) for index in wanted[done:])
+
+
+def write_video(path: Path, frames_bgr: Iterable[NDArray[np.uint8]], fps: float, **x264_options: str) -> None:
+    """Write 8-bit BGR frames of one size as H.264. Options go to the encoder, such as `crf="20"`."""
+    import av
+
+    with av.open(str(path.resolve()), "w") as container:
+        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), x264_options)
+        assert isinstance(stream, av.VideoStream)
+        for index, pixels in enumerate(frames_bgr):
+            if index == 0:
+                stream.height, stream.width = pixels.shape[:2]
+                # Halved colour planes, which every player reads, need even sides.
+                stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="bgr24")))
+        container.mux(stream.encode(None))
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    import av
+
+    try:
+        # The whitelist keeps a playlist that is named like a video from opening addresses.
+        with av.open(
+            str(path.resolve()), container_options={"protocol_whitelist": "file"}, metadata_errors="replace"
+        ) as container:
+            if not container.streams.video or container.streams.video[0].codec_context is None:
+                raise InputError(f"{path}: holds no video that can be decoded")
+            stream = container.streams.video[0]
+            if stream.width * stream.height > MAX_FRAME_PIXELS:
+                raise InputError(f"{path}: frames of {stream.width} x {stream.height} pixels are too large")
+            # Without this the decoder paints over damage with pixels from other frames.
+            stream.codec_context.options = {"err_detect": "explode"}
+            stream.codec_context.thread_count = 1
+            yield container, stream
+    except av.FFmpegError as error:
+        raise InputError(f"{path}: not a video, or damaged or cut short ({error.strerror})") from error
+
+
+def _pixels(frame: VideoFrame) -> NDArray[Any]:
+    name = frame.format.name
+    target = "gray" if name == "gray" else "gray16le" if name.startswith("gray") else "bgr24"
+    pixels = frame.to_ndarray(format=target)
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+
+
+def _absent(path: Path, index: int, timeline: _Timeline | None) -> BadSample:
+    if timeline is not None and 0 <= index < len(timeline.shown_pts):
+        return BadSample("damaged_frame", f"{path}: frame {index} or one it depends on is damaged")
+    return BadSample("short_video", f"{path} ends before frame {index}")
+
+
+@lru_cache(maxsize=64)
+def _timeline(path: Path, _stamp: tuple[int, int]) -> _Timeline | None:
+    """List the packets without decoding them; None where time stamps cannot tell the frames' order."""
+    with _open(path) as (container, stream):
+        if "mp4" not in container.format.name:
+            return None
+        rows = [
+            (packet.pts, packet.dts, packet.is_keyframe, packet.is_discard)
+            for packet in container.demux(stream)
+            if packet.pts is not None and packet.dts is not None and not packet.is_corrupt
+        ]
+        cut_short, reorders = len(rows) < stream.frames, stream.codec_context.has_b_frames
+    pts, dts, is_key, is_hidden = np.array(rows, np.int64).reshape(-1, 4).T
+    if not len(pts) or len(np.unique(pts)) < len(pts) or (reorders and (np.diff(pts) > 0).all()):
+        return None
+    shown = np.sort(pts[is_hidden == 0])
+    if cut_short:
+        # A lost packet may have been shown before some that were kept, which would renumber those.
+        shown = shown[shown <= dts[-1]]
+    return _Timeline(pts, dts, is_key.astype(bool), shown)
+
+
+def _by_counting(path: Path, wanted: list[int]) -> Iterator[tuple[int, VideoFrame]]:
+    chosen = set(wanted)
+    with _open(path) as (container, stream):
+        frames = zip(range(max(wanted, default=-1) + 1), container.decode(stream), strict=False)
+        yield from ((index, frame) for index, frame in frames if index in chosen)
+
+
+def _by_time_stamp(path: Path, timeline: _Timeline, wanted: list[int]) -> Iterator[tuple[int, VideoFrame]]:
+    import av
+
+    index_of = {int(timeline.shown_pts[i]): i for i in wanted if 0 <= i < len(timeline.shown_pts)}
+    needed = _needed_packets(timeline, list(index_of))
+    if not needed.any():
+        return
+    needed_pts = set(timeline.pts[needed].tolist())
+    last_pts = timeline.pts[needed][-1]
+    intact: dict[int | None, int] = {}
+    with _open(path) as (container, stream):
+        decoder = stream.codec_context
+
+        def keep(frames: list[VideoFrame]) -> list[tuple[int, VideoFrame]]:
+            return [(intact.pop(f.pts), f) for f in frames if f.pts in intact and not f.is_corrupt]
+
+        container.seek(int(timeline.dts[needed][0]), stream=stream)
+        key_pts = None  # The key frame that the current unbroken run of packets began with.
+        for packet in container.demux(stream):
+            pts, running = packet.pts, key_pts is not None
+            if pts not in needed_pts:
+                key_pts = None
+            elif key_pts is None and packet.is_keyframe:
+                key_pts = pts
+            if pts is not None and key_pts is not None and pts >= key_pts:
+                decoder.skip_frame = "DEFAULT" if pts in index_of else "NONREF"
+                try:
+                    frames = decoder.decode(packet)
+                except av.InvalidDataError:
+                    key_pts, running = None, True
+                else:
+                    if pts in index_of:
+                        intact[pts] = index_of[pts]
+                    yield from keep(frames)
+            if pts == last_pts or (running and key_pts is None):
+                yield from keep(decoder.decode(None))
+                decoder.flush_buffers()
+            if pts == last_pts:
+                return
+
+
+def _needed_packets(timeline: _Timeline, wanted_pts: list[int]) -> NDArray[np.bool_]:
+    """Mark each wanted packet and those between it and the last key frame shown before it."""
+    keys = np.flatnonzero(timeline.is_key)
+    positions = np.flatnonzero(np.isin(timeline.pts, wanted_pts))
+    before = np.searchsorted(timeline.pts[keys], timeline.pts[positions], side="right") - 1
+    needed = np.zeros(len(timeline.pts), bool)
+    for key, position in zip(before, positions, strict=True):
+        if key >= 0:
+            needed[keys[key] : position + 1] = True
+    return needed
