@@ -1,0 +1,141 @@
+"""Five face keypoints a person, from OpenPose's JSON files or from a table.
+
+People are (P, 5, 3): x, y and confidence of the points in `POINTS`. A missing point is NaN, NaN, 0.
+"""
+
+import os
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from hpe_datasets.arrays import Floats
+from hpe_datasets.errors import BadSample, InputError
+from hpe_datasets.files import File, FileTree, split_suffix
+from hpe_datasets.tables import read_table
+
+POINTS = ("right_eye", "left_eye", "nose", "right_ear", "left_ear")
+# By the number of points in OpenPose's body model: BODY_25 and COCO-18.
+_OPENPOSE_ROWS = {25: [15, 16, 0, 17, 18], 18: [14, 15, 0, 16, 17]}
+_IMAGE_COLUMNS = ("image", "file", "filename", "path")
+_OPENPOSE_ENDING = re.compile(r"(_keypoints)?\.json$", re.IGNORECASE)
+
+
+def parse_openpose(data: bytes, name: str = "keypoints") -> Floats:
+    """The people (P, 5, 3) of one OpenPose file, in its order. Raises `BadSample` for any other file."""
+    try:
+        people = orjson.loads(data.removeprefix(b"\xef\xbb\xbf"))["people"]
+        bodies = [
+            np.array(person.get("pose_keypoints_2d", person.get("pose_keypoints")), float).reshape(-1, 3)
+            for person in people
+        ]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise BadSample(
+            "bad_keypoints", f"{name}: not OpenPose JSON with people[].pose_keypoints_2d ({error})"
+        ) from error
+    if odd := {len(body) for body in bodies} - set(_OPENPOSE_ROWS):
+        raise BadSample("bad_keypoints", f"{name}: {min(odd)} points; BODY_25 has 25 and COCO 18")
+    points = mark_missing(np.reshape([body[_OPENPOSE_ROWS[len(body)]] for body in bodies], (-1, 5, 3)))
+    _require_pixels(points, name)
+    return points
+
+
+def mark_missing(points: Floats) -> Floats:
+    """Points (..., 5, 3) with NaN, NaN, 0 for those that are unknown, of no confidence or at (0, 0)."""
+    known = np.isfinite(points).all(axis=-1) & (points[..., 2] > 0) & points[..., :2].any(axis=-1)
+    return np.where(known[..., None], points, (np.nan, np.nan, 0))
+
+
+def read_keypoint_table(path: str | os.PathLike[str]) -> dict[str, Floats]:
+    """The people of each image named in a table that has one row a face.
+
+    The columns are `image`, then `nose_x`, `nose_y` and optionally `nose_confidence` for each of `POINTS`
+    that it has. A `frame` column makes the names `image#frame`.
+    """
+    table = read_table(path, _IMAGE_COLUMNS)
+    given = [point for point in POINTS if f"{point}_x" in table]
+    if len(given) < 3:
+        raise InputError(f"{path}: needs columns NAME_x and NAME_y for at least three of {', '.join(POINTS)}")
+
+    def numbers(column: str) -> Floats:
+        values = table.numbers(column)[:, 0]
+        cells = table.frame[column]
+        for row in np.flatnonzero(np.isnan(values) & cells.notna().to_numpy()):
+            if str(cells.iloc[row]).strip().lower() not in ("", "nan", "na", "n/a", "null", "none", "-"):
+                raise InputError(f"{path}, line {table.lines[row]}: {cells.iloc[row]!r} is no {column}")
+        return values
+
+    points = np.full((len(table), 5, 3), (np.nan, np.nan, 1))
+    for point in given:
+        for axis, ending in enumerate(("x", "y", "confidence")):
+            if axis < 2 or f"{point}_confidence" in table:
+                points[:, POINTS.index(point), axis] = numbers(f"{point}_{ending}")
+    points[..., 2] = np.nan_to_num(points[..., 2], nan=1)
+    points = mark_missing(points)
+    _require_pixels(points, os.fspath(path))
+    names = table.text(next(column for column in _IMAGE_COLUMNS if column in table))
+    frames = numbers("frame") if "frame" in table else np.full(len(table), np.nan)
+    rows = defaultdict(list)
+    for row, (name, frame) in enumerate(zip(names, frames, strict=True)):
+        rows[name.replace("\\", "/").removeprefix("./") + (f"#{frame:.0f}" if frame >= 0 else "")].append(row)
+    return {name: points[chosen] for name, chosen in rows.items()}
+
+
+def _require_pixels(points: Floats, name: str) -> None:
+    known = points[points[..., 2] > 0][:, :2]
+    if len(known) and np.abs(known).max() <= 1.5:
+        raise BadSample(
+            "bad_keypoints", f"{name}: coordinates are fractions, not pixels (OpenPose: --keypoint_scale 0)"
+        )
+
+
+class KeypointFiles:
+    """Keypoints by image, from a table, or from one OpenPose file or a folder or zip of them."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._tree = tree = FileTree(path)
+        self._entries: dict[str, File | Floats] = {}
+        if tree.is_folder or tree.is_zip or Path(path).suffix.lower() == ".json":
+            files = [file for file in tree.files if split_suffix(file.name)[1] == ".json"]
+            # `a_keypoints.json` goes last, to win over an `a.json` that may be anything.
+            for file in sorted(files, key=lambda file: file.name.lower().endswith("_keypoints.json")):
+                self._entries[_OPENPOSE_ENDING.sub("", file.name)] = file
+        else:
+            self._entries.update(read_keypoint_table(path))
+        if not self._entries:
+            raise InputError(f"{path}: holds no keypoints (OpenPose .json files, or rows of a table)")
+        self._by_last_part = defaultdict(list)
+        for key in self._entries:
+            self._by_last_part[key.rpartition("/")[2].casefold()].append(key)
+
+    @property
+    def keys(self) -> list[str]:
+        """The image names that there are keypoints for."""
+        return list(self._entries)
+
+    def key_for(self, name: str, frame: int | None = None, *, name_is_unique: bool = True) -> str | None:
+        """The key of an image's path, or of a frame of a video, spelled with or without the extension.
+
+        Folders may differ, as long as the file's name leaves no doubt on either side.
+        """
+        stem = split_suffix(name)[0]
+        spellings = [name, stem]
+        if frame is not None:
+            spellings = [f"{name}#{frame}", f"{stem}#{frame}", f"{stem}_{frame:012}"]
+        for spelling in spellings:
+            if spelling in self._entries:
+                return spelling
+        for spelling in spellings:
+            alike = self._by_last_part.get(spelling.rpartition("/")[2].casefold(), [])
+            if not name_is_unique or len(alike) > 1:
+                alike = [key for key in alike if "/" in spelling and key.endswith("/" + spelling)]
+            if len(alike) == 1:
+                return alike[0]
+        return None
+
+    def people(self, key: str) -> Floats:
+        """The people (P, 5, 3) under a key. Raises `BadSample` if their file is unusable."""
+        entry = self._entries[key]
+        return parse_openpose(self._tree.read(entry), entry.name) if isinstance(entry, File) else entry

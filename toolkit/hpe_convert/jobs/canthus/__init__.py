@@ -1,0 +1,1 @@
+"""Inner canthi of unlabelled thermal frames."""
