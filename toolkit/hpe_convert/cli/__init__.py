@@ -1,0 +1,82 @@
+"""The command line."""
+
+import os
+import pkgutil
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from hpe_convert import __version__
+from hpe_convert.cli import commands
+from hpe_convert.errors import InputError, JobFailed
+
+
+class _Commands(TyperGroup):
+    """Turns a user's mistake into a message and an exit status, never a traceback."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except InputError as error:
+            message, status = str(error), 2
+        except JobFailed as error:
+            message, status = str(error), 1
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            mistakes = (
+                FileNotFoundError,
+                FileExistsError,
+                IsADirectoryError,
+                NotADirectoryError,
+                PermissionError,
+            )
+            status = 2 if isinstance(error, mistakes) else 1
+        except ValueError as error:
+            from dl3dmm import ModelError  # Not at the top: it would bring NumPy into every start.
+
+            if not isinstance(error, ModelError):
+                raise
+            message, status = str(error), 2
+        except KeyboardInterrupt:
+            message, status = "interrupted. A job that writes a store goes on when it is run again.", 130
+        typer.echo(f"error: {message}", err=True)
+        raise typer.Exit(status)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"hpe-convert {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn head-pose and thermal-face datasets into checked, training-ready HDF5 shards."""
+
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    app.add_typer(import_module(f"{commands.__name__}.{_module.name}").app)
+
+
+def main() -> None:
+    # Work is spread over processes; starting a BLAS thread for every core would only delay each command.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    app(prog_name="hpe-convert")

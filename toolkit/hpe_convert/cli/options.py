@@ -1,0 +1,54 @@
+"""Arguments and options that several commands share, so that each has one name and one meaning."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from hpe_convert.store import Store
+
+StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A store's folder.")]
+Out = Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write the store in.")]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Processes to use.  [default: all cores]")
+]
+NoImages = Annotated[bool, typer.Option("--no-images", help="Store labels only.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier run wrote there.")]
+Crop = Annotated[
+    float | None,
+    typer.Option(
+        metavar="MARGIN", help="Write a crop per head, with this fraction of its box added on each side."
+    ),
+]
+Size = Annotated[int | None, typer.Option(metavar="N", help="Write head crops of N x N pixels.")]
+Corrections = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Apply the corrections made in `review`.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the shards on this Dask cluster.")
+]
+CameraFrame = Annotated[
+    bool,
+    typer.Option(
+        "--camera-frame", help="Keep rotations in the camera's frame, not turned to the viewing ray."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def print_json(result: Any) -> None:
+    typer.echo(json.dumps(result, indent=1))
+
+
+def print_written(store: "Store", as_json: bool = False) -> None:
+    """What a job that writes a store says at its end."""
+    from hpe_convert.jobs.info import describe_counts
+
+    if as_json:
+        print_json(
+            {"store": str(store.path)} | {key: store.manifest[key] for key in ("counts", "skipped_by_reason")}
+        )
+    else:
+        typer.echo(f"{store.path}\n{describe_counts(store.manifest)}")

@@ -1,0 +1,32 @@
+"""A Dask cluster as an executor."""
+
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
+
+from hpe_convert.errors import JobFailed
+from hpe_convert.extras import require_extra
+from hpe_datasets.errors import InputError
+
+_CONNECT_TIMEOUT_S = 10
+
+
+@contextmanager
+def cluster_executor(address: str) -> Iterator[Executor]:
+    """The scheduler hands a lost worker's tasks to the others; what it cannot mend is a `JobFailed`."""
+    require_extra("cluster")
+    from distributed import Client, KilledWorker
+
+    try:
+        client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address} ({error})") from error
+    with client:
+        try:
+            yield client.get_executor(pure=False)
+        except KilledWorker as error:
+            raise JobFailed(
+                "a shard killed every worker that tried it, perhaps for lack of memory"
+            ) from error
+        except CancelledError as error:
+            raise JobFailed(f"lost the Dask scheduler at {address}") from error

@@ -1,0 +1,65 @@
+"""A summary of a store."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hpe_convert.store import Store, open_store
+
+
+def store_info(store: str | os.PathLike[str] | Store) -> dict[str, Any]:
+    """The manifest, with the store's size, groups and the angle ranges of its usable heads, as JSON values."""
+    store = open_store(store)
+    store.load("heads/euler_deg", "heads/ignore", "heads/group")
+    angles = store.heads["euler_deg"][~store.heads["ignore"]]
+    angles = angles[np.isfinite(angles).all(axis=1)].astype(float)
+    ranges = np.percentile(angles, [0, 5, 50, 95, 100], axis=0).round(2).T.tolist() if len(angles) else []
+    return {
+        "store": str(store.path),
+        **store.manifest,
+        "bytes": sum(path.stat().st_size for path in store.shard_paths),
+        "groups": len(set(store.heads["group"])),
+        "ignored_heads": int(store.heads["ignore"].sum()),
+        "angles_deg": {
+            name: dict(zip(("min", "p5", "median", "p95", "max"), row, strict=True))
+            for name, row in zip(("yaw", "pitch", "roll"), ranges, strict=False)
+        },
+    }
+
+
+def describe_counts(manifest: Mapping[str, Any]) -> str:
+    lines = [
+        f"  {kind:<9} {count['written']:,} written, {count['skipped']:,} skipped, of {count['found']:,} found"
+        for kind, count in manifest["counts"].items()
+    ]
+    if reasons := ", ".join(f"{count:,} {reason}" for reason, count in manifest["skipped_by_reason"].items()):
+        lines.append(f"  {'skipped':<9} {reasons} (listed in skipped.csv)")
+    return "\n".join(lines)
+
+
+def describe(info: Mapping[str, Any]) -> str:
+    """The result of `store_info` as text."""
+    source = info["source"]
+    rows = {
+        "ignored": f"{info['ignored_heads']:,} of the written heads" if info["ignored_heads"] else "",
+        "groups": f"{info['groups']:,}",
+        "shards": f"{len(info['shards']):,}, {info['bytes'] / 1e6:,.1f} MB",
+        **{
+            name: "{min:.1f} to {max:.1f} degrees; median {median:.1f}, 90% within {p5:.1f} to {p95:.1f}".format(
+                **row
+            )
+            for name, row in info["angles_deg"].items()
+        },
+        "frame": info["rotation_frame"].replace("_", " "),
+        "made by": f"hpe-convert {info['tool_version']} {info['job']}, store format {info['format_version']}",
+        "protocol": info["protocol"] or "default",
+        "options": ", ".join(
+            f"{key}={value}" for key, value in info["options"].items() if value not in (None, {})
+        ),
+        "source": f"{source['name']} ({source['format']})",
+        "credit": source["credit"],
+        "terms": source["terms"],
+    }
+    return "\n".join([info["store"], describe_counts(info), *(f"  {k:<9} {v}" for k, v in rows.items() if v)])

@@ -1,0 +1,61 @@
+"""Pictures of a store's heads with their labels drawn on."""
+
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from hpe_convert import draw
+from hpe_convert.store import Store, open_store
+from hpe_convert.transforms import crop_affine, transform_box, transform_points
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.errors import InputError
+from hpe_datasets.images import decode_image
+
+TILE_PX = 256
+_VIEW_BOXES = 1.45  # The side of a view, in head boxes: room for a cube seen corner on.
+
+
+def head_view(store: Store, head_row: int, size_px: int = TILE_PX) -> tuple[Array, Floats]:
+    """A BGR canvas around one head, blank if the store has no images, and the transform from image to canvas."""
+    box = store.heads["box_xyxy"][head_row].astype(float)
+    affine = crop_affine((box[:2] + box[2:]) / 2, max((box[2:] - box[:2]).max(), 1) * _VIEW_BOXES, size_px)
+    data = store.image_bytes(store.heads["image"][head_row])
+    if not data:
+        return np.full((size_px, size_px, 3), draw.BACKGROUND, np.uint8), affine
+    pixels = decode_image(data, f"{store.path}, {store.heads['id'][head_row]}")
+    return draw.warp_view(draw.to_canvas(pixels), affine, size_px), affine
+
+
+def head_tile(store: Store, head_row: int, size_px: int = TILE_PX) -> Array:
+    """One head with its cube, box and landmarks, as a BGR canvas."""
+    canvas, affine = head_view(store, head_row, size_px)
+    heads = store.heads
+    colour = draw.IGNORED if heads["ignore"][head_row] else draw.BOX
+    draw.draw_box(canvas, transform_box(heads["box_xyxy"][head_row], affine), colour)
+    if "landmarks" in heads:
+        draw.draw_points(canvas, transform_points(heads["landmarks"][head_row], affine), radius_px=0.7)
+    draw.draw_cube(canvas, transform_points(heads["cube"][head_row], affine))
+    return canvas
+
+
+def write_sheet(
+    store: str | os.PathLike[str] | Store, path: str | os.PathLike[str], *, count: int = 24
+) -> Path:
+    """Write a contact sheet of up to `count` heads, spread evenly over the order of their yaws."""
+    store, path = open_store(store), Path(path)
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise InputError(f"{path}: a sheet is a .png or .jpg file")
+    heads = store.heads
+    by_yaw = np.argsort(-heads["euler_deg"][:, 0], kind="stable")
+    count = min(count, len(store))
+    tiles = []
+    for row in by_yaw[((np.arange(count) + 0.5) * len(store) / count).astype(int)]:
+        pose = "yaw {:.0f}  pitch {:.0f}  roll {:.0f}".format(*heads["euler_deg"][row])
+        caption = f"ignore: {heads['note'][row]}"[: TILE_PX // 7] if heads["ignore"][row] else pose
+        tiles.append(draw.with_caption(head_tile(store, row), [heads["id"][row], caption]))
+    sheet = draw.tile_grid(tiles, columns=int(np.ceil(np.sqrt(1.5 * count))))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix.lower(), sheet)[1].tobytes())
+    return path

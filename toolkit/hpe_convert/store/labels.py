@@ -1,0 +1,66 @@
+"""From the heads that a reader or a fit gives to the columns that every store has."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hpe_convert.cube import Pose, head_box, pose2cube
+from hpe_convert.store.shard import Shard, text_array
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.conventions import matrix_to_angles
+from hpe_datasets.errors import Skip
+from hpe_datasets.records import Heads, Item
+
+
+def pose_columns(pose: Pose) -> dict[str, Array]:
+    """The columns that follow from a head's pose."""
+    return {
+        "heads/cube": pose2cube(*pose),
+        "heads/rotation": pose.rotation,
+        "heads/euler_deg": matrix_to_angles(pose.rotation),
+        "heads/box_xyxy": head_box(*pose),
+    }
+
+
+def _preferring(own: Floats | None, usual: Floats) -> Floats:
+    return usual if own is None else np.where(np.isfinite(own).all(axis=-1, keepdims=True), own, usual)
+
+
+def make_shard(
+    items: Sequence[Item],
+    images: Sequence[bytes | Array],
+    sizes_wh: ArrayLike,
+    heads: Heads,
+    skipped: Sequence[Skip] = (),
+    columns: Mapping[str, Array] | None = None,
+) -> Shard:
+    """A shard of these heads and the items they are in, with any further `columns`, such as `thermal/nme`.
+
+    An item with no head is left out; unless `skipped` accounts for it, it is listed as `no_heads`.
+    """
+    count = len(heads.item)
+    image_ids = text_array([item.id for item in items])
+    labels = pose_columns(Pose(heads.rotation, heads.nose_xy, heads.edge_px))
+    labels["heads/euler_deg"] = _preferring(heads.euler_deg, labels["heads/euler_deg"])
+    labels["heads/box_xyxy"] = _preferring(heads.box_xyxy, labels["heads/box_xyxy"])
+    labels |= {
+        "images/id": image_ids,
+        "images/path": text_array([item.path for item in items]),
+        "images/size_wh": np.asarray(sizes_wh, int).reshape(-1, 2),
+        "heads/id": image_ids[heads.item] + "#" + ("0" if heads.person is None else text_array(heads.person)),
+        "heads/group": text_array(heads.group),
+        "heads/note": text_array([""] * count if heads.note is None else heads.note),
+        "heads/ignore": np.zeros(count, bool) if heads.ignore is None else np.asarray(heads.ignore, bool),
+        **{f"heads/{name}": column for name, column in heads.extra.items()},
+        **(columns or {}),
+    }
+    image_rows, head_image = np.unique(heads.item, return_inverse=True)
+    shard = Shard(labels, list(images), list(skipped)).take(image_rows, np.arange(count), head_image)
+    listed = {name for skip in skipped if skip.images for name in (skip.id, skip.id.rpartition("#")[0])}
+    shard.skipped += [
+        Skip(name, "no_heads", "no usable head in this image", heads=0)
+        for name in np.delete(image_ids, image_rows)
+        if name not in listed
+    ]
+    return shard
