@@ -1,23 +1,46 @@
 """Linear face models: fitting to landmarks, regions, visibility, rendering and dictionary learning."""
 
+from dl3dmm.calibration import MIN_FRAMES, MIN_SUBJECTS, Calibration, estimate_calibration, load_calibration
 from dl3dmm.errors import ModelError
+from dl3dmm.fit import Fit, fit_landmarks, fit_points
+from dl3dmm.load import load_model, mean_keypoints
 from dl3dmm.mesh import vertex_normals
 from dl3dmm.model import CANTHI, INNER, JAW, KEYPOINT_NAMES, NOSE, Anchors, FaceModel
 from dl3dmm.npz import builtin_head, save_model
+from dl3dmm.protocols import PROTOCOLS
+from dl3dmm.regions import RING_MM, RINGS, Regions, canthus_regions
 from dl3dmm.render import Raster, rasterise
+from dl3dmm.visibility import hidden_point_removal, visible_vertices
 
 __all__ = [
     "CANTHI",
     "INNER",
     "JAW",
     "KEYPOINT_NAMES",
+    "MIN_FRAMES",
+    "MIN_SUBJECTS",
     "NOSE",
+    "PROTOCOLS",
+    "RINGS",
+    "RING_MM",
     "Anchors",
+    "Calibration",
     "FaceModel",
+    "Fit",
     "ModelError",
     "Raster",
+    "Regions",
     "builtin_head",
+    "canthus_regions",
+    "estimate_calibration",
+    "fit_landmarks",
+    "fit_points",
+    "hidden_point_removal",
+    "load_calibration",
+    "load_model",
+    "mean_keypoints",
     "rasterise",
     "save_model",
     "vertex_normals",
+    "visible_vertices",
 ]

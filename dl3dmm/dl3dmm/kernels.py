@@ -1,4 +1,4 @@
-"""Compiled loops over triangles. Importing Numba takes a while, so import this module where it is used."""
+"""Compiled loops. Importing Numba takes a while, so import this module where it is used."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -6,9 +6,20 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from dl3dmm.arrays import Floats, Ints
+from dl3dmm.arrays import Bools, Floats, Ints
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_FINE_BINS = 2048
+GRID = 1.0
+
+
+def _spiral(count: int) -> Floats:
+    """Directions (count, 3) spread evenly over the sphere."""
+    z, angle = np.linspace(1, -1, count), np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.stack([np.sqrt(1 - z**2) * np.cos(angle), np.sqrt(1 - z**2) * np.sin(angle), z], axis=1)
+
+
+_VIEWS = _spiral(2000)
 
 
 def _compiled(function: _Function) -> _Function:
@@ -54,3 +65,199 @@ def draw_triangles(points: Floats, triangles: Ints, attributes: Floats, image: F
                     depth[y, x] = z
                     for k in range(attributes.shape[1]):
                         image[y, x, k] = wa * attributes[a, k] + wb * attributes[b, k] + wc * attributes[c, k]
+
+
+@_compiled
+def _grid_lines(points: Floats, wanted: Ints, axis: int, side: int, lines: Ints) -> None:
+    """Each vertex's grid column (or row), cut so that all hold about as many wanted vertices.
+
+    A face's vertices crowd around the eyes and lips, where an even grid would put hundreds in a cell.
+    The first and last lines are for vertices beyond every wanted one.
+    """
+    low = high = points[wanted[0], axis]
+    for v in wanted:
+        low, high = min(low, points[v, axis]), max(high, points[v, axis])
+    scale = (_FINE_BINS - 4) / max(np.float64(high) - low, 1e-30)
+    for v in range(len(points)):
+        lines[v] = int(min(max((np.float64(points[v, axis]) - low) * scale + 1.5, 0.0), _FINE_BINS - 1.0))
+    table = np.zeros(_FINE_BINS, np.int64)
+    for v in wanted:
+        table[lines[v]] += 1
+    before, per_vertex = 0, (side - 2.001) / len(wanted)
+    for k in range(1, _FINE_BINS - 1):
+        count = table[k]
+        table[k] = 1 + int(before * per_vertex)
+        before += count
+    table[-1] = side - 1
+    for v in range(len(points)):
+        lines[v] = table[lines[v]]
+
+
+@_compiled
+def mark_visible(meshes: Floats, triangles: Ints, wanted: Ints, tolerance: Floats, visible: Bools) -> None:
+    """Sort the wanted vertices into a screen grid, then test each triangle against those under its box."""
+    count = len(wanted)
+    side = 4 + int(GRID * np.sqrt(count))
+    column, row = np.empty(meshes.shape[1], np.int32), np.empty(meshes.shape[1], np.int32)
+    slot = np.empty(count, np.int32)
+    xs, ys, zs = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    for mesh in range(len(meshes)):
+        points = meshes[mesh]
+        if not np.isfinite(points).all():
+            continue
+        _grid_lines(points, wanted, 0, side, column)
+        _grid_lines(points, wanted, 1, side, row)
+        starts = np.zeros(side * side + 1, np.uint32)
+        for v in wanted:
+            starts[row[v] * side + column[v]] += 1
+        for cell in range(side * side):
+            starts[cell + 1] += starts[cell]
+        for i, v in enumerate(wanted):
+            cell = row[v] * side + column[v]
+            starts[cell] -= 1
+            k = slot[i] = starts[cell]
+            xs[k], ys[k], zs[k] = points[v, 0], points[v, 1], points[v, 2] - tolerance[mesh]
+
+        for t in range(len(triangles)):
+            a, b, c = np.uint32(triangles[t, 0]), np.uint32(triangles[t, 1]), np.uint32(triangles[t, 2])
+            left, right = min(column[a], column[b], column[c]), max(column[a], column[b], column[c])
+            az, bz, cz = points[a, 2], points[b, 2], points[c, 2]
+            nearest = min(az, bz, cz)
+            for line in range(min(row[a], row[b], row[c]), max(row[a], row[b], row[c]) + 1):
+                for k in range(
+                    starts[np.uint32(line * side + left)], starts[np.uint32(line * side + right + 1)]
+                ):
+                    x, y, z = xs[k], ys[k], zs[k]
+                    if z <= nearest:
+                        continue
+                    ax, ay = points[a, 0] - x, points[a, 1] - y
+                    bx, by = points[b, 0] - x, points[b, 1] - y
+                    cx, cy = points[c, 0] - x, points[c, 1] - y
+                    wa, wb, wc = bx * cy - by * cx, cx * ay - cy * ax, ax * by - ay * bx
+                    inside = (min(wa, wb, wc) >= 0) | (max(wa, wb, wc) <= 0)
+                    ahead = (wa * (z - az) + wb * (z - bz) + wc * (z - cz)) * (wa + wb + wc) > 0
+                    zs[k] = -np.inf if inside & ahead else z
+        for i in range(count):
+            visible[mesh, i] = zs[slot[i]] > -np.inf
+
+
+@_compiled
+def convex_hulls(points: Floats, hulls: Floats) -> None:
+    """Andrew's monotone chain on point sets (B, N, 2) sorted by x and then y, into `hulls` (B, P, 2)."""
+    count = points.shape[1]
+    chain = np.empty((2 * count, 2))
+    for item in range(len(points)):
+        if not np.isfinite(points[item]).all():
+            continue
+        size, floor = 0, 1
+        for i in range(2 * count - 1):
+            if i == count:
+                floor = size  # The way back must leave the way out alone.
+            k = min(i, 2 * count - 2 - i)
+            x, y = points[item, k, 0], points[item, k, 1]
+            while size > floor:
+                ax, ay, bx, by = (
+                    chain[size - 2, 0],
+                    chain[size - 2, 1],
+                    chain[size - 1, 0],
+                    chain[size - 1, 1],
+                )
+                if (bx - ax) * (y - ay) > (by - ay) * (x - ax):
+                    break
+                size -= 1
+            chain[size, 0], chain[size, 1] = x, y
+            size += 1
+        for i in range(min(max(size - 1, 1), count)):
+            hulls[item, i, 0], hulls[item, i, 1] = chain[i, 0], chain[i, 1]
+
+
+@_compiled
+def _view_fit(m: Floats, x: float, y: float, z: float) -> tuple[float, float]:
+    """For a viewing direction: the image variance that the best roll and scale explain, and that scale squared.
+
+    `m` (5, 5) holds the weighted second moments of the model's x, y, z and the image's u, v.
+    """
+    ux, uy, uz, vx, vy, vz = m[3, 0], m[3, 1], m[3, 2], m[4, 0], m[4, 1], m[4, 2]
+    match = ux * ux + uy * uy + uz * uz + vx * vx + vy * vy + vz * vz
+    match -= (ux * x + uy * y + uz * z) ** 2 + (vx * x + vy * y + vz * z) ** 2
+    match += 2 * (x * (uy * vz - uz * vy) + y * (uz * vx - ux * vz) + z * (ux * vy - uy * vx))
+    spread = m[0, 0] * (1 - x * x) + m[1, 1] * (1 - y * y) + m[2, 2] * (1 - z * z)
+    spread -= 2 * (m[0, 1] * x * y + m[0, 2] * x * z + m[1, 2] * y * z)
+    return match / spread, match / spread**2
+
+
+@_compiled
+def _best_view(m: Floats, frontal_mm2: float) -> tuple[float, float, float]:
+    """Scan a spiral over the sphere, where a slight preference for the front settles ties, then climb."""
+    x, y, z, least = 0.0, 0.0, 1.0, np.inf
+    for i in range(len(_VIEWS)):
+        explained, scale2 = _view_fit(m, _VIEWS[i, 0], _VIEWS[i, 1], _VIEWS[i, 2])
+        cost = (m[3, 3] + m[4, 4] - explained) / scale2 - frontal_mm2 * _VIEWS[i, 2]
+        if scale2 > 0 and cost < least:
+            x, y, z, least = _VIEWS[i, 0], _VIEWS[i, 1], _VIEWS[i, 2], cost
+    most, step = _view_fit(m, x, y, z)[0], 0.05
+    for _ in range(500):
+        before = most
+        for way in range(6):
+            move = step if way < 3 else -step
+            a, b, c = x + move * (way % 3 == 0), y + move * (way % 3 == 1), z + move * (way % 3 == 2)
+            unit = 1 / np.sqrt(a * a + b * b + c * c)
+            explained = _view_fit(m, a * unit, b * unit, c * unit)[0]
+            if explained > most:
+                x, y, z, most = a * unit, b * unit, c * unit, explained
+        step = min(step * 1.5, 0.05) if most > before else step / 4
+        if step < 1e-8:
+            break
+    return x, y, z
+
+
+@_compiled
+def rigid_poses(
+    pairs: Floats, weights: Floats, frontal_mm2: float, rotation: Floats, scale: Floats, camera: Floats
+) -> None:
+    """Least-squares scaled orthographic cameras for point pairs (B, N, 5): model x, y, z and image u, v.
+
+    Roll, scale and shift have closed forms, which leaves a search over the two angles of the viewing
+    direction. Outputs are left alone where the points are degenerate.
+    """
+    for item in range(len(pairs)):
+        mean, m, total = np.zeros(5), np.zeros((5, 5)), 0.0
+        for n in range(pairs.shape[1]):
+            weight, point = weights[item, n], pairs[item, n]
+            if weight > 0 and np.isfinite(point[0] + point[1] + point[2] + point[3] + point[4]):
+                share = weight / (total + weight)  # West's one-pass update.
+                for i in range(5):
+                    for j in range(5):
+                        m[i, j] += total * share * (point[i] - mean[i]) * (point[j] - mean[j])
+                for i in range(5):
+                    mean[i] += share * (point[i] - mean[i])
+                total += weight
+        area = (
+            m[0, 0] * m[1, 1]
+            + m[0, 0] * m[2, 2]
+            + m[1, 1] * m[2, 2]
+            - m[0, 1] ** 2
+            - m[0, 2] ** 2
+            - m[1, 2] ** 2
+        )
+        if not (area > 1e-6 * (m[0, 0] + m[1, 1] + m[2, 2]) ** 2 and 1e-10 < m[3, 3] + m[4, 4] < 1e30):
+            continue
+        view = _best_view(m, frontal_mm2)
+        size = np.sqrt(_view_fit(m, view[0], view[1], view[2])[1])
+        along = m[3, 0] * view[0] + m[3, 1] * view[1] + m[3, 2] * view[2]
+        r = rotation[item]
+        for i in range(3):
+            j, k = (i + 1) % 3, (i + 2) % 3
+            r[0, i], r[2, i] = m[3, i] - along * view[i] + m[4, j] * view[k] - m[4, k] * view[j], view[i]
+        length = np.sqrt(r[0, 0] ** 2 + r[0, 1] ** 2 + r[0, 2] ** 2)
+        for i in range(3):
+            r[0, i] /= length
+        for i in range(3):
+            j, k = (i + 1) % 3, (i + 2) % 3
+            r[1, i] = view[j] * r[0, k] - view[k] * r[0, j]
+        scale[item] = size
+        for axis in range(2):
+            camera[item, axis, 3] = mean[3 + axis]
+            for i in range(3):
+                camera[item, axis, i] = size * r[axis, i]
+                camera[item, axis, 3] -= size * r[axis, i] * mean[i]

@@ -1,0 +1,76 @@
+"""Bring a model from its source's axes and units into the head frame."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dl3dmm.arrays import Floats
+from dl3dmm.errors import ModelError
+from dl3dmm.model import CANTHI, INNER, NOSE, Anchors, FaceModel, derive_keypoints
+
+_USUAL_UNITS_MM = np.array([1e-3, 1.0, 10.0, 25.4, 100.0, 1000.0])
+_LARGEST_MISFIT = 0.3  # Of the landmarks' spread. Real models reach 0.15.
+_EAR_REACH_MM = 20.0
+
+
+def similarity(source: Floats, target: Floats) -> tuple[float, Floats, Floats]:
+    """Scale, rotation and shift that best take points (N, 3) onto others (Kabsch)."""
+    start, end = source - source.mean(axis=0), target - target.mean(axis=0)
+    u, _, vt = np.linalg.svd(end.T @ start)
+    rotation = (u * (1, 1, np.linalg.det(u @ vt))) @ vt
+    scale = float(np.linalg.norm(end) / np.linalg.norm(start))
+    return scale, rotation, target.mean(axis=0) - scale * rotation @ source.mean(axis=0)
+
+
+def landmark_similarity(source: FaceModel, target: FaceModel) -> tuple[float, Floats, Floats]:
+    """The similarity between two models' inner landmarks. Raises if they are not both faces in iBUG order."""
+    shared = (source.landmarks.valid & target.landmarks.valid)[INNER]
+    if shared.sum() < 6 or not (source.landmarks.valid & target.landmarks.valid)[[NOSE, *CANTHI]].all():
+        raise ModelError("a model needs at least six of landmarks 17-67, among them 30, 39 and 42")
+    start, end = source.mean_landmarks[INNER][shared], target.mean_landmarks[INNER][shared]
+    if np.ptp(start, axis=0).any() and np.ptp(end, axis=0).any():
+        scale, rotation, shift = similarity(start, end)
+        misfit = np.linalg.norm(scale * start @ rotation.T + shift - end) / np.linalg.norm(
+            end - end.mean(axis=0)
+        )
+        if misfit < _LARGEST_MISFIT:
+            return scale, rotation, shift
+    raise ModelError(
+        "the landmarks do not form a face; they must be zero-based vertices of this mesh in iBUG order, "
+        "and the mesh must not be mirrored"
+    )
+
+
+def borrowed_ears(model: FaceModel, reference: FaceModel) -> Floats:
+    """(2, 3) where the reference's ears fall once its face is laid over the model's."""
+    scale, rotation, shift = landmark_similarity(reference, model)
+    return scale * reference.keypoints_of(reference.mean)[3:] @ rotation.T + shift
+
+
+def to_head_frame(model: FaceModel, reference: FaceModel, rotation: Floats | None = None) -> FaceModel:
+    """Turn, scale and move a model to agree with a reference head, and find its ears if it has any.
+
+    `rotation` replaces the one that the landmarks give. The head keeps its size if that is plausible in a
+    usual unit, and otherwise takes the reference's.
+    """
+    scale, turn, _ = landmark_similarity(model, reference)
+    turn = turn if rotation is None else rotation
+    misfit = np.abs(np.log(_USUAL_UNITS_MM / scale))
+    to_head = (_USUAL_UNITS_MM[misfit.argmin()] if misfit.min() < np.log(1.35) else scale) * turn.T
+    mean = ((model.mean - model.mean_landmarks[NOSE]) @ to_head).astype(np.float32)
+    components = model.components @ to_head.astype(np.float32)
+    placed = replace(model, mean=mean, components=components, neutral_rotation=turn)
+
+    a, b, c = (mean - mean.mean(axis=0))[model.triangles.T]
+    inside_out = (np.cross(a, b) * c).sum() < 0
+    gaps = np.linalg.norm(mean[:, None] - borrowed_ears(placed, reference), axis=2)
+    # A face mask's rim can come close to an ear, but it does not go on behind it.
+    has_ears = gaps.min(axis=0).max() < _EAR_REACH_MM < mean[:, 2].max() - mean[gaps.argmin(axis=0), 2].max()
+    keypoints: Anchors = model.keypoints
+    if has_ears and not keypoints.valid[3:].any():
+        keypoints = derive_keypoints(model.landmarks, gaps.argmin(axis=0))
+    return replace(
+        placed,
+        triangles=model.triangles[:, ::-1].copy() if inside_out else model.triangles,
+        keypoints=keypoints,
+    )

@@ -1,0 +1,80 @@
+"""Read meshes with their vertices in file order, which is what makes registered meshes comparable."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from dl3dmm.arrays import Floats, Ints
+from dl3dmm.errors import ModelError
+from dl3dmm.files import check_size, files_in, finite, read_npz, reading
+from dl3dmm.mesh import checked_triangles
+
+_SUFFIXES = ("obj", "ply", "off")
+
+
+def read_mesh(path: Path, *, with_triangles: bool = True) -> tuple[Floats, Ints]:
+    """Vertices (V, 3) and triangles (T, 3) of an OBJ, PLY or OFF file. Skipping the triangles is quicker."""
+    with reading(path):
+        check_size(path.stat().st_size)
+        if path.suffix.lower() == ".obj":
+            vertices, triangles = _parse_obj(path.read_bytes(), with_triangles)
+        else:
+            import trimesh
+
+            options = {"fix_texture": False, "skip_materials": True} if path.suffix.lower() == ".ply" else {}
+            mesh = trimesh.load_mesh(path, process=False, **options)
+            vertices, triangles = mesh.vertices, mesh.faces
+        if not len(vertices):
+            raise ModelError("holds no mesh")
+        return finite("vertices", vertices), checked_triangles(triangles, len(vertices))
+
+
+def read_registered_meshes(source: Path | str) -> tuple[Floats, Ints]:
+    """Vertices (N, V, 3) and shared triangles (T, 3), from a folder of meshes or an `.npz` of those two."""
+    source = Path(source)
+    with reading(source):
+        source.stat()
+        if not source.is_dir():
+            if source.suffix.lower() != ".npz":
+                raise ModelError(
+                    "expected a folder of OBJ, PLY or OFF meshes, or an .npz of vertices and triangles"
+                )
+            arrays = read_npz(source, ("vertices", "triangles"), "a set of meshes")
+            stack = finite("vertices", arrays["vertices"])
+            if stack.ndim != 3 or stack.shape[2] != 3:
+                raise ModelError(f"expected vertices of shape (N, V, 3), got {stack.shape}")
+            return stack, checked_triangles(arrays["triangles"], stack.shape[1])
+        files = sorted(file for suffix in _SUFFIXES for file in files_in(source, f"**/*.{suffix}"))
+        if not files:
+            raise ModelError("holds no OBJ, PLY or OFF mesh")
+        first, triangles = read_mesh(files[0])
+        check_size(len(files) * first.nbytes)
+    return read_like(files, first, files[0]), triangles
+
+
+def read_like(files: list[Path], template: Floats, template_file: Path) -> Floats:
+    """The vertices (N, V, 3) of meshes that must have as many as the template."""
+    stack = np.empty((len(files), *template.shape), np.float32)
+    for file, row in zip(files, stack, strict=True):
+        vertices = read_mesh(file, with_triangles=False)[0]
+        if vertices.shape != template.shape:
+            raise ModelError(
+                f"{file}: has {len(vertices)} vertices but {template_file.name} has {len(template)}; "
+                "the meshes must be registered to one template"
+            )
+        row[:] = vertices
+    return stack
+
+
+def _parse_obj(data: bytes, with_triangles: bool) -> tuple[Floats, Ints]:
+    """trimesh splits an OBJ's vertices by material and texture seam, which would break the registration."""
+    text = b"\n" + data.removeprefix(b"\xef\xbb\xbf")
+    rows = re.findall(rb"\n[ \t]*v[ \t]([^\r\n]*)", text)
+    vertices = np.loadtxt(rows, np.float32, usecols=(0, 1, 2), ndmin=2) if rows else np.zeros((0, 3))
+    fans = []
+    for line in re.findall(rb"\n[ \t]*f[ \t]([^\r\n#]*)", text) if with_triangles else ():
+        corners = [int(corner.partition(b"/")[0]) for corner in line.split()]
+        fans += [(corners[0], corners[i], corners[i + 1]) for i in range(1, len(corners) - 1)]
+    triangles = np.array(fans, np.int64).reshape(-1, 3)
+    return vertices, np.where(triangles < 0, triangles + len(vertices), triangles - 1)
