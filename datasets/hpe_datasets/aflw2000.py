@@ -13,10 +13,10 @@ from hpe_datasets.matfile import read_mat
 from hpe_datasets.records import Heads, Item, Listing, Reader, read_each
 
 # AFLW's 21 points and their iBUG slots. Its eye centres, ear lobes and mouth centre have none.
-_AFLW_TO_IBUG = {0: 17, 1: 19, 2: 21, 3: 22, 4: 24, 5: 26, 6: 36, 8: 39, 9: 42, 11: 45}
-_AFLW_TO_IBUG |= {13: 31, 14: 30, 15: 35, 17: 48, 19: 54, 20: 8}
-_AFLW_COUNT = 21
-_NO_MANUAL_POINTS = np.full((2, _AFLW_COUNT), np.nan)
+AFLW_TO_IBUG = {0: 17, 1: 19, 2: 21, 3: 22, 4: 24, 5: 26, 6: 36, 8: 39, 9: 42, 11: 45}
+AFLW_TO_IBUG |= {13: 31, 14: 30, 15: 35, 17: 48, 19: 54, 20: 8}
+AFLW_COUNT = 21
+_NO_MANUAL_POINTS = np.full((2, AFLW_COUNT), np.nan)
 
 
 class Aflw2000(Reader):
@@ -37,10 +37,10 @@ class Aflw2000(Reader):
         pose, fitted, aflw, boxes = ([label[field] for label in labels] for field in range(4))
         poses = pose_para.decode_poses(pose, sizes_wh[rows, 1])
         landmarks = np.reshape(fitted, (-1, 2, LANDMARK_COUNT)).swapaxes(1, 2) - 1
-        points = np.reshape(aflw, (-1, 2, _AFLW_COUNT)).swapaxes(1, 2)[:, list(_AFLW_TO_IBUG)]
+        points = np.reshape(aflw, (-1, 2, AFLW_COUNT)).swapaxes(1, 2)[:, list(AFLW_TO_IBUG)]
         manual = np.full_like(landmarks, np.nan)
         # A missing point is (-1, 452), so only its x gives it away.
-        manual[:, list(_AFLW_TO_IBUG.values())] = np.where(points[..., :1] > 0, points - 1, np.nan)
+        manual[:, list(AFLW_TO_IBUG.values())] = np.where(points[..., :1] > 0, points - 1, np.nan)
         return Heads(
             item=rows,
             group=[items[row].id for row in rows],
@@ -60,6 +60,9 @@ class Aflw2000(Reader):
         if fitted is None or fitted.shape != (3, LANDMARK_COUNT):
             raise BadSample("incomplete_label", f"{file.name}: no pt3d_68 of 3 x 68 numbers")
         box = pose_para.fsanet_box(manual, file) if self.options.protocol else pose[:0]
-        if manual is None or manual.shape != _NO_MANUAL_POINTS.shape:
+        if manual is None or manual.shape not in (
+            (2, AFLW_COUNT),
+            (2, 23),
+        ):  # Three files add two lip points.
             manual = _NO_MANUAL_POINTS
-        return pose, fitted[:2], manual, box
+        return pose, fitted[:2], manual[:, :AFLW_COUNT], box

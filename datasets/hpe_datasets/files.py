@@ -7,6 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -169,8 +170,11 @@ def _open_zip(path: Path, stamp: int) -> _Zip:
 
 def common_folder(names: Iterable[str]) -> str:
     """The deepest folder that holds all these paths, with its final slash, or an empty string."""
-    prefix = os.path.commonprefix(list(names))
-    return prefix[: prefix.rfind("/") + 1]
+    folders = {name.rpartition("/")[0] for name in names}
+    shared = takewhile(
+        lambda parts: len(set(parts)) == 1, zip(*(f.split("/") for f in folders), strict=False)
+    )
+    return "".join(f"{parts[0]}/" for parts in shared if parts[0])
 
 
 def distinct_ids(wanted_ids: Sequence[str], paths: Sequence[str]) -> list[str]:

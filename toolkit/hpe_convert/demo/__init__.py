@@ -1,0 +1,1 @@
+"""Every job on generated heads, with nothing to download."""
