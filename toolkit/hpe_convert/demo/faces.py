@@ -93,7 +93,8 @@ def draw_head(
     # The neck fades out before its ragged end.
     opacity = ((model.mean[:, 1].max() - 14 - model.mean[:, 1]) / 10).clip(0, 1)
     attributes = np.column_stack([colours * shade[:, None], opacity])
-    painted, _ = dl3dmm.rasterise(vertices, model.triangles, attributes, (canvas.shape[1], canvas.shape[0]))
+    outside = model.triangles[(normals @ rotation[2])[model.triangles].min(axis=1) < 0.2]
+    painted, _ = dl3dmm.rasterise(vertices, outside, attributes, (canvas.shape[1], canvas.shape[0]))
     alpha = painted[..., 3].copy()
     head = cv2.cvtColor(cv2.convertScaleAbs(painted), cv2.COLOR_BGRA2BGR)
     canvas[...] = cv2.blendLinear(head, canvas, alpha, 1 - alpha)

@@ -1,0 +1,13 @@
+"""The demo's main job: rendered heads in AFLW2000's layout, relabelled with cubes."""
+
+from pathlib import Path
+
+from hpe_convert.demo.faces import write_aflw2000
+from hpe_convert.jobs.relabel import relabel
+from hpe_convert.sheet import write_sheet
+
+
+def run(out: Path) -> list[Path]:
+    folder = out / "relabel"
+    store = relabel(write_aflw2000(folder / "source", 120), folder / "store", overwrite=True)
+    return [store.path, write_sheet(store, folder / "sheet.png")]
