@@ -1,0 +1,205 @@
+"""The corrections file: decisions about single heads, as `review` writes them and the jobs apply them.
+
+It is a CSV file with a row per head. Positions are in the pixels of the source's whole image, so that a
+correction holds for any crop. An empty cell keeps the head's own value.
+"""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from hpe_convert import transforms
+from hpe_convert.cube import BOX_SIDE_EDGES, Pose, cube2pose, head_box
+from hpe_convert.store.format import loaded
+from hpe_convert.store.labels import pose_columns
+from hpe_convert.store.plan import fingerprint
+from hpe_convert.store.shard import Shard
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.conventions import angles_to_matrix
+from hpe_datasets.errors import InputError, Skip
+from hpe_datasets.tables import Table, format_csv, read_file, read_table
+
+CORRECTIONS_VERSION = 1
+DECISIONS = ("accept", "correct", "reject")
+NUMBERS = ("yaw", "pitch", "roll", "nose_x", "nose_y", "edge")
+COLUMNS = ("id", "decision", *NUMBERS, "frame", "comment", "version")
+MAX_CORRECTIONS_BYTES = 256 << 20
+_LARGEST = 1e6
+
+
+class Decision(NamedTuple):
+    """`values` are those of `NUMBERS`, NaN to keep. `frame` is the rotation frame of the angles, if known."""
+
+    kind: str
+    values: tuple[float, ...] = (np.nan,) * len(NUMBERS)
+    frame: str = ""
+    comment: str = ""
+
+    def problem(self) -> str:
+        """Why this decision cannot be applied; empty if it can."""
+        given = ~np.isnan(self.values)
+        faults = {
+            f"the decision is {self.kind!r}, not one of {', '.join(DECISIONS)}": self.kind not in DECISIONS,
+            "give all of yaw, pitch and roll, or none": 0 < given[:3].sum() < 3,
+            "give both nose_x and nose_y, or neither": given[3] != given[4],
+            "the edge must be positive": self.values[5] <= 0,
+            f"a number is beyond {_LARGEST:g}": (np.abs(self.values) > _LARGEST).any(),
+            "a correction needs angles, a nose or an edge": self.kind == "correct" and not given.any(),
+            "numbers need the decision 'correct'": self.kind == "accept" and given.any(),
+        }
+        return next((text for text, found in faults.items() if found), "")
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """The decisions of one file by head id. `other_columns` are those that the format does not have."""
+
+    name: str
+    decisions: Mapping[str, Decision]
+    other_columns: tuple[str, ...] = ()
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What the manifest records. The digest is of the decisions, however the file was saved."""
+        counts = Counter(decision.kind for decision in self.decisions.values())
+        digest = fingerprint(sorted(self.decisions.items()))
+        return {"file": self.name, "sha256": digest, **{kind: counts[kind] for kind in DECISIONS}}
+
+    def check_frame(self, rotation_frame: str) -> None:
+        """Refuse angles that were set in another frame: they would be off by the head's angle from the axis."""
+        if frames := {decision.frame for decision in self.decisions.values()} - {"", rotation_frame}:
+            raise InputError(
+                f"{self.name} has angles in the {min(frames)} frame, and this store's are in the "
+                f"{rotation_frame} frame. Use the --camera-frame and --protocol of the store that was reviewed."
+            )
+
+    def apply(self, shard: Shard) -> Shard:
+        """The shard with its heads corrected, and without those that were rejected."""
+        ids = shard.columns.get("heads/id", ())
+        found = {row: self.decisions[name] for row, name in enumerate(ids) if name in self.decisions}
+        if not found:
+            return shard
+        columns = {n: c.copy() if n.startswith("heads/") else c for n, c in shard.columns.items()}
+        for kind, note in (("correct", "corrected in review"), ("reject", "rejected in review")):
+            for row, decision in found.items():
+                if decision.kind == kind:
+                    columns["heads/note"][row] = _noted(columns["heads/note"][row], note, decision.comment)
+        if rows := [row for row, decision in found.items() if decision.kind == "correct"]:
+            _correct(columns, np.array(rows), np.array([found[row].values for row in rows]))
+
+        # A rejected head is still in the picture, so beside usable heads it stays as one to ignore.
+        rejected = np.array([row for row, decision in found.items() if decision.kind == "reject"], int)
+        ignore, image = columns["heads/ignore"], columns["heads/image"]
+        ignore[rejected] = True
+        lost = np.isin(image, np.setdiff1d(image[rejected], image[~ignore]))
+        reasons = {int(row): ("rejected", columns["heads/note"][row]) for row in np.flatnonzero(lost)}
+        return replace(shard, columns=columns).without(reasons)
+
+    def outcome(self, shard_paths: Iterable[Path], skipped: Sequence[Skip]) -> dict[str, Any]:
+        """`summary`, and the ids that matched no head of the finished shards, which are also warned of."""
+        unmatched = set(self.decisions)
+        for path in shard_paths:
+            with path.open("rb") as stream, h5py.File(stream, "r") as file:
+                unmatched.difference_update(loaded(file["heads/id"][()]))
+        gone = {skip.id for skip in skipped if skip.reason == "rejected"}
+        missed = sorted(name for name in unmatched if gone.isdisjoint((name, name.rpartition("#")[0])))
+        if missed:
+            logging.getLogger(__name__).warning(
+                f"warning: {len(missed):,} of the {len(self.decisions):,} decisions in {self.name} match no head "
+                f"of this store, such as {missed[0]!r}. The manifest lists them."
+            )
+        return self.summary | {"unmatched": missed}
+
+
+def _noted(earlier: str, note: str, comment: str) -> str:
+    note += f": {comment}" * bool(comment)
+    return earlier if note in earlier else f"{earlier}; {note}".removeprefix("; ")
+
+
+def corrected_pose(own: Pose, values: Floats, to_source: Floats | None) -> Pose:
+    """Poses after the `values` (..., 6) of decisions, in the pixels of images with these maps to the source."""
+    back = transforms.invert(known_affine(to_source))
+    rotation = transforms.transform_rotation(angles_to_matrix(values[..., :3]), back)
+    nose_xy = transforms.transform_points(values[..., None, 3:5], back)[..., 0, :]
+    given = Pose(rotation, nose_xy, values[..., 5] * transforms.scale_of(back))
+    return Pose(*(np.where(np.isnan(new), old, new) for new, old in zip(given, own, strict=True)))
+
+
+def known_affine(to_source: Floats | None) -> Floats:
+    """The identity for whole images, which have no map to the source."""
+    return np.eye(2, 3) if to_source is None else np.where(np.isnan(to_source), np.eye(2, 3), to_source)
+
+
+def _correct(columns: dict[str, Array], rows: Array, values: Floats) -> None:
+    old = cube2pose(columns["heads/cube"][rows])._replace(rotation=columns["heads/rotation"][rows])
+    maps = columns.get("images/to_source")
+    new = corrected_pose(old, values, None if maps is None else maps[columns["heads/image"][rows]])
+    labels = pose_columns(new)
+    labels["heads/euler_deg"] = np.where(
+        np.isnan(values[:, :1]), columns["heads/euler_deg"][rows], labels["heads/euler_deg"]
+    )
+    # A head box follows the pose, at its own size. Any other, such as a protocol's published box, stays.
+    box = columns["heads/box_xyxy"][rows]
+    box_edge = (box[:, 2] - box[:, 0]) / BOX_SIDE_EDGES
+    follows = np.abs(head_box(old.rotation, old.nose_xy, box_edge) - box).max(axis=1) < 1e-3 * box_edge
+    moved = head_box(new.rotation, new.nose_xy, box_edge * new.edge_px / old.edge_px)
+    labels["heads/box_xyxy"] = np.where(follows[:, None], moved, box)
+    if (camera := columns.get("heads/rotation_camera")) is not None:
+        labels["heads/rotation_camera"] = camera[rows] @ old.rotation.mT @ new.rotation
+    for name, column in labels.items():
+        columns[name][rows] = column
+
+
+def load_corrections(path: str | os.PathLike[str]) -> Corrections:
+    """Read a corrections file. Raises `InputError`, naming the line, for a row that cannot be applied."""
+    name = os.fspath(path)
+    table = read_table(read_file(path, MAX_CORRECTIONS_BYTES), ["id"], text=COLUMNS[1:], name=name)
+    kinds = [kind.lower() for kind in table.text("decision")]
+    if newer := set(_text(table, "version")) - {"", "1", "1.0", "1,0"}:
+        raise InputError(f"{name}: corrections of version {min(newer)} need a newer hpe-convert")
+    values = np.full((len(table), len(NUMBERS)), np.nan)
+    for number, column in enumerate(NUMBERS):
+        if column in table and len(table):
+            values[:, number] = table.numbers(column)[:, 0]
+            if (wrong := np.isnan(values[:, number]) & (table.text(column) != "")).any():
+                raise InputError(f"{name}, line {table.lines[wrong][0]}: {column} is not a number")
+
+    decisions: dict[str, Decision] = {}
+    frames, comments = _text(table, "frame"), _text(table, "comment")
+    for row, head in enumerate(table.text("id")):
+        decision = Decision(kinds[row], tuple(values[row].tolist()), frames[row].lower(), comments[row])
+        earlier = decisions.setdefault(head if "#" in head else f"{head}#0", decision)
+        problem = decision.problem() if head else "the id is empty"
+        if problem or (earlier is not decision and repr(earlier) != repr(decision)):
+            raise InputError(
+                f"{name}, line {table.lines[row]}: {problem or f'a second, different decision about {head}'}"
+            )
+    others = tuple(str(c) for c in table.frame.dropna(axis=1, how="all").columns if c not in COLUMNS)
+    return Corrections(Path(path).name, decisions, others)
+
+
+def _text(table: Table, column: str) -> list[str]:
+    return list(table.text(column)) if column in table else [""] * len(table)
+
+
+def format_corrections(decisions: Mapping[str, Decision]) -> bytes:
+    """The bytes of a corrections file, with heads in the order of their ids."""
+    rows = (
+        (
+            name,
+            one.kind,
+            *(round(value, 4) for value in one.values),
+            one.frame,
+            one.comment,
+            CORRECTIONS_VERSION,
+        )
+        for name, one in sorted(decisions.items())
+    )
+    return format_csv(COLUMNS, rows)
