@@ -19,6 +19,9 @@ class LabelKind(NamedTuple):
     folder: str  # Also the name of the tar.
     prefix: str
 
+    def file_name(self, frame: int) -> str:
+        return f"{self.prefix}{frame:08d}.json"
+
 
 FACES = LabelKind("hdFace3d", "faceRecon3D_hd")
 BODIES = LabelKind("hdPose3d_stage1_coco19", "body3DScene_")
@@ -49,12 +52,9 @@ class LabelFiles:
         """The index of just these frames."""
         return replace(self, rows=self.rows[np.isin(self.frames, frames)])
 
-    def name(self, frame: int) -> str:
-        return f"{self.kind.prefix}{frame:08d}.json"
-
     def read(self, frame: int) -> bytes:
         """The bytes of a frame's file. Raises `BadSample`."""
-        at, name = self.frames.searchsorted(frame), self.name(frame)
+        at, name = self.frames.searchsorted(frame), self.kind.file_name(frame)
         if at == len(self.rows) or self.frames[at] != frame:
             if self.tar_damage:
                 raise BadSample("truncated_tar", f"{name} is lost: {self.tar_damage}")

@@ -1,6 +1,6 @@
 """How much of each head the other people's heads and torsos hide.
 
-A person is five capsules (segments with a radius), and a head is a disc of sight lines.
+A person is six capsules (segments with a radius), and a head is a disc of sight lines.
 """
 
 from __future__ import annotations
@@ -14,8 +14,13 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.panoptic import people as joint
 
 HEAD_RADIUS_CM = 9.5  # The part that has to be seen.
+FACEWARD = 0.3  # The disc lies this far from the head's centre to its nose, since the face shows the pose.
 # An adult with hair and clothes, as something in the way.
-HAIR_RADIUS_CM = 11.0
+SKULL_RADIUS_CM = 9.5
+FACE_RADIUS_CM = 7.5
+HEAD_AXES_CM = np.array(
+    [(0, -3, 0), (0, -3, 4), (0, 0, -2), (0, 5, -2)]
+)  # Skull, then face, from the centre.
 NECK_RADIUS_CM = 7.0
 SHOULDER_RADIUS_CM = 8.0
 FLANK_RADIUS_CM = 12.0
@@ -27,7 +32,9 @@ TORSO_LENGTH_CM = 50.0
 _SPIRAL = np.arange(48) + 0.5
 _DISC = np.sqrt(_SPIRAL / len(_SPIRAL)) * np.exp(1j * np.pi * (3 - np.sqrt(5)) * _SPIRAL)
 _DISC_X_CM, _DISC_Y_CM = HEAD_RADIUS_CM * _DISC.real, HEAD_RADIUS_CM * _DISC.imag
-_RADII_CM = np.array([HAIR_RADIUS_CM, NECK_RADIUS_CM, SHOULDER_RADIUS_CM, FLANK_RADIUS_CM, FLANK_RADIUS_CM])
+_RADII_CM = np.array(
+    [SKULL_RADIUS_CM, FACE_RADIUS_CM, NECK_RADIUS_CM, SHOULDER_RADIUS_CM, *[FLANK_RADIUS_CM] * 2]
+)
 
 
 def hidden_fractions(scene: Scene, eyes_cm: Floats) -> Floats:
@@ -40,10 +47,11 @@ def hidden_fractions(scene: Scene, eyes_cm: Floats) -> Floats:
     middle = (starts[:, 0] + ends[:, -1]) / 2
     extent = (lengths(np.stack([starts, ends]) - middle[:, None]) + _RADII_CM).max(axis=(0, 2))
 
+    target = scene.centre_cm + FACEWARD * np.nan_to_num(scene.nose_cm - scene.centre_cm)
     hidden = np.zeros((len(eyes_cm), len(scene.frame)))
     for row, eye in zip(hidden, eyes_cm, strict=True):
-        distance = lengths(scene.centre_cm - eye)
-        axes = _sight_axes((scene.centre_cm - eye) / distance[:, None])
+        distance = lengths(target - eye)
+        axes = _sight_axes((target - eye) / distance[:, None])
         x, y, z = np.einsum("nij,nj->in", axes[heads], middle[others] - eye)
         reach = extent[others]
         near = (np.hypot(x, y) < reach + HEAD_RADIUS_CM) & (z - reach < distance[heads])
@@ -65,7 +73,7 @@ def hidden_fractions(scene: Scene, eyes_cm: Floats) -> Floats:
 
 
 def _capsules(scene: Scene) -> tuple[Floats, Floats]:
-    """The ends (P, 5, 3) of head, neck, shoulders and both flanks. What is unknown hangs straight down."""
+    """The ends (P, 6, 3) of skull, face, neck, shoulders and both flanks. What is unknown hangs straight down."""
 
     def known_or(row: int, guess: Floats) -> Floats:
         return np.where(np.isnan(scene.joints_cm[:, row]), guess, scene.joints_cm[:, row])
@@ -76,8 +84,10 @@ def _capsules(scene: Scene) -> tuple[Floats, Floats]:
     left, right = known_or(joint.LEFT_SHOULDER, neck), known_or(joint.RIGHT_SHOULDER, neck)
     chest = neck + (hips - neck) * FLANK_DROP_CM / TORSO_LENGTH_CM
     side = FLANK_SHARE * (left - right) / 2
-    starts = np.stack([head, head, left, chest + side, chest - side], axis=1)
-    ends = np.stack([head, neck, right, hips + side, hips - side], axis=1)
+    rotation = np.where(np.isnan(scene.rotation), np.diag([0, 1, 0]), scene.rotation)  # Else just upright.
+    brow, back, cheek, chin = (head[:, None] + HEAD_AXES_CM @ rotation.mT).swapaxes(0, 1)
+    starts = np.stack([brow, cheek, head, left, chest + side, chest - side], axis=1)
+    ends = np.stack([back, chin, neck, right, hips + side, hips - side], axis=1)
     return starts, ends
 
 

@@ -16,6 +16,7 @@ from hpe_convert.store import Shard, make_shard
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample, Skip
 from hpe_datasets.panoptic import Bodies, Faces, Recording, parse_bodies, parse_faces
+from hpe_datasets.panoptic.labels import BODIES, FACES
 from hpe_datasets.records import Heads, Item
 
 NO_BODIES_NOTE = "approximate: no body data, so torsos were guessed"
@@ -86,7 +87,7 @@ class ShardTask:
         unread, skipped, bodiless = {}, [], []
         for row, frame in enumerate(frames):
             try:
-                faces[row] = parse_faces(recording.faces.read(frame), name := recording.faces.name(frame))
+                faces[row] = parse_faces(recording.faces.read(frame), name := FACES.file_name(frame))
                 if not faces[row].ids:
                     raise BadSample("no_people", f"{name} lists nobody")
             except BadSample as bad:
@@ -94,7 +95,7 @@ class ShardTask:
                 continue
             if reference is None:
                 continue
-            name = recording.bodies.name(frame)
+            name = BODIES.file_name(frame)
             try:
                 bodies[row] = parse_bodies(recording.bodies.read(frame), name)
             except BadSample as bad:
