@@ -1,0 +1,92 @@
+"""The work of one shard: from landmarks to every column of a thermal store."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+import dl3dmm
+from hpe_convert.jobs.thermal.checks import judge
+from hpe_convert.metrics import face_size_px, nme_percent
+from hpe_convert.store import Shard, make_shard
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.errors import Skip
+from hpe_datasets.files import MAX_IMAGE_BYTES, FileTree, split_suffix
+from hpe_datasets.images import encode_image
+from hpe_datasets.landmarks import INNER, NOSE_TIP
+from hpe_datasets.radiometric import decode_thermal
+from hpe_datasets.records import EDGE_MM, Heads, Item, load_image, read_each
+
+
+@dataclass(frozen=True)
+class Annotator:
+    """`model` is already calibrated. `is_builtin` says that it was made from the built-in head."""
+
+    tree: FileTree
+    model: dl3dmm.FaceModel
+    regions: dl3dmm.Regions
+    protocol: str
+    is_builtin: bool
+    images: bool
+
+    def __call__(self, items: Sequence[Item], landmarks: Floats) -> Iterator[Shard]:
+        rows, loaded, skipped = read_each(items, self._load)
+        if not loaded:
+            yield Shard(skipped=skipped)
+            return
+        items, landmarks = [items[row] for row in rows], landmarks[rows]
+        sizes_wh = np.array([size_wh for _, size_wh in loaded])
+        fit = dl3dmm.fit_landmarks(self.model, landmarks, protocol=self.protocol)
+        verdict = judge(landmarks, sizes_wh, fit if self.is_builtin and self.protocol == "default" else None)
+        unsolved = ("too_few_points", "the model has too few of the given points, or they lie in one plane")
+        faults = dict.fromkeys(np.flatnonzero(~fit.ok).tolist(), unsolved) | verdict.faults
+        skipped += [Skip(items[row].id, *fault) for row, fault in faults.items()]
+        kept = np.delete(np.arange(len(items)), list(faults))
+        if not len(kept):
+            yield Shard(skipped=skipped)
+            return
+
+        fit, landmarks = fit[kept], landmarks[kept]
+        heads = Heads(
+            item=kept,
+            group=[items[row].label for row in kept],
+            rotation=fit.rotation,
+            nose_xy=fit.landmarks[:, NOSE_TIP],
+            edge_px=EDGE_MM * fit.scale,
+            note=[verdict.notes[row] for row in kept],
+            ignore=verdict.ignore[kept],
+            extra={"landmarks": landmarks},
+        )
+        columns = thermal_columns(self.model, self.regions, fit, landmarks)
+        yield make_shard(items, [data for data, _ in loaded], sizes_wh, heads, skipped, columns)
+
+    def _load(self, item: Item) -> tuple[bytes, tuple[int, int]]:
+        if self.images and item.image and split_suffix(item.image.name)[1] == ".npy":
+            values = decode_thermal(self.tree.read(item.image, MAX_IMAGE_BYTES), item.path).values
+            return encode_image(values, lossless=True), (values.shape[1], values.shape[0])
+        return load_image(self.tree, item, self.images)
+
+
+def thermal_columns(
+    model: dl3dmm.FaceModel, regions: dl3dmm.Regions, fit: dl3dmm.Fit, landmarks: Floats
+) -> dict[str, Array]:
+    """The `/thermal` columns of heads that were fitted to these landmarks (H, 68, 2)."""
+    vertices = fit.vertices(model)
+    visible = fit.visible(model, vertices)
+    size_px = normaliser_px(landmarks, fit.landmarks)
+    return {
+        "thermal/coefficients": fit.coefficients,
+        "thermal/camera": fit.camera,
+        "thermal/vertices": vertices,
+        "thermal/visible": np.packbits(visible, axis=1),
+        "thermal/landmarks_fit": fit.landmarks,
+        "thermal/nme": nme_percent(fit.landmarks[:, INNER], landmarks[:, INNER], size_px),
+        "thermal/canthus": vertices[:, model.canthi, :2],
+        "thermal/canthus_visible": visible[:, model.canthi],
+        "thermal/hull": regions.hulls(vertices),
+    }
+
+
+def normaliser_px(landmarks: Floats, landmarks_fit: Floats) -> Floats:
+    """The face size (H,) that NME divides by. The fitted jaw stands in for jaw points that were not given."""
+    return face_size_px(np.where(np.isnan(landmarks), landmarks_fit, landmarks))

@@ -1,0 +1,153 @@
+"""Plan a thermal store: read the landmarks, calibrate the model to them, and cut the frames into shards."""
+
+import io
+import os
+import zlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import IO, Unpack
+
+import numpy as np
+
+import dl3dmm
+from hpe_convert.jobs.thermal.annotate import Annotator
+from hpe_convert.jobs.thermal.checks import judge
+from hpe_convert.store import (
+    Plan,
+    Provenance,
+    Store,
+    StoreKeywords,
+    StoreOptions,
+    fingerprint,
+    run,
+    split_evenly,
+)
+from hpe_datasets.arrays import Floats
+from hpe_datasets.errors import InputError
+from hpe_datasets.files import FileTree
+from hpe_datasets.landmark_sets import list_landmarks
+from hpe_datasets.records import Item
+
+MODEL_FILE = "model.npz"
+CALIBRATION_FILE = "calibration.json"
+RING_MM_RANGE = (0.1, 20.0)
+_CALIBRATION_FRAMES = 400
+
+
+def thermal(
+    source: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    model: str | os.PathLike[str] | dl3dmm.FaceModel | None = None,
+    calibration: str | os.PathLike[str] | bool = True,
+    protocol: str | None = None,
+    ring_mm: float | None = None,
+    subject: str | None = None,
+    swap_axes: bool = False,
+    **store_options: Unpack[StoreKeywords],
+) -> Store:
+    """Fit a face model to the landmarks in `source` (a folder, zip or label file), write the store and open it.
+
+    model: a face model or its path; the built-in head by default.
+    calibration: True estimates the annotators' offsets from the source, if it is large enough and the protocol
+        is not the paper's. A calibration file, or a store that has one, is reused. False does without.
+    protocol: "paper" is the method of Ferrari et al.: affine camera, ridge, hidden point removal, rings of edges.
+    ring_mm: the step of a ring along the surface. By default 3 mm, or one edge on the paper's mesh.
+    subject: a regular expression that finds the subject in a frame's path, where the usual rules do not.
+    swap_axes: read x as y and y as x.
+
+    The other keywords are those of `StoreOptions`. Raises `InputError`, `dl3dmm.ModelError` or `JobFailed`.
+    """
+    options = StoreOptions(**store_options)
+    protocol = (protocol or "default").lower()
+    if protocol not in dl3dmm.PROTOCOLS:
+        raise InputError(
+            f"unknown protocol {protocol!r} for thermal. Choose from: {', '.join(dl3dmm.PROTOCOLS)}"
+        )
+    if ring_mm is not None and not RING_MM_RANGE[0] <= ring_mm <= RING_MM_RANGE[1]:
+        raise InputError("--ring-mm must be from {:g} to {:g}, not {:g}".format(*RING_MM_RANGE, ring_mm))
+    tree = FileTree(source)
+    plain = model if isinstance(model, dl3dmm.FaceModel) else dl3dmm.load_model(model and Path(model))
+    if not plain.landmarks.valid[[dl3dmm.NOSE, *dl3dmm.CANTHI]].all():
+        raise InputError(f"the model {plain.name} lacks the nose tip or a canthus (landmarks 30, 39 and 42)")
+    offsets = None if isinstance(calibration, bool) else _load_calibration(Path(calibration))
+
+    found = list_landmarks(tree, images=options.images, subject=subject)
+    if options.images and found.items and not any(item.image for item in found.items):
+        raise InputError(
+            f"{source}: found landmarks for {len(found.items):,} frames but none of their images, such as "
+            f"{found.items[0].id}. Give a folder that holds both, or use --no-images to work from landmarks alone."
+        )
+    landmarks = np.reshape([item.label.landmarks for item in found.items], (-1, 68, 2))
+    landmarks = np.ascontiguousarray(landmarks[..., ::-1]) if swap_axes else landmarks
+    items = [item._replace(label=item.label.group) for item in found.items]
+
+    why_not = f"it needs {dl3dmm.MIN_FRAMES} sound frames of {dl3dmm.MIN_SUBJECTS} subjects"
+    if calibration is False or (calibration is True and protocol == "paper"):
+        why_not = "the paper has none" if calibration else "turned off"
+    elif calibration is True:
+        offsets = _estimate_calibration(plain, items, landmarks)
+    fitted = offsets.apply(plain) if offsets else plain
+    # Rings are measured before the warp, so that they are the same vertices in every store of a model.
+    regions = dl3dmm.canthus_regions(plain, ring_mm=ring_mm, protocol=protocol)
+    annotator = Annotator(tree, fitted, regions, protocol, plain is dl3dmm.builtin_head(), options.images)
+
+    mesh_bytes = plain.mean.nbytes
+    sizes_bytes = [mesh_bytes + (item.image.size if item.image and options.images else 0) for item in items]
+    files = {MODEL_FILE: _saved(partial(dl3dmm.save_model, fitted))}
+    if offsets:
+        files[CALIBRATION_FILE] = _saved(offsets.save)
+    origin = "estimated" if calibration is True else "reused"
+    plan = Plan(
+        job="thermal",
+        tasks=[partial(annotator, items[rows], landmarks[rows]) for rows in split_evenly(sizes_bytes)],
+        source=Provenance(tree.path.name, found.format, found.credit, found.terms),
+        fingerprint=fingerprint([landmarks.tobytes(), items]),
+        options={"model": plain.name, "ring_mm": regions.ring_mm, "subject": subject, "swap_axes": swap_axes},
+        protocol=None if protocol == "default" else protocol,
+        skipped=found.skipped,
+        files=files,
+        manifest={
+            "thermal": {
+                "model": plain.name,
+                "model_credit": plain.credit,
+                "vertices": len(plain.mean),
+                "ring_step": "edge" if regions.ring_mm is None else "surface",
+                "ring_mm": regions.ring_mm,
+                "calibration": offsets
+                and {"origin": origin, "frames": offsets.frames, "subjects": offsets.subjects},
+                "no_calibration": None if offsets else why_not,
+            }
+        },
+        inputs=[tree.path],
+    )
+    return run(plan, out, options)
+
+
+def _load_calibration(path: Path) -> dl3dmm.Calibration:
+    return dl3dmm.load_calibration(path / CALIBRATION_FILE if path.is_dir() else path)
+
+
+def _estimate_calibration(
+    model: dl3dmm.FaceModel, items: Sequence[Item], landmarks: Floats
+) -> dl3dmm.Calibration | None:
+    """From a sample that takes the subjects in turn, without the frames that would be skipped or doubted."""
+    seen: Counter[str] = Counter()
+    turns = {}
+    for row in sorted(range(len(items)), key=lambda row: zlib.crc32(landmarks[row].tobytes())):
+        turns[row] = seen[items[row].label]
+        seen[items[row].label] += 1
+    if len(items) < dl3dmm.MIN_FRAMES or len(seen) < dl3dmm.MIN_SUBJECTS:
+        return None
+    sample = sorted(turns, key=turns.__getitem__)[:_CALIBRATION_FRAMES]
+    verdict = judge(landmarks[sample])
+    sound = [row for at, row in enumerate(sample) if at not in verdict.faults and not verdict.ignore[at]]
+    return dl3dmm.estimate_calibration(model, landmarks[sound], [items[row].label for row in sound])
+
+
+def _saved(save: Callable[[IO[bytes]], None]) -> bytes:
+    stream = io.BytesIO()
+    save(stream)
+    return stream.getvalue()
