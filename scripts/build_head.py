@@ -18,6 +18,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from dl3dmm import NOSE, Anchors, FaceModel, save_model
+from dl3dmm.align import similarity
 from dl3dmm.arrays import Floats
 from dl3dmm.mesh import triangulate
 from dl3dmm.model import derive_keypoints
@@ -31,7 +32,8 @@ CREDIT = (
 
 # Vertices of base.obj in iBUG order: jaw, brows, nose, eyes, outer lips, inner lips.
 LANDMARKS = np.array([
-    5195, 5203, 270, 5242, 5240, 5298, 5224, 5167, 5171, 11780, 11834, 11903, 11849, 11851, 7039, 11814, 11806,
+    5195, 5203, 270, 5242, 5240, 5298, 5224, 5167, 5171,
+    11780, 11834, 11903, 11849, 11851, 7039, 11814, 11806,
     254, 225, 222, 205, 209, 6984, 6980, 6996, 6999, 7023,
     132, 131, 201, 5054, 333, 314, 343, 7077, 7095,
     4854, 0, 54, 4869, 47, 41, 11487, 6838, 6784, 11472, 6825, 6831,
@@ -41,7 +43,7 @@ LANDMARKS = np.array([
 EARS = (5677, 12274)  # The middle of each concha.
 EYE_GROUPS = ("helper-r-eye", "helper-l-eye")
 NECK_Y_DM = 5.85
-PITCH_DEG = -1.7
+PITCH_DEG = 0.0
 IDENTITY_PRIOR, EXPRESSION_PRIOR = 0.5, 0.3
 STEP_MM = 2.0**-8  # Components are rounded to this, which lets the file compress.
 
@@ -101,15 +103,13 @@ def local_modes(assets: Assets) -> list[Floats]:
 
 
 def mean_and_macro_modes(assets: Assets) -> tuple[Floats, list[Floats]]:
-    """The average young adult, and how each whole-body type differs from it once its size is taken out."""
+    """The average young adult, and how each whole-body type differs from it apart from size and posture."""
     bodies = [(found[1], assets.base + assets.target(n)) for n in assets.names if (found := MACRO.search(n))]
     mean = np.mean([body for age, body in bodies if age == "young"], axis=0)
-    goal = mean - mean[LANDMARKS].mean(axis=0)
     modes = []
     for _, body in bodies:
-        centred = body - body[LANDMARKS].mean(axis=0)
-        scale = (centred * goal)[LANDMARKS].sum() / np.square(centred[LANDMARKS]).sum()
-        modes.append(scale * centred - goal)
+        scale, rotation, shift = similarity(body[LANDMARKS], mean[LANDMARKS])
+        modes.append(scale * body @ rotation.T + shift - mean)
     return mean, modes
 
 

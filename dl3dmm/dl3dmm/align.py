@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from dl3dmm.arrays import Floats
+from dl3dmm.arrays import Bools, Floats
+from dl3dmm.camera import turn
 from dl3dmm.errors import ModelError
 from dl3dmm.model import CANTHI, INNER, NOSE, Anchors, FaceModel, derive_keypoints
 
@@ -20,6 +21,14 @@ def similarity(source: Floats, target: Floats) -> tuple[float, Floats, Floats]:
     rotation = (u * (1, 1, np.linalg.det(u @ vt))) @ vt
     scale = float(np.linalg.norm(end) / np.linalg.norm(start))
     return scale, rotation, target.mean(axis=0) - scale * rotation @ source.mean(axis=0)
+
+
+def similarity_motions(points: Floats, used: Bools) -> Floats:
+    """(7, 3N) how the used points (N, 3) move under small turns, a small growth and the three shifts."""
+    centred = points - points[used].mean(axis=0)
+    shifts = np.broadcast_to(np.eye(3)[:, None], (3, *points.shape))
+    motions = np.concatenate([np.cross(np.eye(3)[:, None], centred), centred[None], shifts])
+    return np.asarray(motions * used[:, None]).reshape(7, -1)
 
 
 def landmark_similarity(source: FaceModel, target: FaceModel) -> tuple[float, Floats, Floats]:
@@ -47,19 +56,19 @@ def borrowed_ears(model: FaceModel, reference: FaceModel) -> Floats:
     return scale * reference.keypoints_of(reference.mean)[3:] @ rotation.T + shift
 
 
-def to_head_frame(model: FaceModel, reference: FaceModel, rotation: Floats | None = None) -> FaceModel:
+def to_head_frame(model: FaceModel, reference: FaceModel, pitch_deg: float = 0.0) -> FaceModel:
     """Turn, scale and move a model to agree with a reference head, and find its ears if it has any.
 
-    `rotation` replaces the one that the landmarks give. The head keeps its size if that is plausible in a
-    usual unit, and otherwise takes the reference's.
+    `pitch_deg` turns it further about x, where a known model's landmarks are known to mislead. The head keeps
+    its size if that is plausible in a usual unit, and otherwise takes the reference's.
     """
-    scale, turn, _ = landmark_similarity(model, reference)
-    turn = turn if rotation is None else rotation
+    scale, rotation, _ = landmark_similarity(model, reference)
+    rotation = turn(rotation[None], np.radians([[pitch_deg, 0, 0]]))[0]
     misfit = np.abs(np.log(_USUAL_UNITS_MM / scale))
-    to_head = (_USUAL_UNITS_MM[misfit.argmin()] if misfit.min() < np.log(1.35) else scale) * turn.T
+    to_head = (_USUAL_UNITS_MM[misfit.argmin()] if misfit.min() < np.log(1.35) else scale) * rotation.T
     mean = ((model.mean - model.mean_landmarks[NOSE]) @ to_head).astype(np.float32)
     components = model.components @ to_head.astype(np.float32)
-    placed = replace(model, mean=mean, components=components, neutral_rotation=turn)
+    placed = replace(model, mean=mean, components=components, neutral_rotation=rotation)
 
     a, b, c = (mean - mean.mean(axis=0))[model.triangles.T]
     inside_out = (np.cross(a, b) * c).sum() < 0

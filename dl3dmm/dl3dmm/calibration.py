@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dl3dmm import solver
+from dl3dmm.align import similarity_motions
 from dl3dmm.arrays import Floats, Ints
 from dl3dmm.errors import ModelError
 from dl3dmm.fit import fitted_landmarks, landmark_basis, usable_points
-from dl3dmm.model import FaceModel
+from dl3dmm.model import NOSE, FaceModel
 from dl3dmm.solver import Basis
 
 FORMAT_VERSION = 1
@@ -46,7 +47,10 @@ class Calibration:
     subjects: int
 
     def apply(self, model: FaceModel) -> FaceModel:
-        """The model with its mean mesh warped so that every estimated landmark moves by exactly its offset."""
+        """The model with its mean mesh warped so that every estimated landmark moves by exactly its offset.
+
+        The nose tip is then put back at the origin.
+        """
         if not np.allclose(model.mean_landmarks, self.model_landmarks_mm, rtol=0, atol=0.01, equal_nan=True):
             raise ModelError(
                 f"the calibration was made for another model ({self.model_name}) and does not fit "
@@ -62,6 +66,7 @@ class Calibration:
         kernel = np.exp(-np.linalg.norm(mean[:, None] - now, axis=2) / _REACH_MM)
         rest = (model.mean_landmarks + self.offsets_mm)[known] - now
         mean += kernel @ np.linalg.lstsq(model.landmarks_of(kernel)[known], rest, rcond=1e-8)[0]
+        mean -= model.landmarks_of(mean)[NOSE]
         return replace(model, name=f"{model.name}, calibrated", mean=mean.astype(np.float32))
 
     def save(self, file: Path | IO[bytes]) -> None:
@@ -132,6 +137,10 @@ def estimate_calibration(
     shares = np.minimum(1, _SUBJECT_WEIGHT / frames_of[subject])
     modes = basis.modes.reshape(basis.mean.size, basis.rank)
     prior = np.linalg.inv(modes @ modes.T + _OFFSET_MM**2 * np.eye(len(modes)))
+    # Images cannot tell a moved, turned or resized model from another camera, so those must not drift.
+    seen = given.any(axis=0)
+    drift = 10 * similarity_motions(basis.mean, seen)
+    prior += drift.T @ drift
     moved = np.zeros(len(modes))
     for _ in range(_ROUNDS):
         information, pull = _evidence(
@@ -139,7 +148,7 @@ def estimate_calibration(
         )
         moved += np.linalg.solve(information + prior, pull - prior @ moved)
     offsets = np.full((68, 3), np.nan)
-    offsets[used] = np.where(given.any(axis=0)[:, None], moved.reshape(-1, 3), np.nan)
+    offsets[used] = np.where(seen[:, None], moved.reshape(-1, 3), np.nan)
     return Calibration(
         offsets.round(3), model.name, model.mean_landmarks.round(3), len(image), len(frames_of)
     )
@@ -158,8 +167,8 @@ def _evidence(basis: Basis, image: Floats, given: Floats, shares: Floats) -> tup
 
     Averaging the residuals instead would miss the part of the offset that every fit has bent to absorb.
     """
-    solution = solver.solve_robust(basis, image, given)
-    rows, gain = solver.linearise(basis, solution, image, given)
+    solution, weights = solver.solve_with_weights(basis, image, given)
+    rows, gain = solver.linearise(basis, solution, image, weights)
     frames, count = gain.shape
     own, residual = rows[..., :-1].astype(np.float64), rows[..., -1].astype(np.float64)
     flat = own.reshape(frames, 2 * count, -1)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from dl3dmm import solver
 from dl3dmm.arrays import Bools, Floats
 from dl3dmm.camera import apply_camera, scatter
-from dl3dmm.model import JAW, FaceModel
+from dl3dmm.model import CANTHI, JAW, FaceModel
 from dl3dmm.protocols import is_paper
 from dl3dmm.solver import Basis, Solution
 from dl3dmm.visibility import hidden_point_removal, visible_vertices
@@ -19,6 +19,7 @@ from dl3dmm.visibility import hidden_point_removal, visible_vertices
 # How far annotators place each point from where the model has it.
 _NOISE_MM = np.full(68, 2.0)
 _NOISE_MM[JAW] = 5.0
+_NOISE_MM[list(CANTHI)] = 1.2
 _LEAST_SIGNAL = 0.25  # A weaker direction would be shrunk by 94% or more, so solving for it only costs time.
 _FRONTAL_MM2 = 60.0  # A profile must leave this much less squared error than a frontal pose to be preferred.
 SKIN_DEPTH_MM = 0.3  # A surface must be this far in front of a vertex to hide it.

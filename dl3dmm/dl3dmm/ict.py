@@ -17,6 +17,7 @@ from dl3dmm.npz import builtin_head
 INDEX_FILE = "vertex_indices.json"
 NEUTRAL_FILE = "generic_neutral_mesh.obj"
 N_VERTICES = 26719
+PITCH_DEG = 3.5  # What is left against AFLW2000's poses once the landmarks are aligned.
 _SKIN, _EYEBALLS = slice(0, 11248), slice(21451, 24591)
 _EXPRESSION_PRIOR = 0.3
 _CREDIT = "ICT-FaceKit, USC Institute for Creative Technologies (Li et al., CVPR 2020). MIT licence."
@@ -67,5 +68,7 @@ def load_ict(folder: Path) -> FaceModel:
         model = assemble(name, neutral[kept], modes, faces, Anchors.from_vertices(renumber[landmarks]))
         expression = np.arange(len(modes)) >= len(identities)
         return to_head_frame(
-            replace(model, eyeball=eyeball[kept], expression=expression, credit=_CREDIT), builtin_head()
+            replace(model, eyeball=eyeball[kept], expression=expression, credit=_CREDIT),
+            builtin_head(),
+            PITCH_DEG,
         )

@@ -18,7 +18,8 @@ _PARTS = {_MEAN: "mean face", _COMPONENTS: "set of components", _TRIANGLES: "set
 _IBUG_SLOTS = np.delete(np.arange(68), [60, 64])
 _PAPER_VERTICES = 6704
 # The files' weights give the components' relative sizes only. This is a landmark's spread along one axis.
-_LANDMARK_SPREAD_MM = 3.0
+_LANDMARK_SPREAD_MM = 4.0
+_PITCH_DEG = 3.5  # What is left against AFLW2000's poses once the landmarks are aligned.
 _MOST_FILES = 200
 _CREDIT = (
     "Claudio Ferrari and MICC, University of Florence: DL-3DMM (IEEE TMM 2017) and SLC-3DMM (IEEE TPAMI 2021). "
@@ -46,7 +47,7 @@ def load_matlab(path: Path) -> FaceModel:
         model = assemble(
             name, mean, components, _triangles(files.get(_TRIANGLES), mean), Anchors.from_vertices(vertices)
         )
-        model = to_head_frame(model, builtin_head())
+        model = to_head_frame(model, builtin_head(), _PITCH_DEG)
     spread = np.sqrt(np.square(model.landmark_components[:, INNER]).sum(axis=0).mean())
     gain = np.float32(_LANDMARK_SPREAD_MM / spread if spread else 1)
     return replace(

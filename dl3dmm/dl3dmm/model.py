@@ -18,8 +18,7 @@ JAW = slice(0, 17)
 INNER = slice(17, 68)
 KEYPOINT_NAMES = ("right_eye", "left_eye", "nose", "right_ear", "left_ear")
 
-# BLAS picks its kernel, and so its rounding, by matrix size. Equal blocks make a row's result its own.
-_BLOCK_ROWS = 16
+_TILE = 768  # Columns of the components that stay in the cache while all heads pass over them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,14 +121,16 @@ class FaceModel:
         given = np.asarray(coefficients, np.float32)
         if given.shape[-1:] != (self.n_components,):
             raise ValueError(f"expected coefficients of shape (..., {self.n_components}), got {given.shape}")
-        count = int(np.prod(given.shape[:-1]))
-        rows = np.zeros((count + -count % _BLOCK_ROWS, self.n_components), np.float32)
-        rows[:count] = given.reshape(count, self.n_components)
+        # One product per head: in a matrix product, a row's rounding depends on its place in the batch.
+        rows = np.ascontiguousarray(given)[..., None, :]
         basis = self.components.reshape(self.n_components, self.mean.size)
-        blocks = rows.reshape(len(rows) // _BLOCK_ROWS, _BLOCK_ROWS, self.n_components) @ basis
-        meshes: Floats = blocks.reshape(-1, *self.mean.shape)[:count]
+        moves = np.empty((*rows.shape[:-1], self.mean.size), np.float32)
+        for start in range(0, self.mean.size, _TILE):
+            tile = slice(start, start + _TILE)
+            np.matmul(rows, basis[:, tile], out=moves[..., tile])
+        meshes: Floats = moves.reshape(*given.shape[:-1], *self.mean.shape)
         meshes += self.mean
-        return meshes.reshape(*given.shape[:-1], *self.mean.shape)
+        return meshes
 
     def landmarks_of(self, vertices: ArrayLike) -> Floats:
         """The iBUG points (..., 68, D) of meshes (..., V, D); NaN where the model lacks one."""

@@ -18,9 +18,9 @@ PAPER_ROUNDS = 5
 PAPER_PENALTY_MM2 = 4.0
 
 _DAMPING = 1e-3  # Keeps the pose terms solvable when the points hardly constrain one.
-# A residual this long counts a quarter as much. It is wide at first, when an open mouth is still unexplained.
+# A point this far from where the others put it counts half. At first an open mouth is still unexplained.
 _FIRST_CUTOFF_MM = 14.0
-_LAST_CUTOFF_MM = 7.0
+_LAST_CUTOFF_MM = 6.0
 _CUTOFF_IN_MEDIANS = 4.0
 
 
@@ -55,6 +55,16 @@ class Basis:
         padded = np.pad(self.modes, ((0, 0), (0, 0), (POSE_TERMS, 1)))
         return np.ascontiguousarray(padded.transpose(1, 0, 2), np.float32).reshape(3, -1)
 
+    @cached_property
+    def slack(self) -> Floats:
+        """(N,) how much longer a point's residual would be if it were left out, in a frontal view.
+
+        A flexible spot such as the nose tip follows a wild point, so its own residual looks innocent.
+        """
+        flat = (self.modes[:, :2] / self.noise_mm[:, None, None]).reshape(2 * len(self.mean), self.rank)
+        unexplained = np.linalg.inv(flat @ flat.T + np.eye(len(flat))).diagonal()
+        return np.asarray(1 / unexplained.reshape(-1, 2).min(axis=1) - 1)
+
     def points(self, codes: Floats) -> Floats:
         moves = codes[:, None] @ self.modes.reshape(self.mean.size, self.rank).T
         return self.mean + moves.reshape(len(codes), *self.mean.shape)
@@ -86,29 +96,41 @@ def solve_paper(basis: Basis, image: Floats, weights: Floats) -> Solution:
 
 def solve_robust(basis: Basis, image: Floats, given: Floats, rotation: Floats | None = None) -> Solution:
     """Pose and shape together, by Gauss-Newton steps that discount points far from the rest of the face."""
+    return solve_with_weights(basis, image, given, rotation)[0]
+
+
+def solve_with_weights(
+    basis: Basis, image: Floats, given: Floats, rotation: Floats | None = None
+) -> tuple[Solution, Floats]:
+    """`solve_robust`, with the weight (B, N) that each point had in the end."""
     weights = _first_weights(basis.mean, image, given)
     if rotation is None:
         starts = [_place(basis, start, image, weights) for start in _starts(basis.mean, image, weights)]
         solution, rounds = _best(basis, starts, image, weights), 5
     else:
         solution, rounds = _place(basis, rotation, image, weights), 3
+    stretch: Floats | float = 1.0
     for cutoff in np.geomspace(_FIRST_CUTOFF_MM, _LAST_CUTOFF_MM, rounds):
-        solution = _step(basis, solution, image, given, cutoff, free_rotation=rotation is None)
-    return solution
+        residual = _residual_mm(solution, basis.points(solution.codes), image)
+        weights = _discount(np.hypot(residual[..., 0], residual[..., 1]) * stretch, given, cutoff)
+        solution = _step(basis, solution, image, weights, free_rotation=rotation is None)
+        stretch = 1 + weights * basis.slack
+    return solution, weights
 
 
-def linearise(
-    basis: Basis, solution: Solution, image: Floats, given: Floats, cutoff_mm: float = _LAST_CUTOFF_MM
-) -> tuple[Floats, Floats]:
+def linearise(basis: Basis, solution: Solution, image: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The weighted system (B, 2, N, columns) of pose terms, modes and residual, and its row gains (B, N)."""
     points = basis.points(solution.codes)
     residual = _residual_mm(solution, points, image)
-    gain = np.sqrt(_discount(np.hypot(residual[..., 0], residual[..., 1]), given, cutoff_mm)) / basis.noise_mm
+    gain = np.sqrt(weights) / basis.noise_mm
     x, y, z = (solution.rotation @ points.mT).transpose(1, 0, 2)
     rows = (solution.rotation[:, :2].astype(np.float32) @ basis.columns).reshape(len(x), 2, x.shape[1], -1)
     across, down = rows[:, 0], rows[:, 1]
-    across[..., 1], across[..., 2], across[..., 3], across[..., 4] = z, -y, x, 1
-    down[..., 0], down[..., 2], down[..., 3], down[..., 5] = -z, x, y, 1
+    across[..., 1], across[..., 2], across[..., 4] = z, -y, 1
+    down[..., 0], down[..., 2], down[..., 5] = -z, x, 1
+    # Scale acts on the mean alone. Acting on the deformation too would reward a small head, seen enlarged,
+    # for needing smaller coefficients.
+    rows[..., 3] = solution.rotation[:, :2] @ basis.mean.T
     rows[..., -1] = residual.mT
     rows *= gain.astype(np.float32)[:, None, :, None]
     return rows, gain
@@ -119,10 +141,8 @@ def prior_precision(basis: Basis) -> Floats:
     return np.concatenate([np.full(POSE_TERMS, _DAMPING), np.ones(basis.rank)])
 
 
-def _step(
-    basis: Basis, now: Solution, image: Floats, given: Floats, cutoff_mm: float, *, free_rotation: bool = True
-) -> Solution:
-    rows = linearise(basis, now, image, given, cutoff_mm)[0]
+def _step(basis: Basis, now: Solution, image: Floats, weights: Floats, *, free_rotation: bool) -> Solution:
+    rows = linearise(basis, now, image, weights)[0]
     rows = rows.reshape(len(rows), -1, rows.shape[-1])
     first = 0 if free_rotation else 3
     normal = (rows[..., first:-1].mT @ rows[..., first:]).astype(np.float64)
@@ -132,9 +152,11 @@ def _step(
     step = np.zeros((len(rows), POSE_TERMS + basis.rank))
     step[:, first:] = np.linalg.solve(normal[..., :-1], normal[..., -1:])[..., 0]
     rotation = cameras.turn(now.rotation, step[:, :3]) if free_rotation else now.rotation
-    scale = now.scale * np.clip(1 + step[:, 3], 0.7, 1.4)
+    growth = np.clip(1 + step[:, 3], 0.7, 1.4)
     shift = now.camera[..., 3] + now.scale[:, None] * step[:, 4:POSE_TERMS]
-    return _solution(rotation, scale, shift, now.codes + step[:, POSE_TERMS:])
+    return _solution(
+        rotation, now.scale * growth, shift, (now.codes + step[:, POSE_TERMS:]) / growth[:, None]
+    )
 
 
 def _solution(rotation: Floats, scale: Floats, shift: Floats, codes: Floats) -> Solution:
@@ -178,9 +200,9 @@ def _first_weights(model: Floats, image: Floats, given: Floats) -> Floats:
 
 
 def _discount(distance: Floats, given: Floats, least_cutoff: float) -> Floats:
-    """Geman-McClure weights. The cutoff grows with the median, so most points always count."""
+    """Weights that stay near 1 up to a cutoff and then vanish. The cutoff grows with the median, so most points always count."""
     cutoff = np.maximum(least_cutoff, _CUTOFF_IN_MEDIANS * _median(distance, given))
-    return np.asarray(given / np.square(1 + np.square(distance / cutoff)))
+    return np.asarray(given / (1 + np.square(np.square(np.minimum(distance / cutoff, 1e4)))))
 
 
 def _median(values: Floats, given: Floats) -> Floats:
