@@ -89,7 +89,7 @@ class Euler(Convention):
             axis_rotation(axis, sign * values_rad[..., self.columns.index(angle)])
             for axis, sign, angle in zip(self.axes, self.signs, self.angles, strict=True)
         )
-        return first @ second @ third
+        return np.asarray(first @ second @ third)
 
     def _from_matrix(self, rotation: Floats) -> Floats:
         """Of the two solutions, the one with less pitch plus roll, so that yaw covers the full turn."""

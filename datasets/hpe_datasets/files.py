@@ -104,7 +104,7 @@ class FileTree:
         try:
             if self.is_zip:
                 return self._zip().read(file.name, count_bytes)
-            with open(os.path.join(self.root, file.name), "rb") as stream:
+            with open(os.path.join(self.root, file.name), "rb", buffering=0) as stream:
                 return stream.read(count_bytes)
         except (OSError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
             cause = getattr(error, "strerror", None) or error

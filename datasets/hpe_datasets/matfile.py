@@ -5,6 +5,7 @@
 
 import struct
 import zlib
+from collections import deque
 from collections.abc import Collection
 
 import numpy as np
@@ -25,21 +26,21 @@ def read_mat(data: bytes, names: Collection[bytes], file_name: str) -> dict[byte
     """Those of these variables that the file has, as float64. Raises `BadSample` if it is damaged."""
     if data[124:_FILE_HEADER_BYTES] != b"\x00\x01IM":
         raise BadSample("unreadable_label", f"{file_name}: not a MATLAB v5 to v7 file")
-    variables = {}
-    at = _FILE_HEADER_BYTES
+    variables: dict[bytes, Floats] = {}
     try:
-        while at < len(data):
-            kind, size = _TAG(data, at)
-            start, at = at, at + 8 + size
-            if at > len(data):
-                raise ValueError("it is cut short")
-            packed = data[start + 8 : at] if kind == _COMPRESSED else b""
-            element = zlib.decompressobj().decompress(packed, _NAME_END_BYTES) if packed else data[start:at]
+        elements = _elements(data)
+        # These datasets keep what matters at both ends of the file, around the bulky model parameters.
+        while elements and len(variables) < len(names):
+            kind, element = elements.popleft() if len(elements) % 2 else elements.pop()
+            if inflater := zlib.decompressobj() if kind == _COMPRESSED else None:
+                element = inflater.decompress(element[8:], _NAME_END_BYTES)
             _, shape, name_at = _field(element, 24)
             _, name, values_at = _field(element, name_at)
             if name in names and element[16] in _NUMERIC_CLASSES:
-                if packed:
-                    element = zlib.decompressobj().decompress(packed, MAX_LABEL_BYTES)
+                if inflater:
+                    element += inflater.decompress(inflater.unconsumed_tail, MAX_LABEL_BYTES)
+                    if not inflater.eof:  # Only at its end is the checksum tested.
+                        raise ValueError(f"{name.decode()} does not end")
                 kind, values, _ = _field(element, values_at)
                 dimensions = struct.unpack(f"<{len(shape) // 4}i", shape)
                 variables[name] = (
@@ -48,6 +49,19 @@ def read_mat(data: bytes, names: Collection[bytes], file_name: str) -> dict[byte
     except (ValueError, KeyError, struct.error, zlib.error) as error:
         raise BadSample("unreadable_label", f"{file_name}: a damaged MATLAB file ({error})") from error
     return variables
+
+
+def _elements(data: bytes) -> deque[tuple[int, bytes]]:
+    """The type and bytes of each variable."""
+    elements: deque[tuple[int, bytes]] = deque()
+    at = _FILE_HEADER_BYTES
+    while at < len(data):
+        kind, size = _TAG(data, at)
+        elements.append((kind, data[at : at + 8 + size]))
+        at += 8 + size
+    if at > len(data):
+        raise ValueError("it is cut short")
+    return elements
 
 
 def _field(element: bytes, at: int) -> tuple[int, bytes, int]:

@@ -57,10 +57,11 @@ def find_pairs(tree: FileTree) -> list[Pair]:
     for stem in images.keys() - labels.keys():
         if stem.lower() in alone:  # One of the pair was renamed to another letter case.
             labels[stem] = labels.pop(alone.pop(stem.lower()))
+    no_image: Sequence[File | None] = [None]
     return [
         Pair(stem, image, labels.get(stem))
         for stem in sorted(images.keys() | labels.keys())
-        for image in images.get(stem) or [None]
+        for image in images.get(stem) or no_image
     ]
 
 

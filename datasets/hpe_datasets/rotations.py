@@ -53,10 +53,10 @@ def turn_to_ray(rotation_camera: ArrayLike, position_xyz: ArrayLike) -> Floats:
     x, y, z = np.moveaxis(position / np.linalg.norm(position, axis=-1, keepdims=True), -1, 0)
     k = 1 / (1 + z)
     rows = [1 - k * x * x, -k * x * y, -x, -k * x * y, 1 - k * y * y, -y, x, y, z]
-    turn: Floats = np.stack(rows, axis=-1).reshape(*z.shape, 3, 3)
-    return turn @ np.asarray(rotation_camera, float)
+    turn = np.stack(rows, axis=-1).reshape(*z.shape, 3, 3)
+    return np.asarray(turn @ np.asarray(rotation_camera, float))
 
 
 def wrap_deg(angle_deg: ArrayLike) -> Floats:
     """The same angles within (-180, 180]."""
-    return 180 - (180 - np.asarray(angle_deg, float)) % 360
+    return np.asarray(180 - (180 - np.asarray(angle_deg, float)) % 360)

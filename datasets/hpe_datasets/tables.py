@@ -133,7 +133,7 @@ def read_table(
     import pandas as pd
 
     if not isinstance(source, bytes):
-        source, name = read_file(source), name or os.fspath(source)
+        source, name = read_file(source), name or str(source)
     lines = [decode_text(line, name) for line in source[: 1 << 20].splitlines(True)[:_HEADER_SEARCH_LINES]]
     header = find_header(lines, keys)
     if header is None:

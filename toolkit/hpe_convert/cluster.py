@@ -1,14 +1,16 @@
 """A Dask cluster as an executor."""
 
+import logging
+import sys
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from hpe_convert.errors import JobFailed
 from hpe_convert.extras import require_extra
 from hpe_datasets.errors import InputError
 
-_CONNECT_TIMEOUT_S = 10
+_CONNECT_TIMEOUT_S = 5
 
 
 @contextmanager
@@ -16,17 +18,23 @@ def cluster_executor(address: str) -> Iterator[Executor]:
     """The scheduler hands a lost worker's tasks to the others; what it cannot mend is a `JobFailed`."""
     require_extra("cluster")
     from distributed import Client, KilledWorker
+    from distributed.comm.addressing import normalize_address
 
+    # Dask logs a traceback for each fault that is reported here in a line.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
-        client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
+        client = Client(normalize_address(address), timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address} ({error})") from error
-    with client:
-        try:
-            yield client.get_executor(pure=False)
-        except KilledWorker as error:
-            raise JobFailed(
-                "a shard killed every worker that tried it, perhaps for lack of memory"
-            ) from error
-        except CancelledError as error:
-            raise JobFailed(f"lost the Dask scheduler at {address}") from error
+    try:
+        if not client.nthreads():
+            print(f"waiting for workers to join {address}", file=sys.stderr, flush=True)
+        yield client.get_executor(pure=False)
+    except KilledWorker as error:
+        raise JobFailed("a shard killed every worker that tried it, perhaps for lack of memory") from error
+    except CancelledError as error:
+        raise JobFailed(f"lost the Dask scheduler at {address}") from error
+    finally:
+        with suppress(TimeoutError):
+            client.close(timeout=1)

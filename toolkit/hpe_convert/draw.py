@@ -36,7 +36,8 @@ def warp_view(canvas: Array, affine: ArrayLike, size_px: int) -> Array:
 def _fixed(points_xy: ArrayLike) -> Array:
     """The known points in OpenCV's fixed-point form."""
     points = np.reshape(points_xy, (-1, 2))
-    return np.round(points[np.isfinite(points).all(axis=1)].clip(-1e6, 1e6) * (1 << _SHIFT)).astype(np.int32)
+    known = points[np.isfinite(points).all(axis=1)].clip(-1e6, 1e6)
+    return np.asarray(np.round(known * (1 << _SHIFT)), np.int32)
 
 
 def draw_polygon(canvas: Array, points_xy: ArrayLike, colour: Colour, thickness: int = 1) -> None:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -33,10 +34,17 @@ def run_all(
         if not calls or (workers == 1 and scheduler is None):
             yield from enumerate(call() for call in calls)
             return
+        if scheduler:  # Forked workers inherit the limit on threads; those of a cluster set it themselves.
+            calls = [partial(_call_single_threaded, call) for call in calls]
         with cluster_executor(scheduler) if scheduler else _process_pool(workers) as executor:
             futures = {executor.submit(call): position for position, call in enumerate(calls)}
             for future in as_completed(futures):
                 yield futures.pop(future), future.result()
+
+
+def _call_single_threaded(call: Callable[[], T]) -> T:
+    with _single_threaded():
+        return call()
 
 
 @contextmanager

@@ -34,7 +34,11 @@ def head_tile(store: Store, head_row: int, size_px: int = TILE_PX) -> Array:
     heads = store.heads
     colour = draw.IGNORED if heads["ignore"][head_row] else draw.BOX
     draw.draw_box(canvas, transform_box(heads["box_xyxy"][head_row], affine), colour)
-    if "landmarks" in heads:
+    if store.thermal:
+        from hpe_convert.draw_thermal import draw_thermal
+
+        draw_thermal(canvas, store, head_row, affine)
+    elif "landmarks" in heads:
         draw.draw_points(canvas, transform_points(heads["landmarks"][head_row], affine), radius_px=0.7)
     draw.draw_cube(canvas, transform_points(heads["cube"][head_row], affine))
     return canvas

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hpe_datasets.errors import InputError
 
-STEPS = ("relabel",)
+STEPS = ("relabel", "panoptic")
 _MARKER = ".hpe-convert-demo"
 
 

@@ -44,7 +44,7 @@ class Face:
         return self.landmarks[NOSE_TIP, :2]
 
 
-def _near(points: Floats, targets: Floats, radius_mm: float) -> Floats:
+def near(points: Floats, targets: Floats, radius_mm: float) -> Floats:
     """1 within the radius of any target, fading to 0 a little beyond it."""
     distance = np.linalg.norm(points[:, None] - targets, axis=-1).min(axis=1)
     weight: Floats = ((1.4 - distance / radius_mm) / 0.6).clip(0, 1)
@@ -57,10 +57,10 @@ def _features() -> Floats:
     model = dl3dmm.builtin_head()
     points, marks = model.mean, model.mean_landmarks
     pupils = model.keypoints_of(points)[:2] - (0, 0, 2)
-    brows = 0.9 * _near(points, marks[17:27], 6)
-    lips = _near(points, marks[[*range(49, 54), *range(55, 68)]], 4.5)
-    lashes = 0.6 * _near(points, marks[36:48], 2.5)
-    return np.stack([brows, lips, lashes, model.eyeball, model.eyeball * _near(points, pupils, 6.5)])
+    brows = 0.9 * near(points, marks[17:27], 6)
+    lips = near(points, marks[[*range(49, 54), *range(55, 68)]], 4.5)
+    lashes = 0.6 * near(points, marks[36:48], 2.5)
+    return np.stack([brows, lips, lashes, model.eyeball, model.eyeball * near(points, pupils, 6.5)])
 
 
 def _colours(points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:

@@ -41,7 +41,7 @@ def describe_counts(manifest: Mapping[str, Any]) -> str:
 
 def describe(info: Mapping[str, Any]) -> str:
     """The result of `store_info` as text."""
-    source = info["source"]
+    source, corrections = info["source"], info.get("corrections")
     rows = {
         "ignored": f"{info['ignored_heads']:,} of the written heads" if info["ignored_heads"] else "",
         "groups": f"{info['groups']:,}",
@@ -58,6 +58,9 @@ def describe(info: Mapping[str, Any]) -> str:
         "options": ", ".join(
             f"{key}={value}" for key, value in info["options"].items() if value not in (None, {})
         ),
+        "corrected": "{file}: {correct} corrected, {reject} rejected, {accept} accepted".format(**corrections)
+        if corrections
+        else "",
         "source": f"{source['name']} ({source['format']})",
         "credit": source["credit"],
         "terms": source["terms"],

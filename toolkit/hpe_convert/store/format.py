@@ -44,7 +44,7 @@ def _stored(column: Array) -> Array:
     if column.dtype.kind in "OU":
         # Fixed-width text reads and writes in one copy, where variable-length text takes a heap call a row.
         text = np.array([cell.encode(errors="backslashreplace") for cell in column.tolist()], "S")
-        return text.view(h5py.string_dtype("utf-8", text.itemsize))
+        return np.asarray(text.view(h5py.string_dtype("utf-8", text.itemsize)))
     if column.dtype.kind == "f":
         return column.astype(np.float32, copy=False)
     return column.astype(np.int64, copy=False) if column.dtype.kind == "i" else column

@@ -143,15 +143,17 @@ class Store:
     def take(self, name: str, rows: ArrayLike) -> Array:
         """Some rows of a column, in the order given, without reading the rest: for `thermal/vertices` and the like."""
         if name in self._columns or name == "heads/image":
-            return self.column(name)[np.asarray(rows, int)]
+            return self.column(name).take(np.asarray(rows, int), axis=0)
         starts = self._starts(name)
         wanted, order = np.unique(np.asarray(rows, int), return_inverse=True)
         numbers = np.searchsorted(starts, wanted, "right") - 1
         parts = []
         for number in np.unique(numbers):
             with self._open(number) as file:
+                if name not in file:
+                    return self.column(name).take(wanted[order], axis=0)
                 parts.append(loaded(file[name][wanted[numbers == number] - starts[number]]))
-        return np.concatenate(parts)[order]
+        return np.concatenate(parts)[order] if parts else self.take(name, [0])[:0]
 
     def read_shard(self, number: int, *, images: bool = True) -> Shard:
         """One whole shard, for going through a store of any size in bounded memory."""

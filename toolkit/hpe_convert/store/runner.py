@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from hpe_convert import __version__
+from hpe_convert.cluster import cluster_executor
 from hpe_convert.errors import JobFailed
 from hpe_convert.parallel import run_all
 from hpe_convert.progress import progress_bar
+from hpe_convert.store.corrections import Corrections, load_corrections
 from hpe_convert.store.crops import crop_heads
 from hpe_convert.store.folder import Folder, Receipt, write_scratch
 from hpe_convert.store.format import CONVENTIONS, FORMAT_VERSION, MANIFEST, SKIPPED, encode_shard, shard_name
@@ -33,8 +35,15 @@ def run(plan: Plan, out: str | os.PathLike[str], options: StoreOptions) -> Store
     folder = Folder(Path(out).absolute())
     if any(folder.path.resolve() == path.resolve() for path in plan.inputs):
         raise InputError(f"{out} is the source of this run. Write the store to another folder.")
-    writer = _ShardWriter(folder.scratch, options)
     manifest = _describe(plan, options)
+    corrections = None if options.corrections is None else load_corrections(options.corrections)
+    if corrections:
+        corrections.check_frame(plan.rotation_frame)
+        manifest["corrections"] = corrections.summary
+    if options.scheduler and options.overwrite:
+        with cluster_executor(options.scheduler):  # A mistyped address must not cost the old store.
+            pass
+    writer = _ShardWriter(folder.scratch, options, corrections)
     tasks = {shard_name(number): task for number, task in enumerate(plan.tasks)}
     key = fingerprint(
         [json.dumps(manifest), plan.fingerprint, len(tasks), *plan.skipped, *plan.files.values()]
@@ -56,7 +65,7 @@ def run(plan: Plan, out: str | os.PathLike[str], options: StoreOptions) -> Store
                         advance()
                 except JobFailed as error:
                     raise JobFailed(f"{error}. {RESUME_HINT}") from error
-            _finish(folder, plan, manifest, [folder.receipts[name] for name in tasks])
+            _finish(folder, plan, manifest, corrections, [folder.receipts[name] for name in tasks])
     except OSError as error:
         raise JobFailed(f"{error.filename or out}: {error.strerror or error}. {RESUME_HINT}") from error
     return Store(out)
@@ -68,6 +77,7 @@ class _ShardWriter:
 
     scratch: Path
     options: StoreOptions
+    corrections: Corrections | None
 
     def __call__(self, name: str, task: Task) -> tuple[Receipt, Path | None]:
         shard = Shard.join([self._finish_part(part) for part in task()])
@@ -88,6 +98,8 @@ class _ShardWriter:
         return receipt, write_scratch(self.scratch, pieces)
 
     def _finish_part(self, part: Shard) -> Shard:
+        if self.corrections:
+            part = self.corrections.apply(part)
         if not self.options.images:
             part.images = [b""] * part.image_count
         if self.options.crops:
@@ -111,7 +123,13 @@ def _describe(plan: Plan, options: StoreOptions) -> dict[str, Any]:
     }
 
 
-def _finish(folder: Folder, plan: Plan, manifest: dict[str, Any], receipts: Sequence[Receipt]) -> None:
+def _finish(
+    folder: Folder,
+    plan: Plan,
+    manifest: dict[str, Any],
+    corrections: Corrections | None,
+    receipts: Sequence[Receipt],
+) -> None:
     skipped = sorted([*plan.skipped, *(skip for receipt in receipts for skip in receipt.skipped)])
     shards = [receipt for receipt in receipts if receipt.images]
     if not shards:
@@ -130,6 +148,8 @@ def _finish(folder: Folder, plan: Plan, manifest: dict[str, Any], receipts: Sequ
             {"file": r.file, "images": r.images, "heads": r.heads, "checksum": r.checksum} for r in shards
         ],
     }
+    if corrections:
+        manifest["corrections"] = corrections.outcome([folder.path / r.file for r in shards], skipped)
     for name, data in plan.files.items():
         folder.write(name, data)
     folder.write(SKIPPED, format_csv(["id", "reason", "detail"], (skip[:3] for skip in skipped)))
