@@ -1,4 +1,6 @@
-"""The formats that `relabel` reads."""
+"""The formats that `relabel` reads: ours, and those that other packages add through an entry point."""
+
+from collections.abc import Iterator
 
 from hpe_datasets.aflw2000 import Aflw2000
 from hpe_datasets.biwi import Biwi
@@ -7,24 +9,66 @@ from hpe_datasets.files import FileTree
 from hpe_datasets.records import Reader, ReadOptions
 from hpe_datasets.w300lp import W300Lp
 
-READERS: dict[str, type[Reader]] = {reader.name: reader for reader in (Aflw2000, W300Lp, Biwi)}
+ENTRY_POINT_GROUP = "hpe_convert.readers"
+# The datasets with published protocols.
+BENCHMARKS: tuple[type[Reader], ...] = (Aflw2000, W300Lp, Biwi)
+
+
+def _added_readers(failures: list[str]) -> list[type[Reader]]:
+    from importlib.metadata import entry_points
+
+    readers = []
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            reader = entry.load()
+            if not (issubclass(reader, Reader) and reader.name and reader.expects):
+                raise TypeError("it is not a hpe_datasets.records.Reader")
+            readers.append(reader)
+        except Exception as error:  # Another package's fault must not stop the other formats.
+            failures.append(f"\nThe added reader {entry.name} ({entry.value}) cannot be loaded: {error!r}")
+    return readers
+
+
+def _tiers(failures: list[str]) -> Iterator[list[type[Reader]]]:
+    """Readers from the most particular to the most general: a dataset may well come with a table or JSON files.
+
+    A tier is imported only when those before it have not recognised the source.
+    """
+    yield list(BENCHMARKS)
+    yield _added_readers(failures)
+
+    from hpe_datasets.directmhp import DirectMhp
+    from hpe_datasets.fsanet import FsaNet
+    from hpe_datasets.opentrack import Opentrack
+    from hpe_datasets.pose_table import PoseTable
+
+    yield [PoseTable, DirectMhp, Opentrack, FsaNet]
+
+    from hpe_datasets.landmark_images import LandmarkImages
+
+    yield [LandmarkImages]
 
 
 def open_reader(tree: FileTree, format: str | None, options: ReadOptions) -> Reader:
     """The reader called `format`, or else the only one that recognises the source."""
-    if format is not None:
-        name = format.lower().replace("_", "-")
-        if name not in READERS:
-            raise InputError(f"unknown format {format!r}. Choose from: {', '.join(READERS)}")
-        return READERS[name](tree, options)
-    found = [reader for reader in READERS.values() if reader.recognises(tree)]
-    if len(found) == 1:
-        return found[0](tree, options)
-    if found:
-        names = " and ".join(reader.name for reader in found)
-        raise InputError(
-            f"{tree.path} holds {names}. Give the folder of one dataset, or choose with --format."
-        )
-    expected = "".join(f"\n  {reader.name}: {reader.expects}" for reader in READERS.values())
+    name = format and format.lower().replace("_", "-")
+    known: list[type[Reader]] = []
+    failures: list[str] = []
+    for tier in _tiers(failures):
+        known += tier
+        found = [
+            r for r in tier if (r.name.lower().replace("_", "-") == name if name else r.recognises(tree))
+        ]
+        if len(found) == 1:
+            return found[0](tree, options)
+        if found:
+            names = " and ".join(reader.name for reader in found)
+            raise InputError(
+                f"{tree.path} holds {names}. Give the folder of one dataset, or choose with --format."
+            )
+    if name:
+        choices = ", ".join(reader.name for reader in known)
+        raise InputError(f"unknown format {format!r}. Choose from: {choices}, store{''.join(failures)}")
+    expected = "".join(f"\n  {reader.name}: {reader.expects}" for reader in known)
     state = "is not a dataset that relabel recognises" if tree.files else "is empty"
-    raise InputError(f"{tree.path} {state}. Expected one of:{expected}")
+    raise InputError(f"{tree.path} {state}. Expected a store or one of:{expected}{''.join(failures)}")

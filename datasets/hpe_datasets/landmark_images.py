@@ -1,0 +1,43 @@
+"""Images with face landmarks and no pose, which `relabel` then fits."""
+
+import hashlib
+from functools import cached_property
+
+import numpy as np
+
+from hpe_datasets.errors import InputError
+from hpe_datasets.files import File, FileTree
+from hpe_datasets.landmark_files import LANDMARK_SUFFIXES
+from hpe_datasets.landmark_sets import EXPECTS, list_landmarks
+from hpe_datasets.loaded import LoadedReader
+from hpe_datasets.records import Listing
+
+
+class LandmarkImages(LoadedReader):
+    name = "landmarks"
+    expects = EXPECTS
+    suffixes = tuple(LANDMARK_SUFFIXES)
+
+    @classmethod
+    def holds_labels(cls, tree: FileTree, file: File) -> bool:
+        return file.name.rpartition("/")[2] != "manifest.json"
+
+    @cached_property
+    def _image_tree(self) -> FileTree:
+        if self.image_root:
+            raise InputError(
+                "--image-root is not for landmark files: give a folder that holds them and the images"
+            )
+        return self.tree
+
+    def list_items(self) -> Listing:
+        found = list_landmarks(self._image_tree, images=self.options.images)
+        self.credit, self.terms = found.credit, found.terms
+        self.files = [item.image.name if item.image else "" for item in found.items]
+        self._starts = np.arange(len(found.items) + 1)
+        self.columns = {
+            "landmarks": np.array([item.label.landmarks for item in found.items]),
+            "group": np.array([item.label.group for item in found.items], object),
+        }
+        items = [item._replace(label=number) for number, item in enumerate(found.items)]
+        return Listing(items, found.skipped, hashlib.sha256(self.columns["landmarks"].tobytes()).hexdigest())

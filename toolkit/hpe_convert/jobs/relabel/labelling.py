@@ -1,0 +1,98 @@
+"""From the heads that a source gives to a shard of sound cubes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hpe_convert.cube import head_box, pose2cube
+from hpe_convert.jobs.relabel.placing import Faults, box_edges, place_from_box, place_from_landmarks
+from hpe_convert.jobs.relabel.repairs import repaired
+from hpe_convert.store import Shard, make_shard
+from hpe_datasets.arrays import Array
+from hpe_datasets.conventions import Euler, get_convention
+from hpe_datasets.errors import InputError, Skip
+from hpe_datasets.records import Heads, Item
+from hpe_datasets.rotations import is_rotation
+
+EDGE_RULES = ("metric", "box")
+MAX_COORDINATE_PX = 1e6
+
+
+def euler_convention(name: str | None, format: str) -> Euler | None:
+    """The convention under which to read a source's yaw, pitch and roll anew, if the user gave one."""
+    if name is None:
+        return None
+    convention = get_convention(name)
+    if not isinstance(convention, Euler):
+        raise InputError(f"--convention {name} is for tables: a {format} source takes only Euler conventions")
+    return replace(convention, columns=("yaw", "pitch", "roll"))
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """The user's choices that change labels. `box` says what the source's boxes surround."""
+
+    edge: str
+    box: str
+    convention: Euler | None
+    repairs: tuple[str, ...]
+
+    def label(
+        self,
+        items: Sequence[Item],
+        images: Sequence[bytes],
+        sizes_wh: Array,
+        heads: Heads,
+        skipped: list[Skip],
+    ) -> tuple[Shard, Faults]:
+        """A shard of all these heads, and those of its rows that must be left out."""
+        # Broken labels go through the arithmetic with the rest.
+        with np.errstate(all="ignore"):
+            heads, misfits = place_from_landmarks(
+                repaired(self._reread(heads), self.repairs), sizes_wh[heads.item]
+            )
+            heads = place_from_box(heads, self.box, sizes_wh[heads.item])
+            shard = make_shard(items, images, sizes_wh, heads, skipped)
+            if self.edge == "box":
+                shard.columns["heads/cube"] = pose2cube(heads.rotation, heads.nose_xy, box_edges(heads))
+            return shard, _broken(heads, shard.columns["heads/box_xyxy"], sizes_wh[heads.item]) | misfits
+
+    def _reread(self, heads: Heads) -> Heads:
+        if self.convention is None or heads.euler_deg is None:
+            return heads
+        rotation, extra = self.convention.to_matrix(heads.euler_deg), dict(heads.extra)
+        if "rotation_camera" in extra:  # The turn between the two frames depends only on where the head is.
+            extra["rotation_camera"] = extra["rotation_camera"] @ heads.rotation.swapaxes(1, 2) @ rotation
+        return replace(heads, rotation=rotation, euler_deg=np.full_like(heads.euler_deg, np.nan), extra=extra)
+
+
+def _broken(heads: Heads, box_xyxy: Array, size_wh: Array) -> Faults:
+    """The heads whose labels are provably wrong, each with the first reason that applies."""
+    # A head known only by its box is kept if the source says to ignore it.
+    labelled = np.ones(len(box_xyxy), bool) if heads.ignore is None else ~np.asarray(heads.ignore)
+    faults = [
+        (
+            ~np.isfinite(heads.rotation).all(axis=(1, 2)) & labelled,
+            "non_finite_angle",
+            "the pose is not a number",
+        ),
+        (~is_rotation(heads.rotation) & labelled, "bad_rotation", "the matrix is not a rotation"),
+        (heads.edge_px <= 0, "bad_scale", "the head's scale is not positive"),
+        (
+            ~(np.abs(box_xyxy) < MAX_COORDINATE_PX).all(axis=1)
+            | (~np.isfinite(head_box(heads.rotation, heads.nose_xy, heads.edge_px)).all(axis=1) & labelled),
+            "bad_position",
+            "the head's position or size is missing, not a number or absurd",
+        ),
+        (
+            size_wh.all(axis=1) & ((box_xyxy[:, 2:] < 0) | (box_xyxy[:, :2] > size_wh)).any(axis=1),
+            "outside_image",
+            "the head box does not touch the image",
+        ),
+    ]
+    return {
+        int(row): (reason, detail)
+        for wrong, reason, detail in reversed(faults)
+        for row in np.flatnonzero(wrong)
+    }

@@ -1,0 +1,70 @@
+"""Several sources in one store: what they must agree on, and how their ids are told apart."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from hpe_convert.jobs.relabel.sources import Source
+from hpe_convert.store import Provenance, Shard
+from hpe_convert.store.shard import text_array
+from hpe_datasets.errors import InputError, Skip
+
+T = TypeVar("T")
+
+
+def agreed(sources: Sequence[Source], value_of: Callable[[Source], T], what: str, advice: str) -> T:
+    """The value that all sources share."""
+    first = value_of(sources[0])
+    for source in sources[1:]:
+        if (other := value_of(source)) != first:
+            values = f" ({first} and {other})" if isinstance(first, str) else ""
+            raise InputError(f"{sources[0].path} and {source.path} differ in {what}{values}. {advice}")
+    return first
+
+
+def joint_provenance(sources: Sequence[Source]) -> Provenance:
+    fields = zip(*(source.provenance for source in sources), strict=True)
+    return Provenance(*(" + ".join(filter(None, dict.fromkeys(values))) for values in fields))
+
+
+def prefixes(sources: Sequence[Source]) -> list[str]:
+    """What to put before each source's ids: nothing unless it shares one with another source."""
+    if len(sources) == 1:
+        return [""]
+    paths = [source.path.resolve() for source in sources]
+    if len(set(paths)) < len(paths):
+        raise InputError(f"{Counter(paths).most_common(1)[0][0]} is given twice")
+    names, stems = _distinct_names(paths), [source.head_stems() for source in sources]
+    chosen = [""] * len(sources)
+    while True:  # A prefixed id may in turn be one that a merged store already has.
+        ids = [{prefix + stem for stem in own} for prefix, own in zip(chosen, stems, strict=True)]
+        shared = {name for name, uses in Counter(name for own in ids for name in own).items() if uses > 1}
+        if not shared:
+            return chosen
+        chosen = [
+            prefix if own.isdisjoint(shared) else f"{name}/{prefix}"
+            for name, prefix, own in zip(names, chosen, ids, strict=True)
+        ]
+
+
+def _distinct_names(paths: Sequence[Path]) -> list[str]:
+    names = [path.name if path.is_dir() else path.stem for path in paths]
+    if len(set(names)) < len(names):
+        names = [f"{path.parent.name}-{name}" for path, name in zip(paths, names, strict=True)]
+    if len(set(names)) < len(names):
+        names = [f"{name}-{number}" for number, name in enumerate(names, 1)]
+    return names
+
+
+def prefixed_skips(skipped: Sequence[Skip], prefix: str) -> list[Skip]:
+    return [skip._replace(id=prefix + skip.id) for skip in skipped] if prefix else list(skipped)
+
+
+def prefixed(shard: Shard, prefix: str) -> Shard:
+    """Groups keep their names: if two sources hold one person, a split must still see that."""
+    if prefix:
+        shard.skipped = prefixed_skips(shard.skipped, prefix)
+        for name in shard.columns.keys() & {"images/id", "heads/id"}:
+            shard.columns[name] = text_array([prefix + cell for cell in shard.columns[name]])
+    return shard

@@ -1,0 +1,123 @@
+"""Complete the heads that a source gives only in part: from their landmarks, their box or their image."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hpe_convert.cube import Pose, bounding_box, box2pose, head_box, project
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.landmarks import INNER, NOSE_TIP
+from hpe_datasets.records import EDGE_MM, Heads
+
+BOX_KINDS = ("head", "face", "image")
+# The box around a face's 68 landmarks has a mean side of two thirds of the edge, and its centre near this point.
+FACE_BOX_EDGES = 2 / 3
+FACE_CENTRE_EDGES = np.array([0.0, 0.04, 0.23])
+FROM_BOX = "approximate: placed from the box"
+FITTED = "fitted to the landmarks"
+_GUESSED_SIZE = "approximate: size guessed from the image"
+_GUESSED_EDGE_SHARE = 0.5  # Of the image's shorter side.
+_LEAST_POINTS = 6
+
+Faults = dict[int, tuple[str, str]]
+
+
+def face_box(rotation: Floats, nose_xy: Floats, edge_px: Floats) -> Floats:
+    """The square (H, 4) that a face's landmarks roughly fill."""
+    centre = project(FACE_CENTRE_EDGES[None], rotation, nose_xy, edge_px)[:, 0]
+    half = edge_px[:, None] * FACE_BOX_EDGES / 2
+    return np.hstack([centre - half, centre + half])
+
+
+def _face_box2pose(rotation: Floats, box_xyxy: Floats) -> Pose:
+    edge_px = (box_xyxy[:, 2:] - box_xyxy[:, :2]).mean(axis=1) / FACE_BOX_EDGES
+    centre = (box_xyxy[:, :2] + box_xyxy[:, 2:]) / 2
+    return Pose(rotation, project(-FACE_CENTRE_EDGES[None], rotation, centre, edge_px)[:, 0], edge_px)
+
+
+def _noted(heads: Heads, rows: Array, note: str) -> list[str]:
+    notes = np.array([""] * len(rows) if heads.note is None else heads.note, object)
+    notes[rows] = [
+        own if own.startswith(note.partition(":")[0]) else f"{note}; {own}" if own else note
+        for own in notes[rows]
+    ]
+    return list(notes)
+
+
+def _lacks_nose(heads: Heads) -> Array:
+    return np.asarray(~np.isfinite(heads.nose_xy).all(axis=1))
+
+
+def place_from_landmarks(heads: Heads, size_wh: Array) -> tuple[Heads, Faults]:
+    """Fit the built-in head where the nose, the size or the pose is lacking. Also says which poses not to trust."""
+    # A pose that the source gives, and that is not a number, is a broken label and is not replaced.
+    poseless = np.isnan(heads.rotation).all(axis=(1, 2)) & (heads.euler_deg is None)
+    landmarks = heads.extra.get("landmarks")
+    if landmarks is None or not (lacking := poseless | _lacks_nose(heads) | np.isnan(heads.edge_px)).any():
+        return heads, {}
+    import dl3dmm
+
+    # The fit is free even where the rotation is given, so that a wrong convention cannot also spoil the size.
+    points = np.where(lacking[:, None, None], landmarks, np.nan)
+    fit = dl3dmm.fit_landmarks(dl3dmm.builtin_head(), points, deform=bool(poseless.any()))
+    edge_px = np.where(
+        np.isfinite(points[:, INNER, 0]).sum(axis=1) >= _LEAST_POINTS, fit.scale * EDGE_MM, np.nan
+    )
+    given_nose = points[:, NOSE_TIP]
+    nose_xy = np.where(np.isfinite(given_nose), given_nose, fit.landmarks[:, NOSE_TIP])
+    heads = replace(
+        heads,
+        rotation=np.where(poseless[:, None, None], fit.rotation, heads.rotation),
+        nose_xy=np.where(_lacks_nose(heads)[:, None], nose_xy, heads.nose_xy),
+        edge_px=np.where(np.isnan(heads.edge_px), edge_px, heads.edge_px),
+    )
+    if not len(rows := np.flatnonzero(poseless)):
+        return heads, {}
+    from hpe_convert.jobs.thermal.checks import judge
+
+    verdict = judge(points[rows], size_wh[rows], fit[rows])
+    notes = np.array(_noted(heads, poseless, FITTED), object)
+    notes[rows] += np.array([doubt and f"; {doubt}" for doubt in verdict.notes], object)
+    ignore = np.zeros(len(points), bool) if heads.ignore is None else np.array(heads.ignore)
+    ignore[rows] |= verdict.ignore
+    faults = {
+        int(rows[at]): (reason, detail.replace("--swap-axes", "--repair swap-xy"))
+        for at, (reason, detail) in verdict.faults.items()
+    }
+    return replace(heads, note=list(notes), ignore=ignore), faults
+
+
+def place_from_box(heads: Heads, kind: str, size_wh: Array) -> Heads:
+    """Give heads that lack a nose or a size those of a head that fills their box. `size_wh` has a row per head."""
+    no_nose, no_edge = _lacks_nose(heads), np.isnan(heads.edge_px)
+    box = heads.extra.get("source_box_xyxy")
+    if kind == "image":
+        box = np.where(size_wh.all(axis=1, keepdims=True), np.hstack([0 * size_wh, size_wh]) - 0.5, np.nan)
+    if box is not None and (no_nose | no_edge).any():
+        # A head known only by its box has no cube, but still needs a head box.
+        facing = np.where(np.isnan(heads.rotation), np.eye(3), heads.rotation)
+        guess = (_face_box2pose if kind == "face" else box2pose)(facing, box)
+        edge_px = np.where((box[:, 2:] <= box[:, :2]).any(axis=1), 0, guess.edge_px)
+        heads = replace(
+            heads,
+            nose_xy=np.where(no_nose[:, None], guess.nose_xy, heads.nose_xy),
+            edge_px=np.where(no_edge, edge_px, heads.edge_px),
+            note=_noted(heads, no_nose & np.isfinite(heads.rotation[:, 0, 0]), FROM_BOX),
+        )
+        if heads.box_xyxy is None and (unposed := np.isnan(heads.rotation[:, :1, 0])).any():
+            heads.box_xyxy = np.where(unposed, head_box(*guess), np.nan)
+    if (unsized := np.isnan(heads.edge_px) & size_wh.all(axis=1) & (box is None)).any():
+        edge_px = np.where(unsized, _GUESSED_EDGE_SHARE * size_wh.min(axis=1), heads.edge_px)
+        heads = replace(heads, edge_px=edge_px, note=_noted(heads, unsized, _GUESSED_SIZE))
+    return heads
+
+
+def box_edges(heads: Heads) -> Array:
+    """The mean side of the source's box, else of the landmarks' box, else of the box that landmarks would have."""
+    edge_px: Array = heads.edge_px * FACE_BOX_EDGES
+    landmarks = heads.extra.get("landmarks")
+    for box in (None if landmarks is None else bounding_box(landmarks), heads.extra.get("source_box_xyxy")):
+        if box is not None:
+            side = (box[:, 2:] - box[:, :2]).mean(axis=1)
+            edge_px = np.where(side > 0, side, edge_px)
+    return edge_px
