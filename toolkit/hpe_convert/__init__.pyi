@@ -3,6 +3,7 @@ from .errors import InputError, JobFailed
 from .jobs.info import store_info
 from .jobs.panoptic import panoptic
 from .jobs.relabel import relabel
+from .jobs.thermal import thermal
 from .sheet import write_sheet
 from .store import Store, StoreOptions, open_store
 
@@ -22,5 +23,6 @@ __all__ = [
     "pose2cube",
     "relabel",
     "store_info",
+    "thermal",
     "write_sheet",
 ]

@@ -18,13 +18,14 @@ def cluster_executor(address: str) -> Iterator[Executor]:
     """The scheduler hands a lost worker's tasks to the others; what it cannot mend is a `JobFailed`."""
     require_extra("cluster")
     from distributed import Client, KilledWorker
-    from distributed.comm.addressing import normalize_address
+    from distributed.comm.addressing import get_address_host_port
 
     # Dask logs a traceback for each fault that is reported here in a line.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
-        client = Client(normalize_address(address), timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
+        get_address_host_port(address)  # A client that trips over its address hangs at exit.
+        client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address} ({error})") from error
     try:

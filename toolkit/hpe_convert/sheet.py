@@ -14,6 +14,7 @@ from hpe_datasets.errors import InputError
 from hpe_datasets.images import decode_image
 
 TILE_PX = 256
+_THERMAL_TILE_PX = 384
 _VIEW_BOXES = 1.45  # The side of a view, in head boxes: room for a cube seen corner on.
 
 
@@ -21,24 +22,31 @@ def head_view(store: Store, head_row: int, size_px: int = TILE_PX) -> tuple[Arra
     """A BGR canvas around one head, blank if the store has no images, and the transform from image to canvas."""
     box = store.heads["box_xyxy"][head_row].astype(float)
     affine = crop_affine((box[:2] + box[2:]) / 2, max((box[2:] - box[:2]).max(), 1) * _VIEW_BOXES, size_px)
+    return _canvas(store, head_row, affine, size_px), affine
+
+
+def _canvas(store: Store, head_row: int, affine: Floats, size_px: int) -> Array:
     data = store.image_bytes(store.heads["image"][head_row])
     if not data:
-        return np.full((size_px, size_px, 3), draw.BACKGROUND, np.uint8), affine
+        return np.full((size_px, size_px, 3), draw.BACKGROUND, np.uint8)
     pixels = decode_image(data, f"{store.path}, {store.heads['id'][head_row]}")
-    return draw.warp_view(draw.to_canvas(pixels), affine, size_px), affine
+    return draw.warp_view(draw.to_canvas(pixels), affine, size_px)
 
 
 def head_tile(store: Store, head_row: int, size_px: int = TILE_PX) -> Array:
-    """One head with its cube, box and landmarks, as a BGR canvas."""
+    """One head as a BGR canvas: with its cube, box and landmarks, or close up with its thermal ground truth."""
+    if store.thermal and np.isfinite(store.thermal["nme"][head_row]):
+        from hpe_convert.draw_thermal import draw_thermal, thermal_view
+
+        affine = thermal_view(store, head_row, size_px)
+        canvas = _canvas(store, head_row, affine, size_px)
+        draw_thermal(canvas, store, head_row, affine)
+        return canvas
     canvas, affine = head_view(store, head_row, size_px)
     heads = store.heads
     colour = draw.IGNORED if heads["ignore"][head_row] else draw.BOX
     draw.draw_box(canvas, transform_box(heads["box_xyxy"][head_row], affine), colour)
-    if store.thermal:
-        from hpe_convert.draw_thermal import draw_thermal
-
-        draw_thermal(canvas, store, head_row, affine)
-    elif "landmarks" in heads:
+    if "landmarks" in heads:
         draw.draw_points(canvas, transform_points(heads["landmarks"][head_row], affine), radius_px=0.7)
     draw.draw_cube(canvas, transform_points(heads["cube"][head_row], affine))
     return canvas
@@ -54,11 +62,11 @@ def write_sheet(
     heads = store.heads
     by_yaw = np.argsort(-heads["euler_deg"][:, 0], kind="stable")
     count = min(count, len(store))
-    tiles = []
+    tiles, size_px = [], _THERMAL_TILE_PX if store.thermal else TILE_PX
     for row in by_yaw[((np.arange(count) + 0.5) * len(store) / count).astype(int)]:
         pose = "yaw {:.0f}  pitch {:.0f}  roll {:.0f}".format(*heads["euler_deg"][row])
-        caption = f"ignore: {heads['note'][row]}"[: TILE_PX // 7] if heads["ignore"][row] else pose
-        tiles.append(draw.with_caption(head_tile(store, row), [heads["id"][row], caption]))
+        caption = f"ignore: {heads['note'][row]}"[: size_px // 7] if heads["ignore"][row] else pose
+        tiles.append(draw.with_caption(head_tile(store, row, size_px), [heads["id"][row], caption]))
     sheet = draw.tile_grid(tiles, columns=int(np.ceil(np.sqrt(1.5 * count))))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(cv2.imencode(path.suffix.lower(), sheet)[1].tobytes())

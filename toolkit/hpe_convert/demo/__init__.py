@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hpe_datasets.errors import InputError
 
-STEPS = ("relabel", "panoptic")
+STEPS = ("relabel", "panoptic", "thermal", "canthus")
 _MARKER = ".hpe-convert-demo"
 
 

@@ -16,7 +16,7 @@ def store_info(store: str | os.PathLike[str] | Store) -> dict[str, Any]:
     angles = store.heads["euler_deg"][~store.heads["ignore"]]
     angles = angles[np.isfinite(angles).all(axis=1)].astype(float)
     ranges = np.percentile(angles, [0, 5, 50, 95, 100], axis=0).round(2).T.tolist() if len(angles) else []
-    return {
+    info = {
         "store": str(store.path),
         **store.manifest,
         "bytes": sum(path.stat().st_size for path in store.shard_paths),
@@ -27,6 +27,11 @@ def store_info(store: str | os.PathLike[str] | Store) -> dict[str, Any]:
             for name, row in zip(("yaw", "pitch", "roll"), ranges, strict=False)
         },
     }
+    if "thermal" in info:
+        from hpe_convert.jobs.thermal import fit_summary
+
+        info["thermal"] = fit_summary(store)
+    return info
 
 
 def describe_counts(manifest: Mapping[str, Any]) -> str:
@@ -65,4 +70,9 @@ def describe(info: Mapping[str, Any]) -> str:
         "credit": source["credit"],
         "terms": source["terms"],
     }
-    return "\n".join([info["store"], describe_counts(info), *(f"  {k:<9} {v}" for k, v in rows.items() if v)])
+    lines = [info["store"], describe_counts(info), *(f"  {k:<9} {v}" for k, v in rows.items() if v)]
+    if "thermal" in info:
+        from hpe_convert.jobs.thermal.summary import describe_fit
+
+        lines.append(describe_fit(info["thermal"]))
+    return "\n".join(lines)
