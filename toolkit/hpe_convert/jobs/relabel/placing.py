@@ -12,7 +12,7 @@ from hpe_datasets.records import EDGE_MM, Heads
 BOX_KINDS = ("head", "face", "image")
 # The box around a face's 68 landmarks has a mean side of two thirds of the edge, and its centre near this point.
 FACE_BOX_EDGES = 2 / 3
-FACE_CENTRE_EDGES = np.array([0.0, 0.04, 0.23])
+FACE_CENTRE_EDGES = np.array([0.0, 0.05, 0.3])
 FROM_BOX = "approximate: placed from the box"
 FITTED = "fitted to the landmarks"
 _GUESSED_SIZE = "approximate: size guessed from the image"

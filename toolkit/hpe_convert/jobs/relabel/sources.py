@@ -68,30 +68,31 @@ class Source(ABC):
         return {item.id for item in self.listing.items}
 
 
-def refuse(format: str, **options: object) -> None:
+def refuse(what: str, **options: object) -> None:
     """An option that would have no effect is a mistake."""
     for name, value in options.items():
         if value:
-            raise InputError(f"--{name.replace('_', '-')} does not apply to this source ({format})")
+            raise InputError(f"--{name.replace('_', '-')} does not apply to {what}")
 
 
 class DatasetSource(Source):
     def __init__(self, path: Path, choices: Choices) -> None:
         tree, read = FileTree(path), choices.read
         reader = self._reader = open_reader(tree, choices.format, read)
-        refuse(reader.name, split=choices.split, part=choices.part)
+        what = f"this source ({reader.name})"
+        refuse(what, split=choices.split, part=choices.part)
         if isinstance(reader, LoadedReader):
-            refuse(reader.name, protocol=reader.name != "fsanet" and read.protocol)
-            refuse(reader.name, column=reader.name != "table" and read.columns)
-            refuse(reader.name, convention=reader.name in ("opentrack", "landmarks") and read.convention)
+            refuse(what, protocol=reader.name != "fsanet" and read.protocol)
+            refuse(what, column=reader.name != "table" and read.columns)
+            refuse(what, convention=reader.name in ("opentrack", "landmarks") and read.convention)
             reader.image_root = choices.image_root
             if choices.exif:
                 reader.labels_upright = choices.exif == "upright"
             if read.camera_frame:
                 reader.rotation_frame = "camera"
         else:
-            refuse(reader.name, image_root=choices.image_root, exif=choices.exif)
-            refuse(reader.name, column=isinstance(reader, BENCHMARKS) and read.columns)
+            refuse(what, image_root=choices.image_root, exif=choices.exif)
+            refuse(what, column=isinstance(reader, BENCHMARKS) and read.columns)
         convention = None if reader.applies_convention else euler_convention(read.convention, reader.name)
         box = choices.box or ("face" if reader.name in ("fsanet", "opentrack") else "head")
         self._labeller = Labeller(choices.edge or "metric", box, convention, choices.repairs)

@@ -47,13 +47,13 @@ class StoreSource(Source):
         store = self._store = Store(path)
         manifest, read = store.manifest, choices.read
         refuse(
-            "store",
+            "a store",
             protocol=read.protocol,
             column=read.columns,
             image_root=choices.image_root,
             exif=choices.exif,
         )
-        refuse("store", camera_frame=read.camera_frame)
+        refuse("a store", camera_frame=read.camera_frame)
         if (choices.split is None) != (choices.part is None):
             raise InputError("--split and --part go together, as in --split default --part train")
         self._in_part: Array | None = None

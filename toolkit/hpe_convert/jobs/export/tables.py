@@ -1,0 +1,90 @@
+"""A row per head, as CSV, TSV or JSON Lines, under the column names that `relabel` reads."""
+
+import csv
+import posixpath
+from collections.abc import Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hpe_convert.jobs.export.base import Batch, Exporter, append_drafts, rows_of, to_json
+from hpe_convert.store.shard import text_array
+from hpe_datasets.arrays import Array
+from hpe_datasets.conventions import STANDARD, get_convention
+from hpe_datasets.landmarks import LANDMARK_COUNT
+from hpe_datasets.pose_columns import LANDMARK_COLUMNS
+from hpe_datasets.tables import escape_cell
+
+_CORNERS = ("x1", "y1", "x2", "y2")
+
+
+class Csv(Exporter):
+    suffix = ".csv"
+    separator: ClassVar[str] = ","
+
+    def _columns(self, batch: Batch) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The text and the numbers."""
+        folder = posixpath.join("images", batch.part, "") if self.images else ""
+        files = text_array([folder + file for file in self.write_images(batch, folder)])
+        image, count = batch.heads("image"), batch.shard.head_count
+        text = {"image": files[image], **{name: batch.heads(name) for name in ("id", "group", "note")}}
+        convention = get_convention(self.convention)
+        pose = batch.standard_deg if convention == STANDARD else convention.from_matrix(batch.pose.rotation)
+        numbers = dict(zip(convention.columns, pose.reshape(count, -1).T, strict=True))
+        numbers |= zip(("nose_x", "nose_y", "edge"), [*batch.pose.nose_xy.T, batch.pose.edge_px], strict=True)
+        numbers |= zip(_CORNERS, batch.heads("box_xyxy").T, strict=True)
+        numbers |= zip(("image_width", "image_height"), batch.sizes_wh[image].T, strict=True)
+        numbers["ignore"] = batch.heads("ignore").astype(int)
+        for name, titles, shape in (
+            ("heads/source_box_xyxy", [f"source_{corner}" for corner in _CORNERS], (count, 4)),
+            ("heads/landmarks", LANDMARK_COLUMNS, (count, 2 * LANDMARK_COUNT)),
+        ):
+            if name in self.store.column_names:  # Shards of a merged store may lack it.
+                values = batch.shard.columns.get(name, np.full(shape, np.nan))
+                numbers |= zip(titles, values.reshape(shape).T, strict=True)
+        return text, numbers
+
+    def write(self, batch: Batch) -> tuple[bytes, Path]:
+        text, numbers = self._columns(batch)
+        starts: list[str] = []
+        writer = csv.writer(SimpleNamespace(write=starts.append), delimiter=self.separator)
+        writer.writerows(zip(*(map(escape_cell, column) for column in text.values()), strict=True))
+        # A JSON writer prints numbers ten times as fast as the csv module, and with the fewest digits.
+        printed = to_json(np.stack(list(numbers.values()), axis=1, dtype=np.float32))[2:-2].replace(
+            b"null", b""
+        )
+        ends = printed.replace(b".0,", b",").replace(b".0]", b"]").removesuffix(b".0").decode()
+        ends = ends.replace("],[", "\n").replace(",", self.separator)
+        rows = (
+            f"{start[:-2]}{self.separator}{end}\r\n"
+            for start, end in zip(starts, ends.split("\n"), strict=True)
+        )
+        return f"{self.separator.join([*text, *numbers])}\r\n".encode(), self.draft(
+            batch, "".join(rows).encode()
+        )
+
+    def finish(self, part: str, results: Sequence[tuple[bytes, Path]]) -> None:
+        with self.label_path(part).open("wb") as stream:
+            stream.write(results[0][0])
+            append_drafts(stream, (draft for _, draft in results))
+
+    def describe(self, parts: Sequence[str]) -> dict[str, Any]:
+        return {"convention": self.convention, "rotation": str(get_convention(self.convention))}
+
+
+class Tsv(Csv):
+    suffix = ".tsv"
+    separator = "\t"
+
+
+class JsonLines(Csv):
+    suffix = ".jsonl"
+
+    def write(self, batch: Batch) -> tuple[bytes, Path]:
+        text, numbers = self._columns(batch)
+        columns = text | {name: column for name, column in numbers.items() if name not in LANDMARK_COLUMNS}
+        if "heads/landmarks" in batch.shard.columns:
+            columns["landmarks"] = batch.heads("landmarks")
+        return b"", self.draft(batch, b"".join(to_json(row) + b"\n" for row in rows_of(columns)))
