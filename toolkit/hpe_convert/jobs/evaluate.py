@@ -1,0 +1,68 @@
+"""Score a checkpoint, or anyone's table of predictions, against a store. Only a checkpoint needs torch."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from hpe_convert.extras import require_extra
+from hpe_convert.jobs.evaluate_heads import split_parts
+from hpe_convert.jobs.evaluate_scores import MIN_IOU, PoseScores
+from hpe_convert.store import Store, open_store
+from hpe_convert.train.configs import DEFAULT_THRESHOLD
+from hpe_datasets.errors import InputError
+
+_CHECKPOINT_SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt")
+
+
+def names_checkpoint(path: str | os.PathLike[str]) -> bool:
+    """Whether a path is meant as a run's folder or a checkpoint, as opposed to a table."""
+    return Path(path).is_dir() or Path(path).suffix.lower() in _CHECKPOINT_SUFFIXES
+
+
+def evaluate(
+    predictions: str | os.PathLike[str],
+    store: str | os.PathLike[str] | Store,
+    *,
+    split: str | None = None,
+    part: str | None = None,
+    box: str = "auto",
+    seed: int = 0,
+    threshold: float = DEFAULT_THRESHOLD,
+    min_iou: float = MIN_IOU,
+    convention: str = "300w-lp",
+    columns: Mapping[str, str] | None = None,
+    device: str = "auto",
+    devices: int = 1,
+    workers: int | None = None,
+) -> PoseScores:
+    """The pose errors of `predictions`: a checkpoint, a run's folder or a table.
+
+    split, part: score one part of a saved split; by default `test`, or `val` where there is no `test`.
+    box, seed: HeadPosr's crops: "protocol", "source" or a seeded "jitter" of the head box. "auto" takes the
+        kind it was trained on, else the protocol's, else the jitter.
+    threshold: the least confidence of the cube network's detections.
+    min_iou: the least overlap of a detection with its head.
+    convention, columns: how a table writes rotations, and its own names for the usual columns.
+    device, devices, workers: as in `hpe_convert.train.Hardware`.
+    """
+    store = open_store(store)
+    if part and not split:
+        raise InputError("--part needs --split")
+    if not (0 <= threshold <= 1 and 0 < min_iou <= 1 and seed >= 0):
+        raise InputError(
+            "--threshold must be from 0 to 1, --iou above 0 and at most 1, and --seed not negative"
+        )
+    part = part or ("val" if split and split_parts(store, split) & {"val", "test"} == {"val"} else "test")
+    if not names_checkpoint(predictions):
+        from hpe_convert.jobs.evaluate_table import score_table
+
+        return score_table(predictions, store, split, part, convention, columns, min_iou)
+    require_extra("train")
+    from hpe_convert.train.checkpoints import load_model
+    from hpe_convert.train.devices import Hardware
+    from hpe_convert.train.evaluation import evaluate_model
+
+    hardware = Hardware(device, devices, precision="32", workers=workers)  # type: ignore[arg-type]
+    return evaluate_model(
+        load_model(predictions), store, split, part, box, seed, threshold, min_iou, hardware
+    )

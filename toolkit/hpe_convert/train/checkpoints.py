@@ -1,0 +1,128 @@
+"""Checkpoints as safetensors files: tensors, and JSON for the rest. Nothing is ever unpickled."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from hpe_convert.jobs.evaluate_heads import Framing
+from hpe_convert.train.configs import CubeConfig, HeadPosrConfig, NetworkConfig
+from hpe_convert.train.cube_net import CubeNet
+from hpe_convert.train.headposr import HeadPosr
+from hpe_datasets.errors import InputError
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
+_METADATA_KEY = "hpe_convert"
+
+Network: TypeAlias = CubeNet | HeadPosr
+
+
+def make_network(config: NetworkConfig) -> Network:
+    """A network with random weights, laid out as its convolutions run fastest."""
+    network = CubeNet(config) if isinstance(config, CubeConfig) else HeadPosr(config)
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace a file in one step, so that a run killed at any moment leaves the old one or the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(data)
+    partial.replace(path)
+
+
+def save_state(path: Path, state: dict[str, Any]) -> None:
+    """Write nested dictionaries and lists of tensors and JSON values."""
+    tensors: dict[str, torch.Tensor] = {}
+
+    def pack(value: Any, name: str) -> Any:
+        if isinstance(value, torch.Tensor):
+            tensors[name] = value.detach().cpu().contiguous()
+            return {"$tensor": name}
+        if isinstance(value, dict):
+            packed = {key: pack(item, f"{name}.{key}".lstrip(".")) for key, item in value.items()}
+            # JSON would turn an optimiser's integer keys into text.
+            return packed if all(isinstance(key, str) for key in packed) else {"$items": list(packed.items())}
+        if isinstance(value, list | tuple):
+            return [pack(item, f"{name}.{number}") for number, item in enumerate(value)]
+        return value
+
+    text = json.dumps(pack({"format_version": FORMAT_VERSION} | state, ""))
+    write_whole(path, save(tensors, {_METADATA_KEY: text}))
+
+
+def is_checkpoint(path: Path) -> bool:
+    """Whether a file is one of ours, as opposed to a trunk's weights or anything else."""
+    try:
+        with safe_open(path, "pt") as file:
+            return _METADATA_KEY in (file.metadata() or {})
+    except (OSError, SafetensorError):
+        return False
+
+
+def load_state(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if not is_checkpoint(path):
+        raise InputError(
+            f"{path}: not a whole checkpoint of `hpe-convert train`. Those are .safetensors files; "
+            "pickled ones (.pt, .pth, .ckpt) are never loaded."
+        )
+    with safe_open(path, "pt") as file:
+
+        def unpack(value: dict[str, Any]) -> Any:
+            if "$tensor" in value:
+                return file.get_tensor(value["$tensor"]).clone()
+            return dict(value["$items"]) if "$items" in value else value
+
+        try:
+            state: dict[str, Any] = json.loads(file.metadata()[_METADATA_KEY], object_hook=unpack)
+            newer = state.pop("format_version") > FORMAT_VERSION
+        except (ValueError, TypeError, KeyError, AttributeError, SafetensorError) as error:
+            raise InputError(f"{path}: the checkpoint is damaged ({error!r})") from error
+    if newer:
+        raise InputError(f"{path}: this checkpoint needs a newer hpe-convert")
+    return state
+
+
+@dataclass
+class Model:
+    """A network, and what must be known to use it: how its crops were cut, and its rotations' frame."""
+
+    network: Network
+    framing: Framing = Framing()  # noqa: RUF009
+    margin: float = 0.0
+    rotation_frame: str = "viewing_ray"
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "network": "cube" if isinstance(self.network, CubeNet) else "headposr",
+            "config": asdict(self.network.config),
+            "framing": self.framing._asdict(),
+            "margin": self.margin,
+            "rotation_frame": self.rotation_frame,
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        save_state(Path(path), self.describe() | {"weights": self.network.state_dict()})
+
+
+def load_model(checkpoint: str | os.PathLike[str]) -> Model:
+    """The model in a checkpoint file or in a run's folder, on the CPU and ready to evaluate."""
+    path = Path(checkpoint) / MODEL_FILE if Path(checkpoint).is_dir() else Path(checkpoint)
+    state = load_state(path)
+    if "weights" not in state:
+        raise InputError(f"{path} is for resuming a run. Give the run's {MODEL_FILE}.")
+    try:
+        config = {"cube": CubeConfig, "headposr": HeadPosrConfig}[state["network"]](**state["config"])
+        network = make_network(config)
+        network.load_state_dict(state["weights"])
+        framing = Framing(str(state["framing"]["kind"]), float(state["framing"]["side"]))
+        return Model(network.eval(), framing, float(state["margin"]), str(state["rotation_frame"]))
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path}: the checkpoint is damaged ({str(error)[:200]})") from error

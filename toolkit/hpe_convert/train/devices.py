@@ -1,0 +1,92 @@
+"""Where and how a network runs: devices, precision and loader workers."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+
+from hpe_convert.parallel import core_count
+from hpe_convert.train.configs import check_fields
+from hpe_datasets.errors import InputError
+
+_MOST_WORKERS = 16
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """device: "auto" takes CUDA GPUs when there are some.
+    devices: GPUs, or CPU processes, on each node.
+    precision: "auto" is mixed precision on a GPU and on a CPU with bfloat16 instructions.
+    workers: loader processes for each device. By default none on the CPU, where the network needs the cores.
+    """
+
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    devices: int = 1
+    nodes: int = 1
+    precision: Literal["auto", "32", "bf16", "fp16"] = "auto"
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        check_fields(self, devices=(1, 256), nodes=(1, 4096))
+        if self.on_gpu and self.devices > torch.cuda.device_count():
+            raise InputError(
+                f"{self.devices} GPUs were asked for, and PyTorch sees {torch.cuda.device_count()}"
+            )
+        if self.precision == "fp16" and not self.on_gpu:
+            raise InputError("fp16 needs a GPU. On the CPU, choose bf16 or 32.")
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device == "cuda" or (self.device == "auto" and torch.cuda.is_available())
+
+    @property
+    def world(self) -> int:
+        return self.devices * self.nodes
+
+    @property
+    def loader_workers(self) -> int:
+        usual = min(core_count() // self.devices, _MOST_WORKERS) if self.on_gpu else 0
+        return usual if self.workers is None else self.workers
+
+    def _lightning_precision(self) -> str:
+        precision = self.precision
+        if precision == "auto" and self.on_gpu:
+            precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        elif precision == "auto":
+            precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "32"
+        return {"32": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}[precision]
+
+    @contextmanager
+    def trainer(self, **options: Any) -> Iterator[Any]:
+        """A Lightning trainer for this hardware, which keeps its advice to itself."""
+        import lightning
+        from lightning.pytorch.strategies import DDPStrategy
+
+        for name in ("lightning.pytorch", "lightning.fabric"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+        if self.devices > 1 and not self.on_gpu and "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(max(core_count() // self.devices, 1))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")
+            yield lightning.Trainer(
+                accelerator="cuda" if self.on_gpu else "cpu",
+                devices=self.devices,
+                num_nodes=self.nodes,
+                # Batch statistics are shared, so the ranks' buffers agree without a broadcast.
+                strategy=DDPStrategy(broadcast_buffers=False) if self.world > 1 else "auto",
+                sync_batchnorm=self.on_gpu and self.world > 1,
+                precision=self._lightning_precision(),  # type: ignore[arg-type]
+                benchmark=self.on_gpu,
+                use_distributed_sampler=False,
+                logger=False,
+                enable_checkpointing=False,
+                enable_model_summary=False,
+                enable_progress_bar=False,
+                num_sanity_val_steps=0,
+                **options,
+            )

@@ -1,0 +1,56 @@
+"""Score a model on a store."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hpe_convert.jobs.evaluate_heads import JITTER, evaluation_boxes, has_protocol_boxes
+from hpe_convert.jobs.evaluate_scores import PoseScores, check_frame
+from hpe_convert.store import Store
+from hpe_convert.train.callbacks import PoseMetrics
+from hpe_convert.train.checkpoints import Model
+from hpe_convert.train.configs import CROP_AND_SCALE
+from hpe_convert.train.cube_net import CubeNet
+from hpe_convert.train.datasets import HeadCrops, WholeImages
+from hpe_convert.train.devices import Hardware
+from hpe_convert.train.modules import PoseModule, StoreDataModule
+
+_BATCH_PER_DEVICE = 32
+
+
+def evaluation_set(
+    model: Model, stores: Sequence[Store], split: str | None, part: str, box: str = "auto", seed: int = 0
+) -> tuple[HeadCrops | WholeImages, str]:
+    """The samples to score a model on, framed so as not to give the pose away, and a phrase that says how."""
+    size = model.network.config.size
+    if not isinstance(model.network, CubeNet):
+        boxes, phrases = zip(
+            *(evaluation_boxes(store, model.framing, box, seed) for store in stores), strict=True
+        )
+        return HeadCrops(stores, size, split=split, part=part, margin=model.margin, boxes=boxes), phrases[0]
+    phrase, jitter = "detected: the network finds the heads in whole images", None
+    if any("to_source" in store.images and not has_protocol_boxes(store) for store in stores):
+        jitter = replace(CROP_AND_SCALE, scale=JITTER, shift=JITTER)
+        phrase = f"detected, in crops moved and scaled by up to {JITTER:.0%} (jitter), seed {seed}"
+    return WholeImages(stores, size, jitter, split=split, part=part, seed=seed), phrase
+
+
+def evaluate_model(
+    model: Model,
+    store: Store,
+    split: str | None,
+    part: str,
+    box: str,
+    seed: int,
+    threshold: float,
+    min_iou: float,
+    hardware: Hardware,
+) -> PoseScores:
+    notes = check_frame(store, model.rotation_frame)
+    dataset, phrase = evaluation_set(model, [store], split, part, box, seed)
+    metrics = PoseMetrics(dataset, min_iou)
+    data = StoreDataModule(
+        None, dataset, batch_size=_BATCH_PER_DEVICE * hardware.world, workers=hardware.loader_workers
+    )
+    with hardware.trainer(callbacks=[metrics]) as trainer:
+        trainer.validate(PoseModule(model, threshold=threshold), datamodule=data, verbose=False)
+    return replace(metrics.scores[0], box=phrase, notes=notes)

@@ -1,0 +1,92 @@
+"""The Lightning data module for stores, and the Lightning module around either network."""
+
+import math
+from typing import Any
+
+import lightning
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from hpe_convert.train.checkpoints import Model
+from hpe_convert.train.configs import DEFAULT_THRESHOLD
+from hpe_convert.train.datasets import Batch, HeadCrops, WholeImages
+from hpe_convert.train.inference import Poses, find_poses
+from hpe_convert.train.loaders import Batches, make_loader
+from hpe_convert.train.recipes import Recipe
+
+_WARM_UP = 0.1  # The part of a one-cycle run over which the rate rises.
+
+
+class StoreDataModule(lightning.LightningDataModule):
+    """Loaders for a training and a validation dataset. `batch_size` is the total over all ranks.
+
+    They share out samples themselves, so give the trainer `use_distributed_sampler=False`.
+    """
+
+    def __init__(
+        self,
+        train: HeadCrops | WholeImages | None,
+        val: HeadCrops | WholeImages | None = None,
+        *,
+        batch_size: int = 32,
+        workers: int = 0,
+    ) -> None:
+        super().__init__()
+        self.train, self.val, self.batch_size, self.workers = train, val, batch_size, workers
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        if self.train is None:
+            raise ValueError("this data module has no training dataset")
+        loader = make_loader(self.train, self.batch_size, train=True, workers=self.workers)
+        # Lightning starts the workers before it tells the sampler which epoch a resumed run is in.
+        if self.trainer and isinstance(loader.sampler, Batches):
+            loader.sampler.set_epoch(self.trainer.current_epoch)
+        return loader
+
+    def val_dataloader(self) -> DataLoader[Batch] | list[Any]:
+        return (
+            []
+            if self.val is None
+            else make_loader(self.val, self.batch_size, train=False, workers=self.workers)
+        )
+
+
+class PoseModule(lightning.LightningModule):
+    """Trains a model by a recipe. Validation steps return `Poses`, for the callbacks."""
+
+    def __init__(
+        self, model: Model, recipe: Recipe | None = None, threshold: float = DEFAULT_THRESHOLD
+    ) -> None:
+        super().__init__()
+        self.network, self.recipe, self.threshold = model.network, recipe, threshold
+
+    def on_train_epoch_start(self) -> None:
+        assert self.recipe
+        # Dropout's draws then do not depend on where a run was stopped.
+        torch.manual_seed(hash((self.recipe.seed, self.current_epoch, self.global_rank)))
+
+    def training_step(self, batch: Batch) -> dict[str, Tensor]:
+        losses = self.network.loss(self.network(batch["image"]), batch)
+        return {"loss": torch.stack(list(losses.values())).sum()} | {n: x.detach() for n, x in losses.items()}
+
+    def validation_step(self, batch: Batch) -> Poses:  # type: ignore[override]
+        return find_poses(self.network, batch["image"], self.threshold)
+
+    def configure_optimizers(self) -> Any:
+        recipe = self.recipe
+        assert recipe
+        steps = int(self.trainer.estimated_stepping_batches)
+
+        def rate(step: int) -> float:
+            if recipe.schedule == "step":
+                return float(0.1 ** (step * recipe.epochs // steps // recipe.step_epochs))
+            done = (step + 1) / (steps + 1)
+            falling = (1 + math.cos(math.pi * (done - _WARM_UP) / (1 - _WARM_UP))) / 2
+            return done / _WARM_UP if done < _WARM_UP else falling
+
+        optimiser = torch.optim.AdamW(
+            self.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True
+        )
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rate)
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

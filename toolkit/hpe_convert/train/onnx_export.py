@@ -1,0 +1,59 @@
+"""A checkpoint as one ONNX file."""
+
+import json
+import logging
+import os
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+
+from hpe_convert.train.checkpoints import FORMAT_VERSION, load_model, write_whole
+from hpe_convert.train.cube_net import CubeNet
+from hpe_datasets.errors import InputError
+
+
+def export_onnx(
+    checkpoint: str | os.PathLike[str], out: str | os.PathLike[str], *, overwrite: bool = False
+) -> Path:
+    """Write a network that takes `image`, RGB uint8 (batch, 3, size, size), and normalises it itself.
+
+    HeadPosr gives `euler_deg` or `rotation`; the cube network gives its maps by name, ready for `decode`.
+    """
+    out = Path(out)
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"{out}: the file's name must end in .onnx")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Pass --overwrite to replace it.")
+    if not find_spec("onnxscript"):
+        raise InputError("ONNX export needs onnx and onnxscript: pip install onnx onnxscript")
+    model = load_model(checkpoint)
+    network = model.network
+    if isinstance(network, CubeNet):
+        outputs = list(network.heads)
+    else:
+        outputs = ["euler_deg" if network.config.output == "euler" else "rotation"]
+    example = torch.zeros(2, 3, network.config.size, network.config.size, dtype=torch.uint8)
+    logging.getLogger("torch.onnx").setLevel(
+        logging.ERROR
+    )  # It lists the torchvision operators that it lacks.
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            network.to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
+            (example,),
+            input_names=["image"],
+            output_names=outputs,
+            dynamic_shapes=({0: "batch"},),
+            dynamo=True,
+            verbose=False,
+        )
+    assert program
+    for node in program.model.graph:
+        node.metadata_props.clear()  # Stack traces, with this machine's paths.
+    program.model.metadata_props["hpe_convert"] = json.dumps(
+        {"format_version": FORMAT_VERSION} | model.describe()
+    )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(out, program.model_proto.SerializeToString())
+    return out

@@ -1,0 +1,143 @@
+"""A sample's pixels: one random transform, the least decoding that it needs, one warp, then distortions."""
+
+import struct
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from hpe_convert import transforms
+from hpe_convert.train.configs import Augmentation
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.errors import BadSample
+from hpe_datasets.images import decode_image
+from hpe_datasets.radiometric import to_grey8
+
+_JPEG_FLAGS = {
+    1: cv2.IMREAD_COLOR,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+    8: cv2.IMREAD_REDUCED_COLOR_8,
+}
+_BASELINE_FRAME = b"\xff\xc0\x00\x11\x08"
+_RESTART_INTERVAL = b"\xff\xdd\x00\x04"
+# What each of a sample's random numbers is for.
+_SHIFT, _SCALE, _TURN, _FLIP, _COLOUR, _BLUR, _OCCLUSION = (
+    slice(2),
+    2,
+    3,
+    4,
+    slice(5, 11),
+    slice(11, 13),
+    slice(13, 21),
+)
+
+
+def random_draws(seed: int, epoch: int, indices: Sequence[int]) -> Floats:
+    """Each sample's numbers in [0, 1), which depend on nothing else: not on workers, ranks or batches."""
+    return np.array([np.random.default_rng((seed, epoch, index)).random(21) for index in indices])
+
+
+def view_affine(
+    box_xyxy: Floats, size_px: int, augment: Augmentation | None = None, draws: Floats | None = None
+) -> Floats:
+    """Transforms (B, 2, 3) from the squares around boxes (B, 4) to `size_px` pixels, varied by `augment`."""
+    centre, side = (box_xyxy[:, :2] + box_xyxy[:, 2:]) / 2, (box_xyxy[:, 2:] - box_xyxy[:, :2]).max(1).clip(1)
+    if augment is None or draws is None:
+        return transforms.crop_affine(centre, side, size_px)
+    signed = 2 * draws - 1
+    centre = centre + signed[:, _SHIFT] * augment.shift * side[:, None]
+    crop = transforms.crop_affine(centre, side * (1 + signed[:, _SCALE] * augment.scale), size_px)
+    turn = transforms.turn_affine(signed[:, _TURN] * augment.turn_deg, np.full(2, (size_px - 1) / 2))
+    flip = np.where(draws[:, _FLIP, None, None] < augment.flip, transforms.flip_affine(size_px), np.eye(2, 3))
+    return transforms.compose(crop, turn, flip)
+
+
+def image_box(size_wh: Array) -> Floats:
+    """The boxes (..., 4) around whole images."""
+    return np.concatenate([np.zeros_like(size_wh), size_wh], -1, dtype=float) - 0.5
+
+
+def _top_rows(data: bytes, size_wh: Sequence[int], rows: int) -> bytes:
+    """A JPEG that claims to end after `rows`, so that the decoder stops there.
+
+    Padding replaces the end marker, or the decoder would warn of the bytes it passed over on the way to it. Files
+    that are progressive or have restart markers cannot be cut like this, and are left whole.
+    """
+    frame = data.find(_BASELINE_FRAME + struct.pack(">HH", size_wh[1], size_wh[0]))
+    end = data.rfind(b"\xff\xd9")
+    if rows >= size_wh[1] or frame < 0 or end != len(data) - 2:
+        return data
+    scan = data.find(b"\xff\xda\x00\x0c", frame)
+    if scan < 0 or data.find(_RESTART_INTERVAL, 0, scan) >= 0:
+        return data
+    return b"".join(
+        (data[: frame + 5], struct.pack(">H", rows), memoryview(data)[frame + 7 : end], bytes(16))
+    )
+
+
+def _shrink_factor(affine: Floats) -> int:
+    """The largest power of two by which the image can shrink and still have a pixel for each of the view's."""
+    return 1 << max(int(1 / np.hypot(affine[0, 0], affine[0, 1])).bit_length() - 1, 0)
+
+
+def warp_pixels(pixels: Array, affine: Floats, size_px: int, shrunk: int = 1) -> Array:
+    """The view of decoded pixels of any type, averaged first where the warp alone would alias.
+
+    `shrunk` says how many times smaller they already are than the image that `affine` is for.
+    """
+    while shrunk < _shrink_factor(affine) and min(pixels.shape[:2]) > 1:
+        height, width = (side // 2 for side in pixels.shape[:2])
+        pixels = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+        shrunk *= 2
+    (a, b, x), (c, d, y) = affine.tolist()
+    half = (shrunk - 1) / 2
+    matrix = [[a * shrunk, b * shrunk, x + (a + b) * half], [c * shrunk, d * shrunk, y + (c + d) * half]]
+    return cv2.warpAffine(pixels, np.array(matrix), (size_px, size_px))
+
+
+def to_bgr8(pixels: Array) -> Array:
+    """Any decoded image as 8-bit BGR; deep grey images are stretched over their own range."""
+    if pixels.ndim == 2:
+        return cv2.cvtColor(pixels if pixels.dtype == np.uint8 else to_grey8(pixels), cv2.COLOR_GRAY2BGR)
+    return (
+        pixels
+        if pixels.dtype == np.uint8
+        else cv2.convertScaleAbs(pixels, alpha=255 / max(pixels.max(), 1e-9))
+    )
+
+
+def read_view(data: bytes, size_wh: Sequence[int], affine: Floats, size_px: int) -> Array:
+    """The BGR view of an encoded image. A JPEG is decoded only as finely, and as far down, as the view needs."""
+    if not data.startswith(b"\xff\xd8"):
+        return warp_pixels(to_bgr8(decode_image(data)), affine, size_px)
+    shrunk = min(_shrink_factor(affine), 8)
+    (a, b, x), (c, d, y) = affine.tolist()
+    lowest = max((a * (v - y) - c * (u - x)) / (a * d - b * c) for u in (0, size_px) for v in (0, size_px))
+    data = _top_rows(data, size_wh, max(int(lowest), 0) + 4 * _shrink_factor(affine))
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _JPEG_FLAGS[shrunk] | cv2.IMREAD_IGNORE_ORIENTATION)
+    if pixels is None:
+        raise BadSample("broken_image", "the pixels cannot be decoded")
+    return warp_pixels(pixels, affine, size_px, shrunk)
+
+
+def colour_matrices(augment: Augmentation, draws: Floats) -> Floats:
+    """(B, 3, 4): from BGR to RGB with saturation, contrast, white balance and brightness changed in one pass."""
+    change = (2 * draws[:, _COLOUR, None] - 1) * augment.colour
+    saturation, contrast, brightness = 1 + 2 * change[:, :1], change[:, 1:2], change[:, 2:3]
+    mix = (saturation * np.eye(3)[::-1] + (1 - saturation) / 3) * (1 + contrast) * (1 + change[:, 3:] / 3)
+    return np.concatenate([mix, np.repeat(128 * (brightness - contrast), 3, 1)], 2).astype(np.float32)
+
+
+def blur_and_occlude(view: Array, augment: Augmentation, draws: Floats) -> None:
+    """Distort one view (S, S, 3) in place."""
+    size = len(view)
+    chance, strength = draws[_BLUR].tolist()
+    if chance < augment.blur:
+        sigma = 0.4 + strength * size / 128
+        cv2.GaussianBlur(view, (3, 3) if sigma < 1 else (5, 5), sigma, view)
+    chance, width, height, x, y, *colour = draws[_OCCLUSION].tolist()
+    if chance < augment.occlusion:
+        width, height = int(size * (0.1 + 0.3 * width)), int(size * (0.1 + 0.3 * height))
+        corner = int(x * (size - width)), int(y * (size - height))
+        cv2.rectangle(view, (*corner, width, height), [255 * value for value in colour], cv2.FILLED)
