@@ -1,0 +1,192 @@
+"""Put the checks together."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from hpe_convert.jobs.validate import integrity
+from hpe_convert.jobs.validate.diagnose import MIN_HEADS, Subject, diagnose
+from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
+from hpe_convert.jobs.validate.heads import MAX_TURN_DEG, POINT_SETS, Measures, flag_heads, usual_size_ratio
+from hpe_convert.jobs.validate.reproject import MIN_POINTS
+from hpe_convert.jobs.validate.result import Validation, mean_of
+from hpe_convert.jobs.validate.scan import Checks, Scan, scan_store
+from hpe_convert.store import Store, open_store
+from hpe_datasets.arrays import Array
+from hpe_datasets.errors import InputError
+
+StoreLike = str | os.PathLike[str] | Store
+# Landmarks show a head as seen along its ray, which at the edge of a wide lens is this far from the camera's axis.
+OFF_AXIS_DEG = 35.0
+_SUGGESTED = {"implied": "implied_rotation", "nose_xy": "implied_nose_xy", "nme_deformed": "nme"}
+
+
+def validate(
+    store: StoreLike,
+    *,
+    against: StoreLike | Iterable[StoreLike] = (),
+    max_nme: float | None = None,
+    points: str | None = None,
+    labels_only: bool = False,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Validation:
+    """Check a store's files, each head against its landmarks, and the dataset as a whole.
+
+    against: other stores, such as the test set, with which this one must share no group and no image.
+    max_nme: fail if the mean NME, in percent, is above this or cannot be measured.
+    points: use only "landmarks" or only "manual" points; by default, all that the store has.
+    labels_only: leave out checksums and images, which take most of the time.
+
+    Damage is a finding, not an error. Raises `InputError` if there is no readable manifest, or for a bad argument.
+    """
+    store = open_store(store)
+    others = [
+        open_store(one) for one in ([against] if isinstance(against, str | os.PathLike | Store) else against)
+    ]
+    if max_nme is not None and not max_nme > 0:
+        raise InputError(f"--max-nme is a positive number of percent, such as 2.5, not {max_nme:g}")
+    present = [name for name, column in POINT_SETS.items() if column in store.column_names]
+    if points is not None and points.lower() not in present:
+        raise InputError(
+            f"{store.path} has no points called {points!r}; it has: {', '.join(present) or 'none'}"
+        )
+    checks = Checks(present if points is None else [points.lower()], files=not labels_only)
+    scan = scan_store(store, checks, workers, progress)
+    findings = [*integrity.missing_files(store), *scan.findings]
+    if not scan.heads:
+        return Validation(store, findings, [], ["the labels: no shard can be read"], [], _unknown(len(store)))
+
+    identities = integrity.Identities(scan.heads)
+    flags = scan.flags + identities.duplicates()
+    findings += _from_flags(flags, scan.heads["id"])
+    heads, evidence = (
+        _unknown(len(store)) | {name: scan.heads[name] for name in ("id", "ignore", "euler_deg")},
+        [],
+    )
+    with np.errstate(all="ignore"):
+        raised = {}
+        for name, measures in scan.sets.items():
+            score, raised[name] = flag_heads(
+                name, measures.columns, scan.heads["rotation"], scan.heads["placed"], _max_turn_deg(store)
+            )
+            _add_columns(heads, name, measures.columns, scan.heads["edge_px"])
+            heads["score"] = np.fmax(heads["score"], score)
+            evidence.append(_evidence(store, name, measures, raised[name], scan.heads["id"]))
+            flags += raised[name]
+        angles = np.where(scan.heads["ignore"][:, None], np.nan, scan.heads["euler_deg"]).astype(float)
+        subject = Subject(str(store.path), store.manifest, scan.heads["rotation"].astype(float), angles)
+        findings += diagnose(subject, {name: one.columns for name, one in scan.sets.items()}, raised)
+
+    for other in others:
+        theirs = scan_store(other, Checks(digests=not labels_only), workers, progress)
+        if theirs.findings:
+            raise InputError(f"{other.path} cannot be compared with: {theirs.findings[0].message}")
+        shared = identities.shared_with(integrity.Identities(theirs.heads), other.path.name)
+        findings += _leaks(shared, scan.heads, other.path.name)
+        flags += shared
+    if max_nme is not None and not (nme := mean_of(heads["nme"])) <= max_nme:
+        text = f"the mean NME is {nme:.2f}%" if nme == nme else "there is no NME without landmarks"
+        findings.append(Finding("gate", "max_nme", f"{text}, and the limit is {max_nme:g}%"))
+    return Validation(store, findings, evidence, _not_run(store, scan, heads, labels_only), flags, heads)
+
+
+def _max_turn_deg(store: Store) -> float:
+    """Only a perspective camera's own frame differs from what the picture shows."""
+    return MAX_TURN_DEG + OFF_AXIS_DEG * (store.manifest["rotation_frame"] != "viewing_ray")
+
+
+def _unknown(count: int) -> dict[str, Array]:
+    shapes = {"euler_deg": (3,), "implied_rotation": (3, 3), "implied_nose_xy": (2,)}
+    names = ("nme", "nme_rigid", "turn_deg", "score", "implied_edge_px", *shapes)
+    heads = {name: np.full((count, *shapes.get(name, ())), np.nan) for name in names}
+    return heads | {"id": np.full(count, "", object), "ignore": np.zeros(count, bool)}
+
+
+def _add_columns(heads: dict[str, Array], name: str, found: Mapping[str, Array], edge_px: Array) -> None:
+    """A head's main measures come from the first set of points that it has."""
+    rows = np.isnan(heads["turn_deg"])
+    for key, column in found.items():
+        if key in _SUGGESTED or key.startswith(("nme_", "turn_deg")):
+            heads.setdefault(_SUGGESTED.get(key, key), np.full(column.shape, np.nan))[rows] = column[rows]
+    ratio = found["size_ratio"]
+    heads["implied_edge_px"][rows] = (edge_px * ratio / usual_size_ratio(ratio))[rows]
+    if name == "manual":
+        heads["nme_manual"], heads["turn_deg_manual"] = found["nme_deformed"], found["turn_deg"]
+
+
+def _evidence(store: Store, name: str, measures: Measures, flags: Sequence[Flag], ids: Array) -> Evidence:
+    checked = np.isfinite(measures.columns["turn_deg"])
+    median, p95 = np.percentile(measures.columns["turn_deg"][checked], [50, 95]).tolist()
+    means = {key[4:]: mean_of(column) for key, column in measures.columns.items() if key.startswith("nme_")}
+    return Evidence(
+        name,
+        *_origin(store, name, ids[checked]),
+        heads=int(checked.sum()),
+        flagged=len({flag.row for flag in flags}),
+        nme={key: mean for key, mean in means.items() if mean == mean},
+        rotation_deg={"median": median, "p95": p95},
+        per_landmark={key: errors / counts for key, (errors, counts) in measures.sums.items()},
+    )
+
+
+def _origin(store: Store, name: str, ids: Array) -> tuple[bool | None, str]:
+    """Whether a set of points is independent of the poses, and why."""
+    source = store.manifest["source"]["format"]
+    derived = "not independent: computed from the poses, so they show faults of conversion only"
+    if name == "manual" or (source == "300w-lp" and all(head.endswith("_0#0") for head in ids)):
+        return True, "independent: placed by people, and not computed from the poses"
+    if "landmarks_manual" in store.heads or source in ("aflw2000", "300w-lp", "opentrack"):
+        return False, derived
+    if "camera" in store.thermal or source in ("panoptic", "landmarks"):
+        return False, "not independent: the poses were fitted to them, so they show how well that went"
+    return None, "the source does not say whether they are independent of the poses"
+
+
+def _from_flags(flags: Sequence[Flag], ids: Array) -> list[Finding]:
+    findings = []
+    for reason, text in [
+        *integrity.DAMAGE.items(),
+        ("duplicate_image", "an image that repeats an earlier one"),
+    ]:
+        if rows := {flag.row for flag in flags if flag.reason == reason}:
+            message = f"{_counted(len(rows), 'head')} with {text}, such as {ids[min(rows)]}"
+            findings.append(Finding("damage" if reason in integrity.DAMAGE else "warning", reason, message))
+    return findings
+
+
+def _leaks(shared: Sequence[Flag], heads: Mapping[str, Array], other: str) -> list[Finding]:
+    findings = []
+    for what, column in (("image", "image_id"), ("group", "group")):
+        if names := {heads[column][flag.row] for flag in shared if flag.reason == f"shared_{what}"}:
+            message = f"{_counted(len(names), what)} in common with {other}, such as {min(names)}"
+            findings.append(Finding("leak", f"shared_{what}s", message))
+    return findings
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _not_run(store: Store, scan: Scan, heads: Mapping[str, Array], labels_only: bool) -> list[str]:
+    checked = int(np.isfinite(heads["turn_deg"]).sum())
+    unchecked = int((~heads["ignore"]).sum()) - checked
+    notes = {
+        "reprojection, and rotations against landmarks: the store has no usable landmarks": not checked,
+        f"reprojection of {_counted(unchecked, 'head')} with fewer than {MIN_POINTS} usable landmarks": (
+            checked and unchecked
+        ),
+        f"signs, columns, Euler order and the like: that takes {MIN_HEADS} heads with landmarks": (
+            max((np.isfinite(one.columns["turn_deg"]).sum() for one in scan.sets.values()), default=0)
+            < MIN_HEADS
+        ),
+        f"turns of less than {_max_turn_deg(store):g} degrees: the rotations are in the camera's frame, and "
+        "landmarks show a head as seen along its ray": checked and _max_turn_deg(store) > MAX_TURN_DEG,
+        f"the labels of {_counted(int(heads['ignore'].sum()), 'head')} marked to be ignored": heads[
+            "ignore"
+        ].any(),
+        "checksums, images and duplicate images: only the labels were asked for": labels_only,
+        "images and duplicate images: the store holds labels only": not labels_only and not store.has_images,
+    }
+    return [text for text, applies in notes.items() if applies]

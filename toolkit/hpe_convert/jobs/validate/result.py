@@ -1,0 +1,200 @@
+"""The result of a validation, as JSON, text and a table."""
+
+import os
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
+from hpe_convert.jobs.validate.heads import point_words
+from hpe_convert.store import Store
+from hpe_convert.store.format import MANIFEST, SKIPPED
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.errors import InputError
+from hpe_datasets.tables import write_csv
+
+RESULT_VERSION = 1
+NME_WORDS = {
+    "rigid": "rigid",
+    "deformed": "deformed",
+    "held_out": "a fifth left out",
+    "held_out_canthi": "canthi left out",
+    "jaw": "jaw (never fitted)",
+}
+_LISTED_HEADS = 10
+
+
+@dataclass(frozen=True)
+class Validation:
+    """What `validate` found.
+
+    heads: arrays with a row per head of the store, NaN where a head was not checked. `nme`, `nme_rigid`,
+        `turn_deg` and the pose that the landmarks suggest (`implied_rotation`, `implied_nose_xy`,
+        `implied_edge_px`) come from the fullest set of points that a head has. `score` passes 1 where it is flagged.
+    not_run: the checks that could not run, each with its reason.
+    """
+
+    store: Store
+    findings: list[Finding]
+    evidence: list[Evidence]
+    not_run: list[str]
+    flags: list[Flag] = field(repr=False)
+    heads: dict[str, Array] = field(repr=False)
+
+    @property
+    def ok(self) -> bool:
+        """False for damage, a dataset-wide fault, a leak or a failed gate. A few flagged heads leave it True."""
+        return all(finding.level == "warning" for finding in self.findings)
+
+    @property
+    def verdict(self) -> str:
+        """`failed`, `unchecked` (no landmarks to check the labels with), `flagged` (a few heads) or `passed`."""
+        if not self.ok:
+            return "failed"
+        return "unchecked" if not self.evidence else "flagged" if self.flags else "passed"
+
+    @cached_property
+    def reasons(self) -> dict[int, str]:
+        """Why each flagged row is flagged."""
+        texts: dict[int, list[str]] = {}
+        for flag in self.flags:
+            texts.setdefault(flag.row, []).append(f"{flag.reason}: {flag.detail}")
+        return {row: "; ".join(parts) for row, parts in texts.items()}
+
+    @property
+    def flagged(self) -> Array:
+        """(H,) True for the heads that deserve a look."""
+        return np.isin(np.arange(len(self.store)), list(self.reasons))
+
+    @cached_property
+    def worst_first(self) -> Array:
+        """The rows of the heads that are not to be ignored: flagged ones first, then by score."""
+        order = np.lexsort((-np.nan_to_num(self.heads["score"]), ~self.flagged))
+        rows: Array = order[~self.heads["ignore"][order] & (self.heads["id"][order] != "")]
+        return rows
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {
+            "heads": len(self.store),
+            "ignored": int(self.heads["ignore"].sum()),
+            "checked": int(np.isfinite(self.heads["turn_deg"]).sum()),
+            "flagged": len(self.reasons),
+        }
+
+    @property
+    def flagged_by_reason(self) -> dict[str, int]:
+        return dict(Counter(reason for _, reason in sorted({flag[:2] for flag in self.flags})).most_common())
+
+    @property
+    def headline(self) -> str:
+        """The verdict in a sentence or two, which claim no more than the evidence allows."""
+        counts = self.counts
+        if not self.ok:
+            words = {
+                "damage": "the store is damaged",
+                "fault": "the dataset as a whole has a fault",
+                "leak": "it overlaps the other store",
+                "gate": "the NME gate failed",
+            }
+            levels = {finding.level for finding in self.findings}
+            return (
+                "; ".join(text for level, text in words.items() if level in levels)
+                .capitalize()
+                .replace("nme", "NME")
+                + "."
+            )
+        if not self.evidence:
+            return "No damage found, but the labels could not be checked: there are no usable landmarks."
+        text = f"No damage and no dataset-wide fault. {counts['checked']:,} of {counts['heads']:,} heads were checked"
+        text += f" against landmarks, and {counts['flagged']:,} flagged."
+        if not any(one.independent for one in self.evidence):
+            text += " No points are known to be independent of the poses, so this shows consistency, not accuracy."
+        return text
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values, with None for what is unknown. The heads themselves are in `write_table`."""
+        return {
+            "version": RESULT_VERSION,
+            "store": str(self.store.path),
+            "ok": self.ok,
+            "verdict": self.verdict,
+            "summary": self.headline,
+            "counts": self.counts,
+            "nme": _plain(mean_of(self.heads["nme"])),
+            "flagged_by_reason": self.flagged_by_reason,
+            "findings": [_plain(asdict(finding)) for finding in self.findings],
+            "evidence": [_plain(asdict(one)) for one in self.evidence],
+            "not_run": self.not_run,
+        }
+
+    def to_text(self) -> str:
+        lines = [str(self.store.path), f"{self.verdict.upper()}: {self.headline}"]
+        for finding in self.findings:
+            lines += ["", f"{finding.level} ({finding.kind}): {finding.message}."]
+            lines += [f"  {'or' if n else 'repair'}: {command}" for n, command in enumerate(finding.commands)]
+        for one in self.evidence:
+            nme = ", ".join(f"{NME_WORDS[name]} {value:.2f}%" for name, value in one.nme.items())
+            turn = "median {median:.1f}, 95% within {p95:.1f} degrees of the label".format(**one.rotation_deg)
+            lines += ["", f"{point_words(one.name)}: {one.heads:,} heads, {one.flagged:,} flagged"]
+            lines += [f"  evidence  {one.origin}", f"  NME       {nme}", f"  rotation  {turn}"]
+        if self.flags:
+            lines += [
+                "",
+                "flagged: " + ", ".join(f"{n:,} {name}" for name, n in self.flagged_by_reason.items()),
+            ]
+            worst = [row for row in self.worst_first[:_LISTED_HEADS].tolist() if row in self.reasons]
+            lines += [f"  {self.heads['id'][row]}  {self.reasons[row]}" for row in worst]
+            if more := len(self.reasons) - len(worst):
+                lines.append(f"  and {more:,} more; --table lists them all")
+        if self.not_run:
+            lines += ["", "not checked:", *(f"  {text}" for text in self.not_run)]
+        # An id is a file's name, which may hold a terminal's control codes.
+        return "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)
+
+    def write_table(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write a CSV file with a row per head: `id, nme, flagged, reason`, then the other measures."""
+        path = output_path(path, self.store, overwrite)
+        others = [name for name in self.heads if name.startswith(("nme_", "turn_deg"))]
+        numbers = np.column_stack([self.heads[name] for name in ("nme", *others)]).round(3).tolist()
+        rows = (
+            (name, nme, str(row in self.reasons).lower(), self.reasons.get(row, ""), *rest)
+            for row, (name, (nme, *rest)) in enumerate(zip(self.heads["id"], numbers, strict=True))
+            if name
+        )
+        write_csv(path, ["id", "nme", "flagged", "reason", *others], rows)
+        return path
+
+
+def output_path(path: str | os.PathLike[str], store: Store, overwrite: bool) -> Path:
+    """A path that may be written, with its folder made. Raises `InputError` if something is in the way."""
+    path = Path(path)
+    own = [MANIFEST, SKIPPED, *store.manifest.get("files", ()), *(shard.name for shard in store.shard_paths)]
+    if path.resolve().parent == store.path.resolve() and path.resolve().name in own:
+        raise InputError(f"{path} is a part of the store. Use another name.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file's name.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Pass --overwrite to replace it, or use another name.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def mean_of(values: Floats) -> float:
+    """The mean of the known values; NaN if there are none."""
+    known = values[np.isfinite(values)]
+    return float(known.mean()) if len(known) else np.nan
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return round(float(value), 4) if np.isfinite(value) else None
+    return value

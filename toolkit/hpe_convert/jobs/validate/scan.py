@@ -1,0 +1,138 @@
+"""Go through a store's shards on all cores, and gather what each head and image shows."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import dl3dmm
+from hpe_convert.cube import cube2pose
+from hpe_convert.errors import DamagedStore
+from hpe_convert.jobs.validate import integrity
+from hpe_convert.jobs.validate.findings import Finding, Flag
+from hpe_convert.jobs.validate.heads import POINT_SETS, Measures, ThermalTruth, measure
+from hpe_convert.parallel import run_all
+from hpe_convert.progress import progress_bar
+from hpe_convert.store import Store
+from hpe_convert.store.shard import unknown_like
+from hpe_datasets.arrays import Array
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Which work to do. `files` is checksums and decoding; `digests` alone only tells images apart."""
+
+    point_sets: Sequence[str] = ()
+    files: bool = False
+    digests: bool = False
+
+
+@dataclass
+class Scan:
+    """`heads` has a row for every head of the store, unknown where its shard could not be read."""
+
+    heads: dict[str, Array] = field(default_factory=dict)
+    sets: dict[str, Measures] = field(default_factory=dict)
+    flags: list[Flag] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def scan_store(store: Store, checks: Checks, workers: int | None, progress: bool) -> Scan:
+    calls = [partial(_scan_shard, store.path, number, checks) for number in range(len(store.shard_paths))]
+    if set(checks.point_sets):
+        dl3dmm.fit_points(
+            np.eye(3), np.eye(3, 2)
+        )  # Load the compiled kernel once, before workers are forked.
+    parts = {}
+    with (
+        progress_bar("validate", len(calls), "shard", show=progress) as advance,
+        closing(run_all(calls, workers)) as results,
+    ):
+        for number, part in results:
+            parts[number] = part
+            advance()
+    ordered, counts = [parts[number] for number in range(len(calls))], np.diff(store.head_starts)
+    whole = Scan(_joined([part.heads for part in ordered], counts))
+    for name in checks.point_sets:
+        measures = [part.sets.get(name, Measures({}, {})) for part in ordered]
+        sums = {
+            key: np.sum([one.sums[key] for one in measures if key in one.sums], axis=0)
+            for key in dict.fromkeys(key for one in measures for key in one.sums)
+        }
+        if sums and sums["rigid"][1].any():
+            whole.sets[name] = Measures(_joined([one.columns for one in measures], counts), sums)
+    for part, start in zip(ordered, store.head_starts.tolist(), strict=False):
+        whole.flags += [flag._replace(row=flag.row + start) for flag in part.flags]
+        whole.findings += [finding for finding in part.findings if finding not in whole.findings]
+    return whole
+
+
+def _joined(parts: Sequence[dict[str, Array]], counts: Array) -> dict[str, Array]:
+    examples = {name: column for part in parts for name, column in part.items()}
+    return {
+        name: np.concatenate(
+            [
+                part[name] if name in part else unknown_like(example, n)
+                for part, n in zip(parts, counts, strict=True)
+            ]
+        )
+        for name, example in examples.items()
+    }
+
+
+def load_store_model(store: Store) -> dl3dmm.FaceModel | None:
+    """The model of a thermal store. Raises `DamagedStore`."""
+    try:
+        return dl3dmm.load_model(store.path / "model.npz") if "camera" in store.thermal else None
+    except (dl3dmm.ModelError, OSError) as error:
+        raise DamagedStore(str(error)) from error
+
+
+@np.errstate(all="ignore")  # Missing and broken values go through the arithmetic as NaN.
+def _scan_shard(path: Path, number: int, checks: Checks) -> Scan:
+    store, scan, model = Store(path), Scan(), None
+    if checks.files:
+        scan.findings += integrity.check_checksum(store, number)
+    try:
+        shard = integrity.read_sound_shard(store, number, checks.files or checks.digests)
+    except DamagedStore as error:
+        scan.findings.append(Finding("damage", "unreadable_shard", _without_folder(error, path)))
+        return scan
+    columns, image = shard.columns, shard.columns["heads/image"]
+    try:
+        model = load_store_model(store) if checks.point_sets and "thermal/coefficients" in columns else None
+        if model and columns["thermal/coefficients"].shape[1:] != (model.n_components,):
+            raise DamagedStore("model.npz is not the model that the heads were fitted with")
+    except DamagedStore as error:
+        scan.findings.append(Finding("damage", "unreadable_model", _without_folder(error, path)))
+        model = None
+
+    pose = cube2pose(columns["heads/cube"])._replace(rotation=columns["heads/rotation"].astype(float))
+    scan.flags += integrity.check_columns(columns, pose, model)
+    if checks.files and store.has_images:
+        scan.flags += integrity.check_images(shard)
+    scan.heads = {
+        **{name: columns[f"heads/{name}"] for name in ("id", "group", "ignore", "rotation", "euler_deg")},
+        "edge_px": pose.edge_px,
+        "placed": np.array(["approximate" not in note for note in columns["heads/note"]]),
+        "image_row": image + store.image_starts[number],
+        "image_id": columns["images/id"][image],
+        "digest": integrity.digests(shard)[image].astype(object),
+    }
+    for name in checks.point_sets:
+        if POINT_SETS[name] in columns:
+            points = np.where(columns["heads/ignore"][:, None, None], np.nan, columns[POINT_SETS[name]])
+            thermal = None
+            if model and name == "landmarks":
+                protocol = store.manifest.get("protocol") or "default"
+                thermal = ThermalTruth(model, protocol, columns["heads/id"], columns["thermal/landmarks_fit"])
+            scan.sets[name] = measure(points, pose, thermal)
+    return scan
+
+
+def _without_folder(error: Exception, store: Path) -> str:
+    """Findings go into reports that get shared, so they name files and no folders."""
+    return str(error).replace(str(store / "x")[:-1], "")
