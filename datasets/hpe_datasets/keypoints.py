@@ -6,6 +6,7 @@ People are (P, 5, 3): x, y and confidence of the points in `POINTS`. A missing p
 import os
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -92,12 +93,16 @@ def _require_pixels(points: Floats, name: str) -> None:
 
 
 class KeypointFiles:
-    """Keypoints by image, from a table, or from one OpenPose file or a folder or zip of them."""
+    """Keypoints by image, from a table, a mapping, or one OpenPose file or a folder or zip of them."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._tree = tree = FileTree(path)
+    def __init__(self, path: str | os.PathLike[str] | Mapping[str, Floats]) -> None:
         self._entries: dict[str, File | Floats] = {}
-        if tree.is_folder or tree.is_zip or Path(path).suffix.lower() == ".json":
+        self.is_one_file = False
+        if isinstance(path, Mapping):
+            self._entries.update(path)
+        elif Path(path).is_dir() or Path(path).suffix.lower() in (".json", ".zip"):
+            self._tree = tree = FileTree(path)
+            self.is_one_file = not (tree.is_folder or tree.is_zip)
             files = [file for file in tree.files if split_suffix(file.name)[1] == ".json"]
             # `a_keypoints.json` goes last, to win over an `a.json` that may be anything.
             for file in sorted(files, key=lambda file: file.name.lower().endswith("_keypoints.json")):

@@ -97,7 +97,7 @@ def to_grey8(values: Array) -> Array:
         return values
     known = values[np.isfinite(values)]
     black, white = np.percentile(known[:: 1 + known.size // 100_000], [1, 99.9]) if known.size else (0, 1)
-    return (255 * np.nan_to_num(stretch(values, float(black), float(white)))).round().astype(np.uint8)
+    return np.asarray((255 * np.nan_to_num(stretch(values, float(black), float(white)))).round(), np.uint8)
 
 
 def stretch(values: Array, black: float, white: float) -> Array:

@@ -1,59 +1,37 @@
-"""Faces in thermal frames: a full search of a still, and tracking from frame to frame.
-
-The networks were trained on photographs. Bare eyes are the brightest part of a thermal face, so its negative
-looks most like a photograph; behind glasses they are dark as they are. Both are tried.
-"""
+"""Faces in thermal frames: a full search of a still, and tracking from frame to frame."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from hpe_convert.jobs.canthus.networks import BoxNetwork, Crop, Mesh, MeshNetwork
-from hpe_convert.jobs.canthus.weights import BOX_MODEL, MESH_MODEL, detector_folder, detector_is_cached
-from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.errors import InputError
-from hpe_datasets.radiometric import stretch
+from hpe_convert.jobs.canthus.networks import BoxNetwork, Crop, Face, MeshNetwork, Tones
+from hpe_convert.jobs.canthus.weights import BOX_MODEL, MESH_MODEL, detector_folder, require_detector
+from hpe_datasets.arrays import Array
 
 # The frame's longer side is brought to each of these. The box network sees faces of about 20 to 100 pixels.
 _LEVELS_PX = (128, 256, 512)
+_FINEST_SCALE = 0.8  # Larger frames get one more level, for faces of 40 pixels.
+_LARGEST_LEVEL_PX = 1024
+_NEIGHBOURHOOD_PX = 84
 _MIN_BOX_LOGIT = -0.25
+_MIN_MESH_LOGIT = -1.5
 _MAX_PLACES = 64
-SURE_LOGIT = 4.0
-# On bare eyes the positive tends to take the cold brows for eyes, so it has to win clearly.
-_NEGATIVE_BONUS = 2.0
+_CERTAIN_LOGIT = 8.0
+SURE_LOGIT = 5.5
+# Added to a logit when choosing. On bare eyes the positive tends to take the cold brows for eyes.
+_PREFERENCE = {Tones.POSITIVE: 0.0, Tones.NEGATIVE: 2.0, Tones.SHARP: 6.0}
 _LOOK_EVERY_FRAMES = 4
 _RECHECK_EVERY_FRAMES = 30
-
-
-@dataclass(frozen=True)
-class Face:
-    """iBUG landmarks (68, 3) in pixels, the logit of being a face, and which tones showed it best."""
-
-    landmarks: Floats
-    logit: float
-    negative: bool
-
-    @property
-    def crop(self) -> Crop:
-        return Crop.around(self.landmarks)
-
-    @property
-    def merit(self) -> float:
-        return self.logit + _NEGATIVE_BONUS * self.negative
 
 
 class Detector:
     """Finds faces in (h, w) frames of uint8, uint16 or float32. One instance serves one thread."""
 
     def __init__(self) -> None:
-        if not detector_is_cached():
-            raise InputError(
-                f"the face detector is not in {detector_folder()}. "
-                "Run `hpe-convert model fetch detector`, or give keypoints"
-            )
+        require_detector()
         self._boxes = BoxNetwork(detector_folder() / BOX_MODEL)
         self._mesh = MeshNetwork(detector_folder() / MESH_MODEL)
         self.reset()
@@ -83,22 +61,19 @@ class Detector:
         self._frames += 1
         return self._tracked
 
-    def _search(self, frame: Array, views: list[tuple[float, bool]], known: list[Face], most: int) -> list[Face]:
-        sample = frame[:: 1 + len(frame) // 100, :: 1 + frame.shape[1] // 100]
-        black, white = map(float, np.percentile(sample, [1, 99]))
-        pictures, places = {}, []
+    def _search(
+        self, frame: Array, views: list[tuple[float, bool]], known: list[Face], most: int
+    ) -> list[Face]:
+        pictures = {scale: _picture(frame, scale) for scale in {scale for scale, _ in views}}
+        places = []
         for scale, negative in views:
-            if scale not in pictures:
-                size_wh = [max(1, round(side * scale)) for side in frame.shape[::-1]]
-                method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-                pictures[scale] = stretch(cv2.resize(frame, size_wh, interpolation=method), black, white)
             picture = 1 - pictures[scale] if negative else pictures[scale]
             places += self._boxes(picture, scale, _MIN_BOX_LOGIT)
         faces = list(known)
         for box_logit, crop in sorted(places, reverse=True):
             if most == 0:
                 break
-            if any(face.logit >= 2 * SURE_LOGIT and face.crop.covers(crop) for face in faces):
+            if any(face.logit >= _CERTAIN_LOGIT and face.crop.covers(crop) for face in faces):
                 continue
             most -= 1
             face = self._settle(frame, crop)
@@ -108,42 +83,73 @@ class Detector:
         return faces
 
     def _settle(self, frame: Array, start: Crop) -> Face | None:
-        """Let the mesh walk from a rough crop onto the face, in both tones, dropping hopeless walks early."""
-        meshes = [self._mesh(frame, start, negative) for negative in (True, False)]
-        for step, floor in enumerate((-5.0, -2.5)):
-            best = max((mesh.logit for mesh in meshes), default=0)
-            alive = [mesh for mesh in meshes if mesh.logit > max(floor, best - 10)]
-            meshes = [self._mesh(frame, Crop.around(m.landmarks), m.negative, step == 0) for m in alive]
-        faces = [self._both_ways(frame, mesh) for mesh in meshes if mesh.logit > -2]
-        return max((face for face in faces if face.logit > 0), key=lambda face: face.merit, default=None)
+        """Let the mesh walk from a rough crop onto the face, dropping hopeless walks early."""
+        walks = [self._mesh(frame, start, tones) for tones in (Tones.NEGATIVE, Tones.POSITIVE)]
+        for floor, mirror in ((-5.0, True), (-2.5, False)):
+            best = max((face.logit for face in walks), default=0)
+            alive = [face for face in walks if face.logit > max(floor, best - 10)]
+            walks = [self._mesh(frame, face.crop, face.tones, mirror) for face in alive]
+        faces = [self._both_ways(frame, face) for face in walks if face.logit > -2]
+        face = max((face for face in faces if face.logit > _MIN_MESH_LOGIT), key=_merit, default=None)
+        return face and self._sharpened(frame, face)
 
-    def _both_ways(self, frame: Array, last: Mesh | Face) -> Face:
+    def _sharpened(self, frame: Array, face: Face) -> Face:
+        sharp = self._mesh(frame, face.crop, Tones.SHARP)
+        if sharp.logit <= 0:
+            return face
+        sharp = self._both_ways(frame, self._mesh(frame, sharp.crop, Tones.SHARP, mirror=True))
+        return max(face, sharp, key=_merit) if sharp.logit >= SURE_LOGIT else face
+
+    def _both_ways(self, frame: Array, last: Face) -> Face:
         """The mean of the mesh on a crop and on its mirror image, which cancels the network's lean."""
-        crop = Crop.around(last.landmarks)
-        plain, mirrored = (self._mesh(frame, crop, last.negative, mirror) for mirror in (False, True))
-        return Face((plain.landmarks + mirrored.landmarks) / 2, (plain.logit + mirrored.logit) / 2, last.negative)
+        plain, mirrored = (self._mesh(frame, last.crop, last.tones, mirror) for mirror in (False, True))
+        landmarks = (plain.landmarks + mirrored.landmarks) / 2
+        return replace(last, landmarks=landmarks, logit=(plain.logit + mirrored.logit) / 2)
 
     def _follow(self, frame: Array, old: Face) -> Face | None:
         face = self._both_ways(frame, old)
-        moved = np.abs(face.landmarks - old.landmarks)[:, :2].mean() > 0.03 * old.crop.side
-        if face.logit <= 0 or face.logit < old.logit - SURE_LOGIT or moved:
-            return self._settle(frame, face.crop if face.logit > 0 else old.crop)
-        if self._frames % _RECHECK_EVERY_FRAMES == 0:  # Glasses may have come on or off.
-            other = self._both_ways(frame, self._both_ways(frame, replace(face, negative=not face.negative)))
-            return max(face, other, key=lambda face: face.merit)
+        if face.logit <= _MIN_MESH_LOGIT:
+            return self._settle(frame, old.crop)
+        # Now and then all tones get another try: glasses may have come on or off.
+        if face.logit < old.logit - 4 or self._frames % _RECHECK_EVERY_FRAMES == 0:
+            return max(face, self._settle(frame, face.crop) or face, key=_merit)
+        if np.abs(face.landmarks - old.landmarks)[:, :2].mean() > 0.05 * old.crop.side:
+            return self._both_ways(frame, face)
         return face
+
+
+def _merit(face: Face) -> float:
+    return face.logit + _PREFERENCE[face.tones]
 
 
 def _views(frame: Array) -> list[tuple[float, bool]]:
     """Each scale and tone to search in. Enlarging a frame more than twice shows nothing new."""
     longer = max(frame.shape)
     levels = [level for level in _LEVELS_PX if level <= max(2 * longer, _LEVELS_PX[0])]
+    if _FINEST_SCALE * longer > levels[-1]:
+        levels.append(min(round(_FINEST_SCALE * longer), _LARGEST_LEVEL_PX))
     return [(level / longer, negative) for negative in (True, False) for level in levels]
+
+
+def _picture(frame: Array, scale: float) -> Array:
+    """The frame resized, and stretched from 0 to 1 by its neighbourhood, so that a small face has contrast."""
+    size_wh = [max(1, round(side * scale)) for side in frame.shape[::-1]]
+    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    small = cv2.resize(frame, size_wh, interpolation=method).astype(np.float32)
+    coarse = cv2.resize(small, [-(-side // 4) for side in size_wh], interpolation=cv2.INTER_AREA)
+    window = np.ones((_NEIGHBOURHOOD_PX // 4,) * 2, np.uint8)
+    black, white = (
+        cv2.resize(cv2.blur(extreme(coarse, window), window.shape), size_wh)
+        for extreme in (cv2.erode, cv2.dilate)
+    )
+    # The floor keeps the noise of an empty wall from being stretched too.
+    least = max(0.2 * float(np.ptp(np.percentile(coarse, [1, 99.9]))), 1e-6)
+    return np.asarray(np.clip((small - black) / np.maximum(white - black, least), 0, 1))
 
 
 def _distinct(faces: list[Face]) -> list[Face]:
     kept: list[Face] = []
-    for face in sorted(faces, key=lambda face: -face.merit):
+    for face in sorted(faces, key=_merit, reverse=True):
         if not any(other.crop.covers(face.crop) or face.crop.covers(other.crop) for other in kept):
             kept.append(face)
     return kept

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from enum import Enum
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,12 +24,24 @@ _IBUG = np.array([
     61, 39, 37, 0, 267, 269, 291, 405, 314, 17, 84, 181, 78, 82, 13, 312, 308, 317, 14, 87,
 ])  # fmt: skip
 _MESH_PX = 192
-# MediaPipe uses 1.5. On thermal faces the mesh is surer and nearer the labels with more of the outline in view.
-_MARGIN = 1.7
+_DETAIL_SIGMA_PX = 2.5
+_DETAIL_GAIN = 2.0
+
+
+class Tones(Enum):
+    """How a thermal crop is shown to networks that were trained on photographs."""
+
+    POSITIVE = "as it is, which suits glasses"
+    NEGATIVE = "inverted, so that warm eye sockets look shadowed"
+    SHARP = "inverted but for fine lines, which suits a crisp picture"
+
+
+# A crop's side in face sizes. More of the outline helps to find a face; less places its eyes better.
+_MARGINS = {Tones.POSITIVE: 1.7, Tones.NEGATIVE: 1.65, Tones.SHARP: 1.55}
 
 
 class Crop(NamedTuple):
-    """A turned square of the frame."""
+    """A turned square of the frame that just holds a face."""
 
     x: float
     y: float
@@ -37,7 +50,7 @@ class Crop(NamedTuple):
 
     @classmethod
     def around(cls, landmarks: Floats) -> Crop:
-        """The crop that shows a face upright and at the size the mesh network expects."""
+        """The square from forehead to chin, level with the eyes."""
         points = landmarks[:, 0] + 1j * landmarks[:, 1]
         roll = float(np.angle(points[45] - points[36]))
         forehead = points[27] + 0.28 * (points[27] - points[8])
@@ -45,20 +58,24 @@ class Crop(NamedTuple):
         low = complex(upright.real.min(), upright.imag.min())
         high = complex(upright.real.max(), upright.imag.max())
         centre, size = (low + high) / 2 * np.exp(1j * roll), high - low
-        return cls(centre.real, centre.imag, _MARGIN * max(size.real, size.imag), roll)
+        return cls(centre.real, centre.imag, max(size.real, size.imag), roll)
 
     def covers(self, other: Crop) -> bool:
         """Whether the middle of `other` lies on this crop's face."""
-        return math.hypot(self.x - other.x, self.y - other.y) < 0.5 * self.side / _MARGIN
+        return math.hypot(self.x - other.x, self.y - other.y) < 0.5 * self.side
 
 
 @dataclass(frozen=True)
-class Mesh:
-    """One answer of the mesh network: iBUG landmarks (68, 3) in pixels, and the logit of a face being there."""
+class Face:
+    """iBUG landmarks (68, 3) in pixels, the logit of their being a face, and the tones that showed it."""
 
     landmarks: Floats
     logit: float
-    negative: bool
+    tones: Tones
+
+    @cached_property
+    def crop(self) -> Crop:
+        return Crop.around(self.landmarks)
 
 
 class MeshNetwork:
@@ -67,8 +84,8 @@ class MeshNetwork:
     def __init__(self, path: Path) -> None:
         self._net = cv2.dnn.readNetFromTFLite(str(path))
 
-    def __call__(self, frame: Array, crop: Crop, negative: bool, mirror: bool = False) -> Mesh:
-        step = crop.side / _MESH_PX
+    def __call__(self, frame: Array, crop: Crop, tones: Tones, mirror: bool = False) -> Face:
+        step = _MARGINS[tones] * crop.side / _MESH_PX
         cos, sin, flip = step * math.cos(crop.roll_rad), step * math.sin(crop.roll_rad), -1 if mirror else 1
         linear = np.array([[cos * flip, -sin], [sin * flip, cos]])
         shift = (crop.x, crop.y) - linear.sum(axis=1) * (_MESH_PX - 1) / 2
@@ -82,11 +99,13 @@ class MeshNetwork:
         # White is set by the face alone, so that something hot beside it takes no contrast away.
         around, face = np.sort(pixels[::6, ::6], None), np.sort(pixels[48:144:3, 56:136:3], None)
         tone = stretch(pixels, float(around[len(around) // 50]), float(face[-len(face) // 100]))
-        self._net.setInput(_blob(1 - tone if negative else tone))
+        if tones is not Tones.POSITIVE:
+            tone = 1 - tone if tones is Tones.NEGATIVE else _sharp_negative(tone)
+        self._net.setInput(_blob(tone))
         vertices, logit = self._net.forward(["conv2d_21", "conv2d_31"])
         points = vertices.reshape(-1, 3)[_IBUG[MIRROR_ORDER] if mirror else _IBUG].astype(np.float64)
         landmarks = np.column_stack([(points[:, :2] - 0.5) @ linear.T + shift, points[:, 2] * step])
-        return Mesh(landmarks, float(logit.ravel()[0]), negative)
+        return Face(landmarks, float(logit.ravel()[0]), tones)
 
 
 class BoxNetwork:
@@ -113,7 +132,7 @@ class BoxNetwork:
         while len(boxes):
             same = np.abs(boxes - boxes[0]).max(axis=1) <= 0.3 * abs(boxes[0, 2])
             x, y, size = np.average(boxes[same], axis=0, weights=np.exp(scores[same])) / scale
-            found.append((float(scores[0]), Crop(x - 0.5, y - 0.5, _MARGIN * size)))
+            found.append((float(scores[0]), Crop(x - 0.5, y - 0.5, size)))
             scores, boxes = scores[~same], boxes[~same]
         return found
 
@@ -125,6 +144,17 @@ def _anchors(height: int, width: int) -> Floats:
         y, x = np.mgrid[stride / 2 : height : stride, stride / 2 : width : stride]
         grids.append(np.repeat(np.column_stack([x.ravel(), y.ravel()]), per_cell, axis=0))
     return np.vstack(grids)
+
+
+def _sharp_negative(tone: Array) -> Array:
+    """The negative of the broad shapes under the positive of the fine ones.
+
+    Warm eye sockets then look shadowed, while cold lashes, brows and nostrils stay dark lines. In a plain
+    negative the mesh takes the hot spots beside the nose for the eyes.
+    """
+    broad = cv2.GaussianBlur(tone, (0, 0), _DETAIL_SIGMA_PX)
+    skin = float(np.median(tone[60:130:3, 66:126:3]))
+    return np.asarray(np.clip(0.55 + skin - broad + _DETAIL_GAIN * (tone - broad), 0, 1))
 
 
 def _blob(picture: Array) -> Array:

@@ -38,6 +38,14 @@ def detector_is_cached() -> bool:
     return all(path.is_file() and _is_genuine(path.name, path.read_bytes()) for path in paths)
 
 
+def require_detector() -> None:
+    if not detector_is_cached():
+        raise InputError(
+            f"the face detector is not in {detector_folder()}. "
+            "Run `hpe-convert model fetch detector`, or give --keypoints"
+        )
+
+
 def fetch_detector(source: str | Path | None = None) -> Path:
     """Put the detector's models into the cache, checked by SHA-256, and return their folder.
 

@@ -1,0 +1,97 @@
+"""Speed of canthus localisation on 1024 x 768 frames: in memory on one core, and through the command."""
+
+import os
+
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+from harness import CLI, print_table, run_process, timed
+
+import dl3dmm
+from hpe_convert.demo.canthus import keypoints_of
+from hpe_convert.demo.thermal import UNIT, thermal_faces
+from hpe_convert.jobs.canthus import CanthusMeter, detector_is_cached
+from hpe_datasets.images import encode_image
+from hpe_datasets.keypoints import POINTS
+from hpe_datasets.tables import write_csv
+
+SIZE_WH = (1024, 768)
+
+
+def plain_pipeline(model, rings, frame, points):
+    """The paper's steps as one would first write them: affine camera, hidden points, a blurred frame."""
+    known = np.isfinite(points[:, 0])
+    model_points = dl3dmm.mean_keypoints(model)[known]
+    camera = np.linalg.lstsq(np.c_[model_points, np.ones(known.sum())], points[known], rcond=None)[0]
+    rows = np.linalg.qr(camera[:3])[0].T
+    dl3dmm.hidden_point_removal(model.mean @ np.vstack([rows, np.cross(*rows)]).T)
+    smooth = cv2.GaussianBlur(frame.astype(np.float32), (0, 0), 4)
+    for ring in rings:
+        hull = cv2.convexHull((model.mean[ring] @ camera[:3] + camera[3]).round().astype(np.int32))
+        cv2.minMaxLoc(smooth, cv2.fillConvexPoly(np.zeros(frame.shape, np.uint8), hull, 1))
+
+
+def swaying(frame, count):
+    """A video of a face that moves from side to side."""
+    for number in range(count):
+        move = cv2.getRotationMatrix2D((512, 500), 8 * np.sin(number / 15), 1)
+        move[0, 2] += 80 * np.sin(number / 20)
+        yield cv2.warpAffine(frame, move, SIZE_WH, borderMode=cv2.BORDER_REPLICATE)
+
+
+def main():
+    cv2.setNumThreads(1)
+    faces = list(thermal_faces(20, max_yaw_deg=28, size_wh=SIZE_WH))
+    cases = [(face.pixels, keypoints_of(face)) for face in faces]
+    meter, model = CanthusMeter(UNIT), dl3dmm.builtin_head()
+    rings = [side[-1] for side in dl3dmm.canthus_regions(model).rings]
+    rows = []
+
+    def add(name, call, inputs):
+        readings = []
+        seconds = timed(lambda: readings.__setitem__(slice(None), [call(*one) for one in inputs]))
+        read = sum(any(not face.reason for face in found) for found in readings if found)
+        rows.append(
+            (name, len(inputs) / seconds, f"{read} of {len(inputs)}" if readings[0] is not None else "")
+        )
+
+    add("keypoints given", meter.measure, cases * 25)
+    add("plain NumPy, SciPy and OpenCV", lambda *case: plain_pipeline(model, rings, *case), cases)
+    if detector_is_cached():
+        add("detector, video", meter.update, [(frame,) for frame in swaying(cases[4][0], 126)])
+        add("detector, stills", meter.measure, [(frame,) for frame, _ in cases[:5]])
+    else:
+        print("Run `hpe-convert model fetch detector` to time the detector too.")
+    print_table(("In memory, one core", "frames/s", "frames with a reading"), rows)
+
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [encode_image(frame) for frame, _ in cases]
+        for count in (1, 600):
+            folder = Path(scratch) / str(count)
+            folder.mkdir()
+            for number in range(count):
+                (folder / f"{number}.png").write_bytes(files[number % len(files)])
+            write_csv(
+                folder / "points.csv",
+                ["image", *(f"{point}_{axis}" for point in POINTS for axis in "xy")],
+                (
+                    [f"{number}.png", *cases[number % len(cases)][1].ravel().tolist()]
+                    for number in range(count)
+                ),
+            )
+            options = ("--keypoints", folder / "points.csv", "--unit", UNIT, "--overwrite")
+            rows.append(
+                (count, *run_process(CLI, "canthus", folder, Path(scratch) / "out", *options, repeats=2))
+            )
+        decode_s = timed(lambda: [cv2.imdecode(np.frombuffer(data, np.uint8), -1) for data in files])
+    print_table(("16-bit PNG files through the command", "seconds", "peak MB"), rows)
+    print(f"\nDecoding one such file takes {1000 * decode_s / len(files):.1f} ms.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""From a face's points to its pose, its canthi, their regions and whether the camera sees them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+import dl3dmm
+from dl3dmm.fit import SKIN_DEPTH_MM
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.rotations import nearest_rotation
+
+# Inverse variances. The length of the nose differs between people, and an ear is a large thing to point at.
+_KEYPOINT_WEIGHTS = np.array([1, 1, 0.3, 0.04, 0.04])
+_MAX_MISFIT_MM = 8.0
+_EYES_AND_NOSE = slice(27, 48)  # The detector's mouth and chin wander on thermal faces.
+_EYE_LIDS = np.array([[37, 38, 40, 41], [43, 44, 46, 47]])
+# A mean face is smoother than any real one, whose far canthus hides sooner. The ray test turns it this much more.
+_EXTRA_TURN = 0.2
+_FOREHEAD_MM = 30.0
+
+
+@dataclass(frozen=True)
+class Location:
+    """A face in a frame. Pairs are the subject's right, then left; lengths are pixels.
+
+    Attributes:
+        rotation: (3, 3) from head to camera.
+        px_per_mm: the scale at which an average head would look like this one.
+        canthi: (2, 2) before refinement.
+        regions: (2, 4, P, 2) the hulls of the k-rings, k = 1 to 4, padded with NaN.
+        visible: (2,) False where the face itself hides the canthus.
+        eyes: (2, 2) their centres.
+        outline: (N, 2) points whose hull is the face.
+        sure: False if the points hardly look like a face.
+    """
+
+    rotation: Floats
+    px_per_mm: float
+    canthi: Floats
+    regions: Floats
+    visible: Array
+    eyes: Floats
+    outline: Floats
+    sure: bool
+
+
+def eye_centres(landmarks: Floats) -> Floats:
+    """(..., 2, 2) from iBUG landmarks (..., 68, 2 or 3)."""
+    return np.asarray(landmarks[..., _EYE_LIDS, :2].mean(axis=-2))
+
+
+def turn_and_tilt_rad(rotation: Floats) -> tuple[float, float]:
+    """How far the face points to the side of the camera and above it, in the head's own frame."""
+    x, y, z = rotation[2].tolist()
+    return math.atan2(-x, z), math.atan2(-y, math.hypot(x, z))
+
+
+class Locator:
+    """Places the undeformed model on faces."""
+
+    def __init__(
+        self, model: dl3dmm.FaceModel, protocol: str = "default", ring_mm: float | None = None
+    ) -> None:
+        self.model, self.protocol = model, protocol
+        self.regions = dl3dmm.canthus_regions(model, ring_mm=ring_mm, protocol=protocol)
+        self._paper = protocol == "paper"
+        self._keypoints = dl3dmm.mean_keypoints(model)
+        self._canthi = model.canthi
+        landmarks = model.mean_landmarks
+        outline = np.concatenate([landmarks[:17], landmarks[17:27] - (0, _FOREHEAD_MM, 0), landmarks[30:31]])
+        self._outline = outline[np.isfinite(outline).all(axis=1)]
+        self._mean_by_axis = np.ascontiguousarray(model.mean.T, np.float32)
+
+    def from_keypoints(self, keypoints: Floats, sure: bool = True) -> Location | None:
+        """`keypoints` (5, 3) are x, y and confidence, NaN where missing. None if they fix no pose."""
+        points, weights = keypoints[:, :2], np.minimum(keypoints[:, 2], 1)
+        weights = weights > 0 if self._paper else weights * _KEYPOINT_WEIGHTS
+        fit = dl3dmm.fit_points(self._keypoints, points, weights=weights, protocol=self.protocol)
+        if not fit.ok:
+            return None
+        misses = np.where(weights[:, None] > 0, points - fit.landmarks, 0)
+        misfit_mm = math.sqrt(weights @ np.square(misses).sum(axis=1) / weights.sum()) / fit.scale
+        mesh = self._project(fit.camera)
+        # A canthus keeps its place beside its own eye better than its place in the whole head.
+        shifts = np.zeros((2, 2)) if self._paper else misses[:2]
+        eyes = fit.landmarks[:2] + shifts
+        return self._location(fit, mesh, shifts, eyes, bool(sure and misfit_mm <= _MAX_MISFIT_MM))
+
+    def from_landmarks(self, landmarks: Floats, sure: bool = True) -> Location | None:
+        """`landmarks` (68, 3) are the detector's, with depth in pixels."""
+        eyes = eye_centres(landmarks)
+        if self._paper:
+            five = np.concatenate([eyes, landmarks[[dl3dmm.NOSE, 1, 15], :2]])
+            return self.from_keypoints(np.column_stack([five, np.ones(5)]), sure)
+        known = self.model.landmarks.valid[_EYES_AND_NOSE]
+        seen, model = landmarks[_EYES_AND_NOSE][known], self.model.mean_landmarks[_EYES_AND_NOSE][known]
+        spread, model_spread = seen - seen.mean(axis=0), model - model.mean(axis=0)
+        rotation = nearest_rotation(spread.T @ model_spread)
+        scale = np.linalg.norm(spread) / np.linalg.norm(model_spread)
+        linear = scale * rotation[:2]
+        camera = np.column_stack([linear, seen[:, :2].mean(axis=0) - linear @ model.mean(axis=0)])
+        fit = dl3dmm.Fit(rotation, np.asarray(scale), camera, np.empty(0), seen[:, :2], np.asarray(True))
+        mesh = self._project(camera)
+        return self._location(fit, mesh, landmarks[list(dl3dmm.CANTHI), :2] - mesh[self._canthi], eyes, sure)
+
+    def _project(self, camera: Floats) -> Floats:
+        camera = camera.astype(np.float32)
+        return (camera[:, :3] @ self._mean_by_axis + camera[:, 3:]).T
+
+    def _location(self, fit: dl3dmm.Fit, mesh: Floats, shifts: Floats, eyes: Floats, sure: bool) -> Location:
+        return Location(
+            fit.rotation,
+            float(fit.scale),
+            mesh[self._canthi] + shifts,
+            self.regions.hulls(mesh) + shifts[:, None, None],
+            fit.visible(self.model, only=self._canthi) if self._paper else self._visible(fit.rotation),
+            eyes,
+            self._outline @ fit.camera[:, :3].T + fit.camera[:, 3],
+            sure,
+        )
+
+    def _visible(self, rotation: Floats) -> Array:
+        turn = turn_and_tilt_rad(rotation)[0]
+        # Turning on towards the profile would hide the near canthus too, behind its own eyeball.
+        extra = math.copysign(min(_EXTRA_TURN * abs(turn), max(math.radians(60) - abs(turn), 0)), turn)
+        cos, sin = math.cos(extra), math.sin(extra)
+        turned = (rotation @ [[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]]).astype(np.float32)
+        mesh = self._mean_by_axis.T @ turned.T
+        return dl3dmm.visible_vertices(mesh, self.model.triangles, self._canthi, tolerance=SKIN_DEPTH_MM)

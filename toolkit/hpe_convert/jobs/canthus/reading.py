@@ -1,0 +1,169 @@
+"""The hottest point of each canthus region, and the reasons for not trusting it."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from hpe_convert.jobs.canthus.locate import Location, turn_and_tilt_rad
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.radiometric import Unit
+
+MAX_TURN_DEG = 30.0
+MAX_TILT_DEG = 45.0
+MIN_PX_PER_MM = 0.21  # A face about 30 pixels wide, on which a region has about ten.
+FACE_CELSIUS = (12.0, 50.0)  # Outside this the unit is wrong, or it is no face.
+CANTHUS_CELSIUS = (25.0, 45.0)
+_SIGMA_MM = 1.5
+# Glass is opaque in the far infrared and near room temperature. A bare eye is about as warm as the face.
+_COLD_EYE_SHARE = 0.3
+_COLD_EYE_CELSIUS = 3.0
+_CEILINGS = {np.dtype("uint8"): (235, 255), np.dtype("uint16"): (65535, 65535)}
+_LENS_MM = np.array([(x, y) for x in range(-12, 13, 4) for y in range(-6, 11, 4)], float)
+_SURROUNDINGS_MM = np.array([(x, y) for x in range(-160, 161, 20) for y in range(-140, 141, 20)], float)
+_NOWHERE = (math.nan, math.nan)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the pixels of one face say. Values are degrees Celsius if the unit is known, else as in the frame.
+
+    Attributes:
+        refined: (2, 2) the hottest smoothed point of each region.
+        sides: the values there, right then left; NaN where `side_reasons` says why there is none.
+        value: the warmer valid side; NaN where `reason` says why there is none.
+        face_max, face_max_xy: the hottest smoothed point of the whole face.
+    """
+
+    refined: Floats
+    sides: tuple[float, float]
+    side_reasons: tuple[str, str]
+    value: float
+    reason: str
+    face_max: float
+    face_max_xy: tuple[float, float]
+
+
+class _Spot(NamedTuple):
+    """The hottest point of an area, the area's unsmoothed pixels, and whether the frame holds all of it."""
+
+    xy: tuple[float, float]
+    value: float
+    pixels: Array
+    whole: bool
+
+
+def read_face(frame: Array, face: Location, ring: int, unit: Unit | None, max_turn_deg: float) -> Reading:
+    """Refine and read both canthi of a face in a (h, w) frame."""
+    sigma_px = _SIGMA_MM * face.px_per_mm
+    spots = [_hottest(frame, hull, sigma_px) for hull in face.regions[:, ring - 1]]
+    # Two samples a sigma lose nothing of the smoothed face, and keep a large one quick.
+    whole = _hottest(frame, face.outline, sigma_px, step=max(1, int(sigma_px / 1.2)))
+    skin = np.sort(whole.pixels[:: 1 + len(whole.pixels) // 500])
+    skin = skin[np.isfinite(skin)]
+    convert = unit.celsius if unit else float
+
+    if not len(skin):
+        refusal = "outside_frame"
+    elif unit and not FACE_CELSIUS[0] <= convert(_quantile(skin, 0.75)) <= FACE_CELSIUS[1]:
+        refusal = "wrong_unit"
+    else:
+        refusal = _pose_refusal(face, max_turn_deg) or _eye_refusal(frame, face, skin, unit)
+    reasons = [
+        (refusal or _spot_refusal(spot, skin, unit)) if visible or refusal == "wrong_unit" else "hidden"
+        for spot, visible in zip(spots, face.visible, strict=True)
+    ]
+    right, left = (math.nan if why else convert(spot.value) for spot, why in zip(spots, reasons, strict=True))
+    if not refusal and "saturated" in reasons:
+        refusal = "saturated"  # That side is the warmer one, so the other would read low.
+    elif not refusal and all(reasons):
+        refusal = min(reasons, key=lambda reason: reason == "hidden")
+    peak = max([whole, *spots], key=lambda spot: spot.value if spot.value == spot.value else -math.inf)
+    return Reading(
+        np.array([spot.xy for spot in spots]),
+        (right, left),
+        (reasons[0], reasons[1]),
+        math.nan if refusal else float(np.fmax(right, left)),
+        refusal,
+        math.nan if refusal in ("wrong_unit", "saturated") else convert(peak.value),
+        peak.xy,
+    )
+
+
+def _pose_refusal(face: Location, max_turn_deg: float) -> str:
+    turn, tilt = turn_and_tilt_rad(face.rotation)
+    yaw = math.asin(min(abs(face.rotation[0, 2]), 1))
+    if math.degrees(max(abs(turn), yaw)) > max_turn_deg:
+        return "turned"
+    if math.degrees(abs(tilt)) > max(MAX_TILT_DEG, max_turn_deg):
+        return "tilted"
+    return "too_small" if face.px_per_mm < MIN_PX_PER_MM else ""
+
+
+def _eye_refusal(frame: Array, face: Location, skin: Array, unit: Unit | None) -> str:
+    lens = _LENS_MM @ (face.px_per_mm * face.rotation[:2, :2].T)
+    lenses = [_samples(frame, eye + lens) for eye in face.eyes[face.visible]]
+    warm = _quantile(skin, 0.75)
+    drop = max((warm - _quantile(values, 0.4) for values in lenses if len(values)), default=0)
+    around = _samples(frame, face.eyes.mean(axis=0) + face.px_per_mm * _SURROUNDINGS_MM)
+    contrast = warm - min(_quantile(around, 0.05) if len(around) else math.inf, float(skin[0]))
+    if drop > _COLD_EYE_SHARE * contrast or (unit and drop * unit.scale > _COLD_EYE_CELSIUS):
+        return "glasses"
+    return "" if face.sure else "uncertain"
+
+
+def _spot_refusal(spot: _Spot, skin: Array, unit: Unit | None) -> str:
+    if not spot.whole:
+        return "outside_frame"
+    if not np.isfinite(spot.pixels).all() or not math.isfinite(spot.value):
+        return "missing_pixels"
+    # Clipping leaves a plateau. At the top of the number range a small one is proof enough.
+    top = spot.pixels.max()
+    nearly_full, full = _CEILINGS.get(spot.pixels.dtype, (math.inf, math.inf))
+    count = np.count_nonzero(spot.pixels == top)
+    share = 0.03 if top >= full else 0.1 if top >= nearly_full else 0.4
+    if top >= skin[-1] and count >= max(share * len(spot.pixels), 1 if top >= full else 3):
+        return "saturated"
+    # A bare canthus is among the warmest skin. Hair, a frame's rim or a misplaced region is not.
+    if spot.value < _quantile(skin, 0.5):
+        return "cold"
+    if unit and not CANTHUS_CELSIUS[0] <= unit.celsius(spot.value) <= CANTHUS_CELSIUS[1]:
+        return "out_of_range"
+    return ""
+
+
+def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _Spot:
+    """The maximum, after smoothing, within the hull of points (P, 2). Every `step`th pixel is looked at."""
+    hull = cv2.convexHull(points[np.isfinite(points[:, 0])].astype(np.float32)).reshape(-1, 2)
+    (x_low, y_low), (x_high, y_high) = hull.min(axis=0).tolist(), hull.max(axis=0).tolist()
+    height, width = frame.shape
+    reach = math.ceil(2.5 * sigma_px / step)
+    left, top = (max(int(low) - reach * step, 0) for low in (x_low, y_low))
+    patch = frame[top : max(int(y_high) + reach * step + 2, 0), left : max(int(x_high) + reach * step + 2, 0)]
+    patch = patch[::step, ::step]
+    # The bound keeps wild points within what OpenCV can draw.
+    if not patch.size or max(x_high - x_low, y_high - y_low) > 4 * max(height, width):
+        return _Spot(_NOWHERE, math.nan, np.empty(0, frame.dtype), False)
+    mask = np.zeros(patch.shape, np.uint8)
+    cv2.fillConvexPoly(mask, ((hull - (left, top)) * (16 / step)).round().astype(np.int32), 1, cv2.LINE_8, 4)
+    smooth = cv2.GaussianBlur(patch.astype(np.float32), (2 * reach + 1,) * 2, sigma_px / step)
+    _, value, _, (x, y) = cv2.minMaxLoc(smooth, mask)
+    if x < 0 or not math.isfinite(value):
+        value, x, y = math.nan, -1, -1
+    whole = min(x_low, y_low) >= -0.5 and x_high <= width - 0.5 and y_high <= height - 0.5
+    xy = _NOWHERE if x < 0 else (float(left + x * step), float(top + y * step))
+    return _Spot(xy, value, patch[mask.view(bool)], whole)
+
+
+def _samples(frame: Array, points: Floats) -> Array:
+    """The known values, sorted, at those points (N, 2) that lie in the frame."""
+    x, y = points.round().astype(np.int64).T
+    inside = (x >= 0) & (y >= 0) & (x < frame.shape[1]) & (y < frame.shape[0])
+    values = frame[y[inside], x[inside]]
+    return np.sort(values[np.isfinite(values)])
+
+
+def _quantile(ordered: Array, share: float) -> float:
+    return float(ordered[int(share * len(ordered))])
