@@ -21,6 +21,7 @@ from hpe_datasets.errors import BadSample, InputError
 if TYPE_CHECKING:
     from av.container import InputContainer
     from av.video.frame import VideoFrame
+    from av.video.reformatter import VideoReformatter
     from av.video.stream import VideoStream
 
 VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"})
@@ -58,9 +59,12 @@ def iter_frames(path: Path) -> Iterator[NDArray[Any]]:
 
     Raises InputError at the first damage, because the indices after it would be wrong.
     """
+    from av.video.reformatter import VideoReformatter
+
+    converter = VideoReformatter()
     with _open(path) as (container, stream):
         for frame in container.decode(stream):
-            yield _pixels(frame)
+            yield _pixels(frame, converter)
 
 
 def read_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, NDArray[Any] | BadSample]]:
@@ -69,7 +73,9 @@ def read_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, NDArr
     The reasons are `unreadable_video`, `short_video` and `damaged_frame`. From an MP4, only the packets
     that the wanted frames can depend on are decoded.
     """
-    wanted = sorted(set(indices))
+    from av.video.reformatter import VideoReformatter
+
+    wanted, converter = sorted(set(indices)), VideoReformatter()
     done = 0
     try:
         status = path.stat()
@@ -79,7 +85,7 @@ def read_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, NDArr
             while wanted[done] < index:
                 yield wanted[done], _absent(path, wanted[done], timeline)
                 done += 1
-            yield index, _pixels(frame)
+            yield index, _pixels(frame, converter)
             done += 1
     except (InputError, OSError) as error:
         yield from ((index, BadSample("unreadable_video", str(error))) for index in wanted[done:])
@@ -125,10 +131,11 @@ def _open(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         raise InputError(f"{path}: not a video, or damaged or cut short ({error.strerror})") from error
 
 
-def _pixels(frame: VideoFrame) -> NDArray[Any]:
+def _pixels(frame: VideoFrame, converter: VideoReformatter) -> NDArray[Any]:
     name = frame.format.name
     target = "gray" if name == "gray" else "gray16le" if name.startswith("gray") else "bgr24"
-    pixels = frame.to_ndarray(format=target)
+    # Not `to_ndarray(format=...)`: its shared converter has threads, and hangs in a forked worker.
+    pixels = converter.reformat(frame, format=target, threads=1).to_ndarray()
     return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
 
