@@ -96,7 +96,9 @@ class ImageFinder:
         files = [self.find(_tidy(base + path) if base else path) or "" for path in paths]
         if absolute:
             root = f"{self._tree.root.as_posix()}/"
-            common = common_folder([paths[row] for row in absolute])
+            common = "/" * paths[absolute[0]].startswith("/") + common_folder(
+                paths[row] for row in absolute
+            ).lstrip("/")
             common = root if common.startswith(root) else common
             for row in absolute:
                 paths[row] = paths[row].removeprefix(common)

@@ -106,7 +106,8 @@ def read_split(store: Store, name: str) -> dict[str, Array]:
     )
     if len(parts) > MAX_PARTS:
         raise InputError(f"{saved[name]} has {len(parts):,} parts; the limit is {MAX_PARTS}")
-    return {part: store.split(name, part) for part in parts if part}
+    ordered = [part for part in DEFAULT_PARTS if part in parts] + sorted(parts.keys() - DEFAULT_PARTS.keys())
+    return {part: store.split(name, part) for part in ordered if part}
 
 
 def _shares(

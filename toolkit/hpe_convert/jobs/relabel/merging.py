@@ -50,10 +50,11 @@ def prefixes(sources: Sequence[Source]) -> list[str]:
 
 def _distinct_names(paths: Sequence[Path]) -> list[str]:
     names = [path.name if path.is_dir() else path.stem for path in paths]
-    if len(set(names)) < len(names):
-        names = [f"{path.parent.name}-{name}" for path, name in zip(paths, names, strict=True)]
-    if len(set(names)) < len(names):
-        names = [f"{name}-{number}" for number, name in enumerate(names, 1)]
+    for others in ([path.parent.name for path in paths], range(1, len(paths) + 1)):
+        names = [
+            name if names.count(name) == 1 else f"{name}-{other}"
+            for name, other in zip(names, others, strict=True)
+        ]
     return names
 
 
