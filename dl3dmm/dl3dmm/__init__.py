@@ -3,8 +3,10 @@
 from dl3dmm.calibration import MIN_FRAMES, MIN_SUBJECTS, Calibration, estimate_calibration, load_calibration
 from dl3dmm.errors import ModelError
 from dl3dmm.fit import Fit, fit_landmarks, fit_points
-from dl3dmm.load import load_model, mean_keypoints
+from dl3dmm.learn import Learnt, RebuildError, learn_dictionary, rebuild_error
+from dl3dmm.load import load_landmark_vertices, load_model, mean_keypoints
 from dl3dmm.mesh import vertex_normals
+from dl3dmm.meshes import Registered, read_registered_meshes
 from dl3dmm.model import CANTHI, INNER, JAW, KEYPOINT_NAMES, NOSE, Anchors, FaceModel
 from dl3dmm.npz import builtin_head, save_model
 from dl3dmm.protocols import PROTOCOLS
@@ -27,19 +29,26 @@ __all__ = [
     "Calibration",
     "FaceModel",
     "Fit",
+    "Learnt",
     "ModelError",
     "Raster",
+    "RebuildError",
     "Regions",
+    "Registered",
     "builtin_head",
     "canthus_regions",
     "estimate_calibration",
     "fit_landmarks",
     "fit_points",
     "hidden_point_removal",
+    "learn_dictionary",
     "load_calibration",
+    "load_landmark_vertices",
     "load_model",
     "mean_keypoints",
     "rasterise",
+    "read_registered_meshes",
+    "rebuild_error",
     "save_model",
     "vertex_normals",
     "visible_vertices",

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import IO
 
@@ -83,7 +84,7 @@ class Calibration:
         write(json.dumps(content).encode() + b"\n")
 
 
-def load_calibration(path: Path | str) -> Calibration:
+def load_calibration(path: str | PathLike[str]) -> Calibration:
     """Read a file written by `Calibration.save`."""
     try:
         with open(path, "rb") as file:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,7 @@ _FRONTAL_MM2 = 60.0  # A profile must leave this much less squared error than a 
 SKIN_DEPTH_MM = 0.3  # A surface must be this far in front of a vertex to hide it.
 _CHUNK = 128
 _LARGEST_PX = 1e9
+_BASES: WeakKeyDictionary[FaceModel, dict[tuple[bool, float], Basis]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,12 +164,14 @@ def fitted_landmarks(model: FaceModel, use_jaw: bool = False) -> Bools:
     return used
 
 
-@lru_cache(maxsize=8)
 def landmark_basis(model: FaceModel, use_jaw: bool = False, least_signal: float = _LEAST_SIGNAL) -> Basis:
-    used = fitted_landmarks(model, use_jaw)
-    return Basis.reduce(
-        model.mean_landmarks[used], model.landmark_components[:, used], _NOISE_MM[used], least_signal
-    )
+    """The model as the solver sees it, kept for as long as the model lives."""
+    known, key = _BASES.setdefault(model, {}), (use_jaw, least_signal)
+    if key not in known:
+        used = fitted_landmarks(model, use_jaw)
+        components = model.landmark_components[:, used]
+        known[key] = Basis.reduce(model.mean_landmarks[used], components, _NOISE_MM[used], least_signal)
+    return known[key]
 
 
 def usable_points(

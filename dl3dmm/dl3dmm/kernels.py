@@ -10,7 +10,8 @@ from dl3dmm.arrays import Bools, Floats, Ints
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _FINE_BINS = 2048
-GRID = 1.0
+
+_LANES = 16
 
 
 def _spiral(count: int) -> Floats:
@@ -95,50 +96,64 @@ def _grid_lines(points: Floats, wanted: Ints, axis: int, side: int, lines: Ints)
 
 @_compiled
 def mark_visible(meshes: Floats, triangles: Ints, wanted: Ints, tolerance: Floats, visible: Bools) -> None:
-    """Sort the wanted vertices into a screen grid, then test each triangle against those under its box."""
+    """Sort the wanted vertices into a screen grid, then test each triangle against those under its box.
+
+    They are tested `_LANES` at a time, without branches, so that the compiler uses vector instructions.
+    Testing a neighbour too does no harm. A hidden vertex is marked by a depth of minus infinity.
+    """
     count = len(wanted)
-    side = 4 + int(GRID * np.sqrt(count))
+    rows, columns = 3 + int(0.3 * np.sqrt(count)), 3 + int(np.sqrt(count))
     column, row = np.empty(meshes.shape[1], np.int32), np.empty(meshes.shape[1], np.int32)
-    slot = np.empty(count, np.int32)
-    xs, ys, zs = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    slot = np.empty(count, np.int64)
+    blocks = np.zeros(
+        3 * (count + _LANES), np.float32
+    )  # Each block is its x's, then its y's, then its depths.
     for mesh in range(len(meshes)):
         points = meshes[mesh]
         if not np.isfinite(points).all():
             continue
-        _grid_lines(points, wanted, 0, side, column)
-        _grid_lines(points, wanted, 1, side, row)
-        starts = np.zeros(side * side + 1, np.uint32)
+        _grid_lines(points, wanted, 0, columns, column)
+        _grid_lines(points, wanted, 1, rows, row)
+        starts = np.zeros(rows * columns + 1, np.int32)
         for v in wanted:
-            starts[row[v] * side + column[v]] += 1
-        for cell in range(side * side):
+            starts[row[v] * columns + column[v]] += 1
+        for cell in range(rows * columns):
             starts[cell + 1] += starts[cell]
         for i, v in enumerate(wanted):
-            cell = row[v] * side + column[v]
+            cell = row[v] * columns + column[v]
             starts[cell] -= 1
-            k = slot[i] = starts[cell]
-            xs[k], ys[k], zs[k] = points[v, 0], points[v, 1], points[v, 2] - tolerance[mesh]
+            k = slot[i] = starts[cell] // _LANES * 3 * _LANES + starts[cell] % _LANES
+            blocks[k], blocks[k + _LANES] = points[v, 0], points[v, 1]
+            blocks[k + 2 * _LANES] = points[v, 2] - tolerance[mesh]
 
         for t in range(len(triangles)):
             a, b, c = np.uint32(triangles[t, 0]), np.uint32(triangles[t, 1]), np.uint32(triangles[t, 2])
             left, right = min(column[a], column[b], column[c]), max(column[a], column[b], column[c])
-            az, bz, cz = points[a, 2], points[b, 2], points[c, 2]
-            nearest = min(az, bz, cz)
+            ax, ay, az = points[a, 0], points[a, 1], points[a, 2]
+            bx, by, bz = points[b, 0], points[b, 1], points[b, 2]
+            cx, cy, cz = points[c, 0], points[c, 1], points[c, 2]
             for line in range(min(row[a], row[b], row[c]), max(row[a], row[b], row[c]) + 1):
-                for k in range(
-                    starts[np.uint32(line * side + left)], starts[np.uint32(line * side + right + 1)]
-                ):
-                    x, y, z = xs[k], ys[k], zs[k]
-                    if z <= nearest:
-                        continue
-                    ax, ay = points[a, 0] - x, points[a, 1] - y
-                    bx, by = points[b, 0] - x, points[b, 1] - y
-                    cx, cy = points[c, 0] - x, points[c, 1] - y
-                    wa, wb, wc = bx * cy - by * cx, cx * ay - cy * ax, ax * by - ay * bx
-                    inside = (min(wa, wb, wc) >= 0) | (max(wa, wb, wc) <= 0)
-                    ahead = (wa * (z - az) + wb * (z - bz) + wc * (z - cz)) * (wa + wb + wc) > 0
-                    zs[k] = -np.inf if inside & ahead else z
+                first, end = (
+                    starts[np.uint32(line * columns + left)],
+                    starts[np.uint32(line * columns + right + 1)],
+                )
+                if first == end:
+                    continue
+                for block in range(first // _LANES, (end - 1) // _LANES + 1):
+                    base = np.uint64(block * 3 * _LANES)
+                    for lane in range(_LANES):
+                        x, y = blocks[base + np.uint64(lane)], blocks[base + np.uint64(lane + _LANES)]
+                        z = blocks[base + np.uint64(lane + 2 * _LANES)]
+                        wa = (bx - x) * (cy - y) - (by - y) * (cx - x)
+                        wb = (cx - x) * (ay - y) - (cy - y) * (ax - x)
+                        wc = (ax - x) * (by - y) - (ay - y) * (bx - x)
+                        inside = ((wa >= 0) & (wb >= 0) & (wc >= 0)) | ((wa <= 0) & (wb <= 0) & (wc <= 0))
+                        ahead = (wa * (z - az) + wb * (z - bz) + wc * (z - cz)) * (wa + wb + wc) > 0
+                        blocks[base + np.uint64(lane + 2 * _LANES)] = (
+                            np.float32(-np.inf) if inside & ahead else z
+                        )
         for i in range(count):
-            visible[mesh, i] = zs[slot[i]] > -np.inf
+            visible[mesh, i] = blocks[slot[i] + 2 * _LANES] > -np.inf
 
 
 @_compiled

@@ -1,7 +1,9 @@
 """Read meshes with their vertices in file order, which is what makes registered meshes comparable."""
 
 import re
+from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +11,17 @@ from dl3dmm.arrays import Floats, Ints
 from dl3dmm.errors import ModelError
 from dl3dmm.files import check_size, files_in, finite, read_npz, reading
 from dl3dmm.mesh import checked_triangles
+from dl3dmm.model import Anchors
 
 _SUFFIXES = ("obj", "ply", "off")
+
+
+class Registered(NamedTuple):
+    """`vertices` (N, V, 3), their shared `triangles`, and the iBUG points if the source lists them."""
+
+    vertices: Floats
+    triangles: Ints
+    landmarks: Anchors | None
 
 
 def read_mesh(path: Path, *, with_triangles: bool = True) -> tuple[Floats, Ints]:
@@ -30,8 +41,8 @@ def read_mesh(path: Path, *, with_triangles: bool = True) -> tuple[Floats, Ints]
         return finite("vertices", vertices), checked_triangles(triangles, len(vertices))
 
 
-def read_registered_meshes(source: Path | str) -> tuple[Floats, Ints]:
-    """Vertices (N, V, 3) and shared triangles (T, 3), from a folder of meshes or an `.npz` of those two."""
+def read_registered_meshes(source: str | PathLike[str]) -> Registered:
+    """A folder of OBJ, PLY or OFF meshes, or an `.npz` with `vertices`, `triangles` and perhaps `landmark_vertices`."""
     source = Path(source)
     with reading(source):
         source.stat()
@@ -44,13 +55,15 @@ def read_registered_meshes(source: Path | str) -> tuple[Floats, Ints]:
             stack = finite("vertices", arrays["vertices"])
             if stack.ndim != 3 or stack.shape[2] != 3:
                 raise ModelError(f"expected vertices of shape (N, V, 3), got {stack.shape}")
-            return stack, checked_triangles(arrays["triangles"], stack.shape[1])
+            listed = arrays.get("landmark_vertices")
+            landmarks = None if listed is None else Anchors.from_vertices(listed)
+            return Registered(stack, checked_triangles(arrays["triangles"], stack.shape[1]), landmarks)
         files = sorted(file for suffix in _SUFFIXES for file in files_in(source, f"**/*.{suffix}"))
         if not files:
             raise ModelError("holds no OBJ, PLY or OFF mesh")
         first, triangles = read_mesh(files[0])
         check_size(len(files) * first.nbytes)
-    return read_like(files, first, files[0]), triangles
+    return Registered(read_like(files, first, files[0]), triangles, None)
 
 
 def read_like(files: list[Path], template: Floats, template_file: Path) -> Floats:

@@ -35,6 +35,8 @@ class Anchors:
     def from_vertices(cls, vertices: ArrayLike) -> "Anchors":
         """Points (N,) that are single vertices; a negative index marks a missing point."""
         index = np.asarray(vertices, np.int32)
+        if index.ndim != 1:
+            raise ValueError(f"expected a flat list of vertices, got shape {index.shape}")
         weights = np.zeros((len(index), 3), np.float32)
         weights[:, 0] = index >= 0
         return cls(np.repeat(np.maximum(index, 0)[:, None], 3, axis=1), weights)

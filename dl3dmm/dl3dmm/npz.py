@@ -18,7 +18,9 @@ _REQUIRED = ("mean", "components", "triangles", "landmark_vertices")
 
 def save_model(model: FaceModel, file: Path | IO[bytes]) -> None:
     """Write a model that `load_model` reads back unchanged."""
-    np.savez_compressed(
+    # Learnt components are dense and do not compress; trying would take seconds.
+    dense = np.count_nonzero(model.components) > 0.9 * model.components.size
+    (np.savez if dense else np.savez_compressed)(
         file,
         format_version=FORMAT_VERSION,
         name=model.name,

@@ -200,7 +200,7 @@ def _first_weights(model: Floats, image: Floats, given: Floats) -> Floats:
 
 
 def _discount(distance: Floats, given: Floats, least_cutoff: float) -> Floats:
-    """Weights that stay near 1 up to a cutoff and then vanish. The cutoff grows with the median, so most points always count."""
+    """Weights that stay near 1 up to a cutoff and then vanish. The cutoff grows with the median distance."""
     cutoff = np.maximum(least_cutoff, _CUTOFF_IN_MEDIANS * _median(distance, given))
     return np.asarray(given / (1 + np.square(np.square(np.minimum(distance / cutoff, 1e4)))))
 

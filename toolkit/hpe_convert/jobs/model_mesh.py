@@ -1,0 +1,137 @@
+"""One fitted head as a coloured mesh: to a file through trimesh, or to a window through Open3D."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+import dl3dmm
+from hpe_convert.errors import JobFailed
+from hpe_convert.extras import require_extra
+from hpe_convert.jobs.model import AnyPath, check_output_file, write_output_file
+from hpe_convert.jobs.thermal import MODEL_FILE
+from hpe_convert.jobs.thermal.checks import judge
+from hpe_convert.store import Store, open_store
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.errors import InputError
+from hpe_datasets.files import FileTree
+from hpe_datasets.landmark_files import read_landmarks
+
+VISIBLE_RGB, HIDDEN_RGB = (225, 205, 185), (70, 85, 125)
+RING_RGB = ((230, 20, 20), (255, 110, 0), (200, 200, 0), (20, 190, 40))
+_FILE_TYPES = ("ply", "obj")
+_TO_VIEWER = (1, -1, -1)  # Mesh viewers have y up and z towards the camera.
+
+
+def head_mesh(
+    source: AnyPath | Store, head: str | None = None, *, model: AnyPath | None = None
+) -> trimesh.Trimesh:
+    """A fitted head in millimetres, posed as its camera saw it, with y up and z towards the camera.
+
+    Vertices are in the model's order. They are pale where visible and dark blue where hidden. The canthus
+    rings go from red to green, at half the brightness where hidden.
+
+    source: a thermal store, or a `.pts`, LJSON or JSON landmark file to fit now.
+    head: the id of a store's head or image; its first head by default.
+    model: the model to fit to a landmark file. A store has its own.
+    """
+    if isinstance(source, Store) or Path(source).is_dir():
+        if model is not None:
+            raise InputError(
+                "a store keeps the model that it was fitted with; --model is for a landmark file"
+            )
+        return _stored_head(open_store(source), head)
+    if head is not None:
+        raise InputError(f"{source} is not a store, so it has no ids; leave out --id")
+    tree = FileTree(source)
+    if tree.is_zip:
+        raise InputError(f"{source}: expected a thermal store or one landmark file, not an archive")
+    landmarks = read_landmarks(tree.read(tree.files[0]), str(source))
+    face = dl3dmm.load_model(model)
+    fit = dl3dmm.fit_landmarks(face, landmarks)
+    if (fault := judge(landmarks[None]).faults.get(0)) or not fit.ok:
+        raise InputError(f"{source}: {fault[1] if fault else 'the model has too few of the given points'}")
+    return _coloured(face, fit.coefficients, fit.rotation, fit.visible(face), dl3dmm.canthus_regions(face))
+
+
+def export_head(
+    source: AnyPath | Store,
+    out: AnyPath,
+    head: str | None = None,
+    *,
+    model: AnyPath | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write `head_mesh` as PLY or OBJ, by the name of `out`."""
+    out = Path(out)
+    file_type = out.suffix.lower().removeprefix(".")
+    if file_type not in _FILE_TYPES:
+        raise InputError(f"{out}: the name must end in .ply or .obj")
+    check_output_file(out, overwrite, [])
+    content = head_mesh(source, head, model=model).export(file_type=file_type)
+    write_output_file(out, content.encode() if isinstance(content, str) else bytes(content))
+
+
+def view_head(source: AnyPath | Store, head: str | None = None, *, model: AnyPath | None = None) -> None:
+    """Show `head_mesh` in a window until it is closed."""
+    require_extra("open3d")
+    mesh = head_mesh(source, head, model=model)
+    instead = "`model export` writes the same mesh for any viewer"
+    # Without a display Open3D may draw off screen, and wait for ever for that window to be closed.
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        raise JobFailed(f"there is no display to open a window on; {instead}")
+    try:
+        import open3d
+    except (ImportError, OSError) as error:
+        raise JobFailed(f"Open3D lacks a system library ({error}); {instead}") from error
+
+    vectors = open3d.utility
+    shown = open3d.geometry.TriangleMesh(
+        vectors.Vector3dVector(np.array(mesh.vertices)), vectors.Vector3iVector(np.array(mesh.faces))
+    )
+    shown.vertex_colors = vectors.Vector3dVector(mesh.visual.vertex_colors[:, :3] / 255)
+    window = open3d.visualization.Visualizer()
+    with vectors.VerbosityContextManager(vectors.VerbosityLevel.Error):
+        if not window.create_window("hpe-convert", 900, 900):
+            raise JobFailed(f"Open3D could not open a window: it needs a display with OpenGL; {instead}")
+    window.add_geometry(shown.compute_vertex_normals())
+    window.run()
+    window.destroy_window()
+
+
+def _stored_head(store: Store, head: str | None) -> trimesh.Trimesh:
+    if "coefficients" not in store.thermal or not (store.path / MODEL_FILE).is_file():
+        raise InputError(f"{store.path} has no fitted meshes; `hpe-convert thermal` makes a store that does")
+    ids = store.heads["id"]
+    rows = (
+        [0]
+        if head is None
+        else np.flatnonzero((ids == head) | (store.images["id"][store.heads["image"]] == head))
+    )
+    if not len(rows):
+        raise InputError(f"{store.path} has no head or image {head!r}; its ids look like {ids[0]!r}")
+    coefficients, packed, rotation = (
+        store.take(name, rows[:1])[0]
+        for name in ("thermal/coefficients", "thermal/visible", "heads/rotation")
+    )
+    face = dl3dmm.load_model(store.path / MODEL_FILE)
+    if len(coefficients) != face.n_components or not np.isfinite(coefficients).all():
+        raise InputError(f"{store.path}: {ids[rows[0]]} was not fitted with the store's {MODEL_FILE}")
+    ring_mm = store.manifest.get("thermal", {}).get("ring_mm", dl3dmm.RING_MM)
+    regions = dl3dmm.canthus_regions(
+        face, ring_mm=ring_mm, protocol="paper"
+    )  # Without a width, rings are edges.
+    return _coloured(face, coefficients, rotation, np.unpackbits(packed, count=len(face.mean)) > 0, regions)
+
+
+def _coloured(
+    model: dl3dmm.FaceModel, coefficients: Floats, rotation: Floats, visible: Array, regions: dl3dmm.Regions
+) -> trimesh.Trimesh:
+    colours = np.where(visible[:, None], VISIBLE_RGB, HIDDEN_RGB).astype(np.uint8)
+    for rings in regions.rings:
+        for ring, colour in zip(rings[::-1], np.array(RING_RGB[::-1]), strict=True):
+            colours[ring] = np.where(visible[ring, None], colour, colour // 2)
+    vertices = model.shape(coefficients) @ rotation.T * _TO_VIEWER
+    return trimesh.Trimesh(vertices, model.triangles, vertex_colors=colours, process=False)
