@@ -50,13 +50,19 @@ def parse_pts(data: bytes, name: str) -> Floats:
     parts = _PTS.fullmatch(data.decode("utf-8-sig", "replace"))
     if not parts:
         raise BadSample("unreadable_label", f"{name}: not a .pts file, which has `x y` lines between braces")
-    rows = [line.split() for line in parts["body"].splitlines() if line.strip()]
+    rows = [_pts_cells(line) for line in parts["body"].splitlines() if line.strip()]
     stated = _PTS_COUNT.search(parts["header"])
     if stated and int(stated[1]) != len(rows):
         raise BadSample(
             "incomplete_label", f"{name}: its header says {stated[1]} points, and it has {len(rows)}"
         )
     return _as_points(rows, name) - 1
+
+
+def _pts_cells(line: str) -> list[str]:
+    """A comma is a decimal mark where something else separates the two numbers."""
+    cells = line.replace(";", " ").replace(", ", " ").split()
+    return [cell.replace(",", ".") for cell in cells] if len(cells) > 1 else line.split(",")
 
 
 def parse_json(data: bytes, name: str) -> Any:

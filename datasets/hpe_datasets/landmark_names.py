@@ -119,14 +119,19 @@ class ImageIndex:
             if not listed and label_folder in self._image_folders:
                 found = [image for image in found if image.folder not in self._label_folders]
             # Nor does the folder of one subject to that of another.
-            if found and not known_set(stem) and _differ(own_folder(stem), own_folder(found[0].name)):
+            if found and not known_set(stem) and _are_siblings(stem, found[0].name):
                 found = []
         exact = [image for image in found if wanted != stem and image.name.endswith(wanted[len(stem) :])]
         pictures = [image for image in found if split_suffix(image.name)[1] != ".npy"]
         return exact or pictures or found
 
 
-def _differ(first: str, second: str) -> bool:
-    """Whether two folders end in different numbers, as `s01` and `s02` do."""
-    numbers = [re.findall(r"\d+", folder.rpartition("/")[2]) for folder in (first, second)]
-    return all(numbers) and numbers[0] != numbers[1]
+def _are_siblings(first: str, second: str) -> bool:
+    """Whether two paths' own folders are different ones of a kind, such as `s01` and `s02`, or `ann` and `bob`."""
+    folders = [name.lower().split("/")[:-1] for name in (first, second)]
+    owns = [own_folder(name.lower()).rpartition("/")[2] for name in (first, second)]
+    numbers = [re.findall(r"\d+", own) for own in owns]
+    if all(numbers):
+        return numbers[0] != numbers[1]
+    sorted_by_kind = all(any(map(_KIND.fullmatch, parts)) for parts in folders)
+    return sorted_by_kind and all(owns) and owns[0] != owns[1]

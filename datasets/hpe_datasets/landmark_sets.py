@@ -77,12 +77,12 @@ def list_landmarks(tree: FileTree, *, images: bool = True, subject: str | None =
             if alone:
                 raise
             skipped.append(Skip(file.name, getattr(error, "reason", "unreadable_label"), str(error), 0, 0))
-    if not labels:
-        causes = "".join(f"\n  {skip.detail}" for skip in skipped[:3])
-        raise InputError(f"{tree.path}: found no landmarks. Expected {EXPECTS}.{causes}")
 
     pictures = _images_near(tree, labels, images) if alone else _images(tree)
     frames = _pair(labels, pictures, files, skipped)
+    if not frames:
+        causes = "".join(f"\n  {skip.detail}" for skip in skipped[:3])
+        raise InputError(f"{tree.path}: found no landmarks. Expected {EXPECTS}.{causes}")
     if not alone:
         skipped += _unlabelled(pictures, frames)
     paths = sorted(frames)
@@ -177,7 +177,11 @@ def _images_near(tree: FileTree, labels: Sequence[_Label], search: bool) -> list
         )
         found |= {file for ending in endings if (file := tree.find(label.wanted + ending))}
     complete = len(found) >= len({label.wanted for label in labels})
-    return sorted(found) if complete or not (search and labels[0].listed) else _images(FileTree(tree.root))
+    return (
+        sorted(found)
+        if complete or not (search and labels and labels[0].listed)
+        else _images(FileTree(tree.root))
+    )
 
 
 def _pair(

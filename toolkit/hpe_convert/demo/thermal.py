@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 import dl3dmm
-from hpe_convert.demo.faces import Face, _near
+from hpe_convert.demo.faces import Face, near
 from hpe_datasets.arrays import Floats
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.images import encode_image
@@ -30,14 +30,14 @@ def _vertex_celsius() -> Floats:
     points, marks = model.mean, model.mean_landmarks
     hairline = np.interp(points[:, 2], (35, 60, 95, 125, 150), (-92, -75, -55, -45, 20))
     layers = (
-        (34.6, _near(points, marks[36:48], 9)),
-        (34.8, _near(points, marks[60:68], 4)),
-        (31.0, _near(points, marks[[30]], 16)),
-        (29.5, _near(points, marks[[32, 34]], 4)),
-        (31.0, _near(points, marks[17:27], 6)),
+        (34.6, near(points, marks[36:48], 9)),
+        (34.8, near(points, marks[60:68], 4)),
+        (31.0, near(points, marks[[30]], 16)),
+        (29.5, near(points, marks[[32, 34]], 4)),
+        (31.0, near(points, marks[17:27], 6)),
         (28.0, ((hairline - points[:, 1]) / 10).clip(0, 1)),
         (32.4, model.eyeball),
-        (CANTHUS_C, _near(points, marks[list(dl3dmm.CANTHI)], 4)),
+        (CANTHUS_C, near(points, marks[list(dl3dmm.CANTHI)], 4)),
     )
     celsius = np.full(len(points), SKIN_C)
     for value, weight in layers:
@@ -103,6 +103,6 @@ def run(out: Path) -> list[Path]:
     from hpe_convert.jobs.thermal import thermal
     from hpe_convert.sheet import write_sheet
 
-    source = write_thermal_set(out / "thermal-source", 48)
-    store = thermal(source, out / "thermal", workers=1, overwrite=True, progress=False)
-    return [source, store.path, write_sheet(store, out / "thermal.png", count=12)]
+    source = write_thermal_set(out / "thermal" / "source", 48)
+    store = thermal(source, out / "thermal" / "store", workers=1, overwrite=True, progress=False)
+    return [source, store.path, write_sheet(store, out / "thermal" / "sheet.png", count=12)]

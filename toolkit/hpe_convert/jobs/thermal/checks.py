@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 import dl3dmm
 from hpe_convert.cube import bounding_box
+from hpe_convert.jobs.thermal.order import misordered_parts
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.landmarks import INNER, JAW
 
@@ -20,8 +21,10 @@ MIN_SPAN_PX = 6
 WILD_MM = 10.0
 MAX_WILD_SHARE = 0.09
 MAX_MEDIAN_MM = 3.5
+MAX_STRAIN = 16.0  # The length of the coefficients: about 4, and up to 11 for rough labels.
 _SAME_PLACE_MM = 6.0
-_ROUGH_PX_PER_MM = 0.25
+_ROUNDING_PX = 0.5  # On a distant face, whole pixels alone are millimetres off.
+_ROUGH_PX_PER_MM = 0.2
 _EYES, _NOSE = slice(36, 48), slice(27, 36)
 # Cosines of the turn away from the camera. Mirrored points are exactly those of a head seen from behind.
 _FROM_BEHIND, _PAST_PROFILE, _NEAR_PROFILE = -0.35, -0.1, 0.3
@@ -42,12 +45,15 @@ def judge(landmarks: Floats, sizes_wh: ArrayLike = (0, 0), fit: dl3dmm.Fit | Non
     Pass their default `fit` with the built-in head, calibrated or not, to save making it again.
     """
     fit = dl3dmm.fit_landmarks(dl3dmm.builtin_head(), landmarks) if fit is None else fit
+    rigid = dl3dmm.fit_landmarks(dl3dmm.builtin_head(), landmarks, deform=False)
+    misordered = misordered_parts(*np.stack([landmarks, rigid.landmarks]) / rigid.scale[:, None, None])
     sizes = np.broadcast_to(sizes_wh, (len(landmarks), 2))
     given = np.isfinite(landmarks).all(axis=2)
     inner, eyes, nose = (given[:, part].sum(axis=1) for part in (INNER, _EYES, _NOSE))
     box = bounding_box(landmarks[:, INNER])
     span_px = (box[:, 2:] - box[:, :2]).max(axis=1)
-    miss_mm = np.linalg.norm(fit.landmarks - landmarks, axis=2) / fit.scale[:, None]
+    miss_px = np.linalg.norm(fit.landmarks - landmarks, axis=2)
+    miss_mm = (miss_px - _ROUNDING_PX).clip(0) / fit.scale[:, None]
     miss_mm[:, JAW] = np.nan
     median_mm = np.sort(miss_mm, axis=1)[np.arange(len(inner)), inner // 2]
     wild = miss_mm > WILD_MM
@@ -68,6 +74,8 @@ def judge(landmarks: Floats, sizes_wh: ArrayLike = (0, 0), fit: dl3dmm.Fit | Non
                 "too_small",
                 f"the face spans {span_px[row]:.2g} pixels. Are the points fractions of the image size?",
             )
+        elif row in misordered:
+            faults[row] = ("wrong_order", f"not iBUG order: {misordered[row]}")
         elif fault := _misfit(landmarks[row], fit, row, wild[row], inner[row], median_mm[row]):
             faults[row] = fault
         elif facing[row] < _FROM_BEHIND:
@@ -94,6 +102,11 @@ def _misfit(
             "wrong_order",
             f"the points make no face in iBUG order (half miss the best fit by {median_mm:.0f} mm or more): "
             "they are in another order, or of another scheme",
+        )
+    if (strain := np.linalg.norm(fit.coefficients[row])) > MAX_STRAIN:
+        return (
+            "poor_fit",
+            f"no face has this shape: it lies {strain:.0f} standard deviations from the mean one",
         )
     if wild.sum() < 2:
         return None

@@ -5,11 +5,13 @@ import os
 import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import IO, Unpack
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import dl3dmm
 from hpe_convert.jobs.thermal.annotate import Annotator
@@ -33,7 +35,8 @@ from hpe_datasets.records import Item
 MODEL_FILE = "model.npz"
 CALIBRATION_FILE = "calibration.json"
 RING_MM_RANGE = (0.1, 20.0)
-_CALIBRATION_FRAMES = 400
+_CALIBRATION_FRAMES = 128  # Three times as many change the errors by under 0.01 points.
+_MOST_SAMPLES = 8
 
 
 def thermal(
@@ -85,20 +88,18 @@ def thermal(
     items = [item._replace(label=item.label.group) for item in found.items]
 
     why_not = f"it needs {dl3dmm.MIN_FRAMES} sound frames of {dl3dmm.MIN_SUBJECTS} subjects"
-    if calibration is False or (calibration is True and protocol == "paper"):
-        why_not = "the paper has none" if calibration else "turned off"
-    elif calibration is True:
-        offsets = _estimate_calibration(plain, items, landmarks)
-    fitted = offsets.apply(plain) if offsets else plain
+    with threadpool_limits(1):  # Sums, and so the ground truth, must not depend on the number of cores.
+        if calibration is False or (calibration is True and protocol == "paper"):
+            why_not = "the paper has none" if calibration else "turned off"
+        elif calibration is True:
+            offsets = _estimate_calibration(plain, items, landmarks)
+        fitted = offsets.apply(plain) if offsets else plain
     # Rings are measured before the warp, so that they are the same vertices in every store of a model.
     regions = dl3dmm.canthus_regions(plain, ring_mm=ring_mm, protocol=protocol)
     annotator = Annotator(tree, fitted, regions, protocol, plain is dl3dmm.builtin_head(), options.images)
 
     mesh_bytes = plain.mean.nbytes
     sizes_bytes = [mesh_bytes + (item.image.size if item.image and options.images else 0) for item in items]
-    files = {MODEL_FILE: _saved(partial(dl3dmm.save_model, fitted))}
-    if offsets:
-        files[CALIBRATION_FILE] = _saved(offsets.save)
     origin = "estimated" if calibration is True else "reused"
     plan = Plan(
         job="thermal",
@@ -108,7 +109,7 @@ def thermal(
         options={"model": plain.name, "ring_mm": regions.ring_mm, "subject": subject, "swap_axes": swap_axes},
         protocol=None if protocol == "default" else protocol,
         skipped=found.skipped,
-        files=files,
+        files=_prepare(annotator, offsets),
         manifest={
             "thermal": {
                 "model": plain.name,
@@ -141,10 +142,24 @@ def _estimate_calibration(
         seen[items[row].label] += 1
     if len(items) < dl3dmm.MIN_FRAMES or len(seen) < dl3dmm.MIN_SUBJECTS:
         return None
-    sample = sorted(turns, key=turns.__getitem__)[:_CALIBRATION_FRAMES]
-    verdict = judge(landmarks[sample])
-    sound = [row for at, row in enumerate(sample) if at not in verdict.faults and not verdict.ignore[at]]
+    order, sound = sorted(turns, key=turns.__getitem__), []
+    for start in range(0, len(order), _CALIBRATION_FRAMES)[:_MOST_SAMPLES]:
+        sample = order[start : start + _CALIBRATION_FRAMES]
+        verdict = judge(landmarks[sample])
+        sound += [row for at, row in enumerate(sample) if at not in verdict.faults and not verdict.ignore[at]]
+        if len(sound) >= 0.75 * _CALIBRATION_FRAMES:
+            break
     return dl3dmm.estimate_calibration(model, landmarks[sound], [items[row].label for row in sound])
+
+
+def _prepare(annotator: Annotator, offsets: dl3dmm.Calibration | None) -> dict[str, bytes]:
+    """The store's own files. While the model is compressed, load the kernels once for all workers to inherit."""
+    model = annotator.model
+    with ThreadPoolExecutor(1) as pool:
+        saving = pool.submit(_saved, partial(dl3dmm.save_model, model))
+        dl3dmm.visible_vertices(model.mean, model.triangles)
+        annotator.regions.hulls(model.mean)
+    return {MODEL_FILE: saving.result()} | ({CALIBRATION_FILE: _saved(offsets.save)} if offsets else {})
 
 
 def _saved(save: Callable[[IO[bytes]], None]) -> bytes:
