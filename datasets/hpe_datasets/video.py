@@ -110,14 +110,14 @@ def write_video(path: Path, frames_bgr: Iterable[NDArray[np.uint8]], fps: float,
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+def _open(path: Path, *, probe: bool = True) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """Opening decodes a frame to `probe` the stream. An MP4's header makes that unnecessary."""
     import av
 
+    # The whitelist keeps a playlist that is named like a video from opening addresses.
+    options = {"protocol_whitelist": "file"} | ({} if probe else {"skip_frame": "all"})
     try:
-        # The whitelist keeps a playlist that is named like a video from opening addresses.
-        with av.open(
-            str(path.resolve()), container_options={"protocol_whitelist": "file"}, metadata_errors="replace"
-        ) as container:
+        with av.open(str(path.resolve()), options=options, metadata_errors="replace") as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise InputError(f"{path}: holds no video that can be decoded")
             stream = container.streams.video[0]
@@ -148,7 +148,7 @@ def _absent(path: Path, index: int, timeline: _Timeline | None) -> BadSample:
 @lru_cache(maxsize=64)
 def _timeline(path: Path, _stamp: tuple[int, int]) -> _Timeline | None:
     """List the packets without decoding them; None where time stamps cannot tell the frames' order."""
-    with _open(path) as (container, stream):
+    with _open(path, probe=False) as (container, stream):
         if "mp4" not in container.format.name:
             return None
         rows = [
@@ -156,10 +156,15 @@ def _timeline(path: Path, _stamp: tuple[int, int]) -> _Timeline | None:
             for packet in container.demux(stream)
             if packet.pts is not None and packet.dts is not None and not packet.is_corrupt
         ]
-        cut_short, reorders = len(rows) < stream.frames, stream.codec_context.has_b_frames
+        cut_short = len(rows) < stream.frames
     pts, dts, is_key, is_hidden = np.array(rows, np.int64).reshape(-1, 4).T
-    if not len(pts) or len(np.unique(pts)) < len(pts) or (reorders and (np.diff(pts) > 0).all()):
+    if not len(pts) or len(np.unique(pts)) < len(pts):
         return None
+    if (np.diff(pts) > 0).all():
+        # B-frames under rising stamps mean that the file was stamped in decoding order.
+        with _open(path) as (_, stream):
+            if stream.codec_context.has_b_frames:
+                return None
     shown = np.sort(pts[is_hidden == 0])
     if cut_short:
         # A lost packet may have been shown before some that were kept, which would renumber those.
@@ -184,7 +189,7 @@ def _by_time_stamp(path: Path, timeline: _Timeline, wanted: list[int]) -> Iterat
     needed_pts = set(timeline.pts[needed].tolist())
     last_pts = timeline.pts[needed][-1]
     intact: dict[int | None, int] = {}
-    with _open(path) as (container, stream):
+    with _open(path, probe=False) as (container, stream):
         decoder = stream.codec_context
 
         def keep(frames: list[VideoFrame]) -> list[tuple[int, VideoFrame]]:

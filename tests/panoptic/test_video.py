@@ -86,6 +86,17 @@ def test_frames_hidden_by_an_edit_list_are_not_counted(video, tmp_path):
     assert [number_of(frame) for _, frame in read_frames(path, [0, 1, 50, 124])] == [5, 6, 55, 129]
 
 
+def test_time_stamps_in_decoding_order_are_not_trusted(video, tmp_path):
+    with av.open(video) as old, av.open(tmp_path / "restamped.mp4", "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        for number, packet in enumerate(list(old.demux(video=0))[:-1]):
+            packet.pts = packet.dts = number * packet.duration
+            packet.stream = stream
+            new.mux(packet)
+    picked = read_frames(tmp_path / "restamped.mp4", range(0, COUNT, 3))
+    assert [number_of(frame) for _, frame in picked] == list(range(0, COUNT, 3))
+
+
 def test_short_missing_and_unreadable_videos(video, tmp_path):
     last, past = (frame for _, frame in read_frames(video, [COUNT - 1, COUNT]))
     assert (number_of(last), past.reason) == (COUNT - 1, "short_video")

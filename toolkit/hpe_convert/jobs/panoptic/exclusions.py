@@ -35,7 +35,7 @@ def parse_exclusions(rules: Iterable[str | int]) -> list[Exclusion]:
             )
         sequence, node, first, last = match.groups()
         exclusions.append(Exclusion(sequence, int(node) if node else None, int(first), int(last or first)))
-    return exclusions
+    return sorted(set(exclusions), key=repr)  # One order, so that a run can be resumed.
 
 
 def excluded_mask(exclusions: Iterable[Exclusion], sequence: str, nodes: Array, frames: Array) -> Array:

@@ -10,13 +10,14 @@ import numpy as np
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.rotations import nearest_rotation
 
-# The jaw line follows each camera's silhouette, so its triangulation is centimetres off.
-FITTED = slice(17, 68)
+# The jaw line follows each camera's silhouette, so its triangulation is centimetres off. The chin is sound.
+CHIN = [7, 8, 9]
+FITTED = np.array([*CHIN, *range(17, 68)])
 INLIER_CM = 2.0
 MAX_RESIDUAL_CM = 1.1
 MIN_INLIER_SHARE = 0.5
 MIN_POINTS = 10
-MIN_SPREAD_CM = 1.3  # Across the points' second axis. The mouth alone has 0.7, the whole face 2.4.
+MIN_SPREAD_CM = 1.3  # Across the second axis, chin aside. The mouth alone has 0.7, the whole face 2.4.
 SCALE_LIMITS = (0.7, 1.45)  # Of the reference. Adults measure about 1.1, toddlers about 0.85.
 WELL_SEEN_VIEWS = 5
 
@@ -93,7 +94,7 @@ def fit_faces(reference_cm: Floats, landmarks_cm: Floats, views: Array) -> FaceF
         known.sum(axis=1),
         inlier.sum(axis=1),
         share,
-        _spread_cm(reference, inlier),
+        _spread_cm(reference[len(CHIN) :], inlier[:, len(CHIN) :]),
         residual,
         pose.scale,
     )
@@ -129,7 +130,7 @@ def _spread_cm(reference: Floats, inlier: Array) -> Floats:
 
 def _fault(known: int, inliers: int, share: float, spread_cm: float, residual_cm: float, scale: float) -> str:
     if known < MIN_POINTS:
-        return f"few_landmarks: {known} inside the face"
+        return f"few_landmarks: {known} usable"
     if inliers < MIN_POINTS or share < MIN_INLIER_SHARE:
         return f"bad_fit: only {inliers} of {known} landmarks agree"
     if not SCALE_LIMITS[0] <= scale <= SCALE_LIMITS[1]:

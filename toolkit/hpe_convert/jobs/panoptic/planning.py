@@ -64,7 +64,12 @@ def plan_sequence(
         frames = expected[expected % step == 0]
         if not len(frames):
             continue
-        footage = {row: _find_footage(recording, known[row], frames) for row in rows}
+        footage, labelled = {}, frames
+        for row in rows:
+            stills = list_stills(recording.folder, known[row])
+            footage[row] = _choose_footage(recording, Footage(known[row], stills), labelled)
+            if recipe.images:  # A still without labels is listed too.
+                frames = np.union1d(frames, np.array([frame for frame in stills if frame % step == 0], int))
         digests += [_footage_digest(recording, shot) for shot in footage.values() if recipe.images]
         for number, (group, per_shard) in enumerate(_camera_groups(recording, footage, recipe.images)):
             cameras = recording.cameras.take(group)
@@ -124,13 +129,12 @@ def _file_faults(recording: Recording, *, uses_bodies: bool) -> Iterator[Skip]:
             yield Skip(name, "no_body_data", "heads are labelled from their faces alone", images=0, heads=0)
 
 
-def _find_footage(recording: Recording, node: int, frames: Array) -> Footage:
+def _choose_footage(recording: Recording, extracted: Footage, frames: Array) -> Footage:
     """Stills are cheaper to read, but the video wins if they lack a frame."""
-    stills = list_stills(recording.folder, node)
-    footage = Footage(node, stills).only(frames.tolist())
+    footage = extracted.only(frames.tolist())
     complete = len(footage.stills or ()) == len(frames)
-    if not stills or (not complete and (recording.folder / video_name(node)).exists()):
-        return Footage(node, None)
+    if not extracted.stills or (not complete and (recording.folder / video_name(footage.node)).exists()):
+        return Footage(footage.node, None)
     return footage
 
 
