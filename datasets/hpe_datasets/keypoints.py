@@ -24,6 +24,10 @@ _IMAGE_COLUMNS = ("image", "file", "filename", "path")
 _OPENPOSE_ENDING = re.compile(r"(_keypoints)?\.json$", re.IGNORECASE)
 
 
+def has_openpose_name(file: File) -> bool:
+    return file.name.lower().endswith("_keypoints.json")
+
+
 def parse_openpose(data: bytes, name: str = "keypoints") -> Floats:
     """The people (P, 5, 3) of one OpenPose file, in its order. Raises `BadSample` for any other file."""
     try:
@@ -104,8 +108,8 @@ class KeypointFiles:
             self._tree = tree = FileTree(path)
             self.is_one_file = not (tree.is_folder or tree.is_zip)
             files = [file for file in tree.files if split_suffix(file.name)[1] == ".json"]
-            # `a_keypoints.json` goes last, to win over an `a.json` that may be anything.
-            for file in sorted(files, key=lambda file: file.name.lower().endswith("_keypoints.json")):
+            # Beside files with OpenPose's own ending, other JSON is something else.
+            for file in [file for file in files if has_openpose_name(file)] or files:
                 self._entries[_OPENPOSE_ENDING.sub("", file.name)] = file
         else:
             self._entries.update(read_keypoint_table(path))

@@ -19,12 +19,12 @@ _NEIGHBOURHOOD_PX = 84
 _MIN_BOX_LOGIT = -0.25
 _MIN_MESH_LOGIT = -1.5
 _MAX_PLACES = 64
-_CERTAIN_LOGIT = 8.0
+_CERTAIN_MERIT = 10.0
 SURE_LOGIT = 5.5
 # Added to a logit when choosing. On bare eyes the positive tends to take the cold brows for eyes.
 _PREFERENCE = {Tones.POSITIVE: 0.0, Tones.NEGATIVE: 2.0, Tones.SHARP: 6.0}
-_LOOK_EVERY_FRAMES = 4
-_RECHECK_EVERY_FRAMES = 30
+_LOOK_EVERY_FRAMES = 6
+_RECHECK_EVERY_FRAMES = 25
 
 
 class Detector:
@@ -57,6 +57,8 @@ class Detector:
         elif self._frames % _LOOK_EVERY_FRAMES == 0:
             view = views[self._frames // _LOOK_EVERY_FRAMES % len(views)]
             faces = self._search(frame, [view], faces, 3)
+        elif not faces:
+            faces = self._search(frame, views[:1], faces, 1)
         self._tracked = _left_to_right(faces)
         self._frames += 1
         return self._tracked
@@ -73,7 +75,8 @@ class Detector:
         for box_logit, crop in sorted(places, reverse=True):
             if most == 0:
                 break
-            if any(face.logit >= _CERTAIN_LOGIT and face.crop.covers(crop) for face in faces):
+            settled = known + [face for face in faces if _merit(face) >= _CERTAIN_MERIT]
+            if any(face.crop.covers(crop) and crop.side < 2 * face.crop.side for face in settled):
                 continue
             most -= 1
             face = self._settle(frame, crop)
@@ -126,9 +129,10 @@ def _views(frame: Array) -> list[tuple[float, bool]]:
     """Each scale and tone to search in. Enlarging a frame more than twice shows nothing new."""
     longer = max(frame.shape)
     levels = [level for level in _LEVELS_PX if level <= max(2 * longer, _LEVELS_PX[0])]
-    if _FINEST_SCALE * longer > levels[-1]:
-        levels.append(min(round(_FINEST_SCALE * longer), _LARGEST_LEVEL_PX))
-    return [(level / longer, negative) for negative in (True, False) for level in levels]
+    views = [(level / longer, negative) for level in levels for negative in (True, False)]
+    if _FINEST_SCALE * longer > levels[-1]:  # The dearest level is searched only in the tone of bare eyes.
+        views.append((min(_FINEST_SCALE, _LARGEST_LEVEL_PX / longer), True))
+    return views
 
 
 def _picture(frame: Array, scale: float) -> Array:
@@ -150,7 +154,9 @@ def _picture(frame: Array, scale: float) -> Array:
 def _distinct(faces: list[Face]) -> list[Face]:
     kept: list[Face] = []
     for face in sorted(faces, key=_merit, reverse=True):
-        if not any(other.crop.covers(face.crop) or face.crop.covers(other.crop) for other in kept):
+        # A doubtful face next to a better one is most likely its ear, collar or brow.
+        reach = 1 if face.logit >= SURE_LOGIT else 2
+        if not any(other.crop.covers(face.crop, reach) or face.crop.covers(other.crop) for other in kept):
             kept.append(face)
     return kept
 

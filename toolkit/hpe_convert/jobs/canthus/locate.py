@@ -1,7 +1,8 @@
 """From a face's points to its pose, its canthi, their regions and whether the camera sees them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,6 @@ class Location:
         rotation: (3, 3) from head to camera.
         px_per_mm: the scale at which an average head would look like this one.
         canthi: (2, 2) before refinement.
-        regions: (2, 4, P, 2) the hulls of the k-rings, k = 1 to 4, padded with NaN.
         visible: (2,) False where the face itself hides the canthus.
         eyes: (2, 2) their centres.
         outline: (N, 2) points whose hull is the face.
@@ -38,11 +38,22 @@ class Location:
     rotation: Floats
     px_per_mm: float
     canthi: Floats
-    regions: Floats
     visible: Array
     eyes: Floats
     outline: Floats
     sure: bool
+    _mesh: Floats = field(repr=False)
+    _shifts: Floats = field(repr=False)
+    _rings: dl3dmm.Regions = field(repr=False)
+
+    @cached_property
+    def regions(self) -> Floats:
+        """(2, 4, P, 2) the hulls of the k-rings, k = 1 to 4, padded with NaN."""
+        return self._rings.hulls(self._mesh) + self._shifts[:, None, None]
+
+    def ring_points(self, side: int, k: int) -> Floats:
+        """(N, 2) the vertices whose hull is one region."""
+        return np.asarray(self._mesh[self._rings.rings[side][k - 1]] + self._shifts[side])
 
 
 def eye_centres(landmarks: Floats) -> Floats:
@@ -113,11 +124,13 @@ class Locator:
             fit.rotation,
             float(fit.scale),
             mesh[self._canthi] + shifts,
-            self.regions.hulls(mesh) + shifts[:, None, None],
             fit.visible(self.model, only=self._canthi) if self._paper else self._visible(fit.rotation),
             eyes,
             self._outline @ fit.camera[:, :3].T + fit.camera[:, 3],
             sure,
+            mesh,
+            shifts,
+            self.regions,
         )
 
     def _visible(self, rotation: Floats) -> Array:

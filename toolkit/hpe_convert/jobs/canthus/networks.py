@@ -60,9 +60,9 @@ class Crop(NamedTuple):
         centre, size = (low + high) / 2 * np.exp(1j * roll), high - low
         return cls(centre.real, centre.imag, max(size.real, size.imag), roll)
 
-    def covers(self, other: Crop) -> bool:
-        """Whether the middle of `other` lies on this crop's face."""
-        return math.hypot(self.x - other.x, self.y - other.y) < 0.5 * self.side
+    def covers(self, other: Crop, reach: float = 1) -> bool:
+        """Whether the middle of `other` lies on this crop's face, enlarged `reach` times."""
+        return math.hypot(self.x - other.x, self.y - other.y) < 0.5 * reach * self.side
 
 
 @dataclass(frozen=True)

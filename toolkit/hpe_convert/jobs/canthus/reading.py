@@ -21,7 +21,7 @@ _SIGMA_MM = 1.5
 _COLD_EYE_SHARE = 0.3
 _COLD_EYE_CELSIUS = 3.0
 _CEILINGS = {np.dtype("uint8"): (235, 255), np.dtype("uint16"): (65535, 65535)}
-_LENS_MM = np.array([(x, y) for x in range(-12, 13, 4) for y in range(-6, 11, 4)], float)
+_LENS_MM = np.array([(x, y) for x in range(-12, 13, 4) for y in range(-10, 11, 4)], float)
 _SURROUNDINGS_MM = np.array([(x, y) for x in range(-160, 161, 20) for y in range(-140, 141, 20)], float)
 _NOWHERE = (math.nan, math.nan)
 
@@ -53,16 +53,16 @@ class _Spot(NamedTuple):
     value: float
     pixels: Array
     whole: bool
+    has_gaps: bool = False
 
 
 def read_face(frame: Array, face: Location, ring: int, unit: Unit | None, max_turn_deg: float) -> Reading:
     """Refine and read both canthi of a face in a (h, w) frame."""
     sigma_px = _SIGMA_MM * face.px_per_mm
-    spots = [_hottest(frame, hull, sigma_px) for hull in face.regions[:, ring - 1]]
+    spots = [_hottest(frame, face.ring_points(side, ring), sigma_px) for side in (0, 1)]
     # Two samples a sigma lose nothing of the smoothed face, and keep a large one quick.
     whole = _hottest(frame, face.outline, sigma_px, step=max(1, int(sigma_px / 1.2)))
     skin = np.sort(whole.pixels[:: 1 + len(whole.pixels) // 500])
-    skin = skin[np.isfinite(skin)]
     convert = unit.celsius if unit else float
 
     if not len(skin):
@@ -106,7 +106,7 @@ def _eye_refusal(frame: Array, face: Location, skin: Array, unit: Unit | None) -
     lens = _LENS_MM @ (face.px_per_mm * face.rotation[:2, :2].T)
     lenses = [_samples(frame, eye + lens) for eye in face.eyes[face.visible]]
     warm = _quantile(skin, 0.75)
-    drop = max((warm - _quantile(values, 0.4) for values in lenses if len(values)), default=0)
+    drop = max((warm - _quantile(values, 0.3) for values in lenses if len(values)), default=0)
     around = _samples(frame, face.eyes.mean(axis=0) + face.px_per_mm * _SURROUNDINGS_MM)
     contrast = warm - min(_quantile(around, 0.05) if len(around) else math.inf, float(skin[0]))
     if drop > _COLD_EYE_SHARE * contrast or (unit and drop * unit.scale > _COLD_EYE_CELSIUS):
@@ -117,7 +117,7 @@ def _eye_refusal(frame: Array, face: Location, skin: Array, unit: Unit | None) -
 def _spot_refusal(spot: _Spot, skin: Array, unit: Unit | None) -> str:
     if not spot.whole:
         return "outside_frame"
-    if not np.isfinite(spot.pixels).all() or not math.isfinite(spot.value):
+    if spot.has_gaps or not len(spot.pixels):
         return "missing_pixels"
     # Clipping leaves a plateau. At the top of the number range a small one is proof enough.
     top = spot.pixels.max()
@@ -136,7 +136,7 @@ def _spot_refusal(spot: _Spot, skin: Array, unit: Unit | None) -> str:
 
 def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _Spot:
     """The maximum, after smoothing, within the hull of points (P, 2). Every `step`th pixel is looked at."""
-    hull = cv2.convexHull(points[np.isfinite(points[:, 0])].astype(np.float32)).reshape(-1, 2)
+    hull = cv2.convexHull(points.astype(np.float32)).reshape(-1, 2)
     (x_low, y_low), (x_high, y_high) = hull.min(axis=0).tolist(), hull.max(axis=0).tolist()
     height, width = frame.shape
     reach = math.ceil(2.5 * sigma_px / step)
@@ -149,12 +149,13 @@ def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _S
     mask = np.zeros(patch.shape, np.uint8)
     cv2.fillConvexPoly(mask, ((hull - (left, top)) * (16 / step)).round().astype(np.int32), 1, cv2.LINE_8, 4)
     smooth = cv2.GaussianBlur(patch.astype(np.float32), (2 * reach + 1,) * 2, sigma_px / step)
+    has_gaps = frame.dtype.kind == "f" and not cv2.checkRange(smooth)[0]
+    if has_gaps:
+        mask &= np.isfinite(smooth)
     _, value, _, (x, y) = cv2.minMaxLoc(smooth, mask)
-    if x < 0 or not math.isfinite(value):
-        value, x, y = math.nan, -1, -1
     whole = min(x_low, y_low) >= -0.5 and x_high <= width - 0.5 and y_high <= height - 0.5
     xy = _NOWHERE if x < 0 else (float(left + x * step), float(top + y * step))
-    return _Spot(xy, value, patch[mask.view(bool)], whole)
+    return _Spot(xy, math.nan if x < 0 else value, patch[mask.view(bool)], whole, has_gaps)
 
 
 def _samples(frame: Array, points: Floats) -> Array:

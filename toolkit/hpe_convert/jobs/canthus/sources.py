@@ -17,7 +17,7 @@ from hpe_convert.store.format import JOURNAL, MANIFEST
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.files import MAX_IMAGE_BYTES, File, FileTree, split_suffix
-from hpe_datasets.keypoints import KeypointFiles
+from hpe_datasets.keypoints import KeypointFiles, has_openpose_name
 from hpe_datasets.radiometric import THERMAL_SUFFIXES, ThermalImage, decode_thermal
 from hpe_datasets.video import VIDEO_SUFFIXES
 
@@ -99,7 +99,7 @@ def open_source(
         ]
         if not found:
             raise InputError(f"{path}: no image, .npy array or video; expected {', '.join(sorted(suffixes))}")
-        if keypoints is None and any(file.name.lower().endswith("_keypoints.json") for file in place.files):
+        if keypoints is None and any(map(has_openpose_name, place.files)):
             keypoints = Path(path)
     uses = Counter(name.rpartition("/")[2].casefold() for name, _ in found)
     entries = [Entry(name, where, uses[name.rpartition("/")[2].casefold()] == 1) for name, where in found]
