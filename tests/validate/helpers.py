@@ -13,7 +13,7 @@ from hpe_datasets.images import check_image
 from hpe_datasets.landmarks import MIRROR_ORDER
 from hpe_datasets.records import Heads, Item
 
-NASTY_IDS = ['<img src=x onerror="window.broken=1">', "=1+1", "</script><b>bold</b>", "a,b;'c\" é"]
+NASTY_IDS = ['<img src=x onerror="window.broken=true">', "=1+1", "</script><b>bold</b>", "a,b;'c\" é"]
 
 
 def standard(euler_deg):
@@ -56,14 +56,16 @@ def heads_of(store, rows=slice(None)):
     )
 
 
-def write_store(path, heads, ids=None, images=None, edit=None, frame="viewing_ray", **options):
-    """A store of one shard. `edit` may change its columns before they are written."""
+def write_store(path, heads, ids=None, images=None, edit=None, shards=1, **options):
+    """`edit` may change the columns before they are written. Several `shards` need one head an image."""
     ids = ids or [f"h{row:04d}" for row in range(heads.item.max() + 1)]
     sizes_wh = [check_image(data).size_wh for data in images] if images else np.zeros((len(ids), 2))
     shard = make_shard([Item(name, name, None) for name in ids], images or [b""] * len(ids), sizes_wh, heads)
     if edit:
         edit(shard.columns)
-    plan = Plan("relabel", [partial(iter, [shard])], Provenance("made", "table"), "", rotation_frame=frame)
+    slices = np.array_split(np.arange(len(ids)), shards)
+    parts = [shard] if shards == 1 else [shard.take(rows, rows, np.arange(len(rows))) for rows in slices]
+    plan = Plan("relabel", [partial(iter, [part]) for part in parts], Provenance("made", "table"), "")
     return run(plan, path, StoreOptions(workers=1, images=bool(images), progress=False, **options))
 
 

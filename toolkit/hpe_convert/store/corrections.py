@@ -83,7 +83,9 @@ class Corrections:
     def apply(self, shard: Shard) -> Shard:
         """The shard with its heads corrected, and without those that were rejected."""
         ids = shard.columns.get("heads/id", ())
-        found = {row: self.decisions[name] for row, name in enumerate(ids) if name in self.decisions}
+        found = {
+            row: self.decisions[key] for row, key in enumerate(map(id_key, ids)) if key in self.decisions
+        }
         if not found:
             return shard
         columns = {n: c.copy() if n.startswith("heads/") else c for n, c in shard.columns.items()}
@@ -107,8 +109,8 @@ class Corrections:
         unmatched = set(self.decisions)
         for path in shard_paths:
             with path.open("rb") as stream, h5py.File(stream, "r") as file:
-                unmatched.difference_update(loaded(file["heads/id"][()]))
-        gone = {skip.id for skip in skipped if skip.reason == "rejected"}
+                unmatched.difference_update(map(id_key, loaded(file["heads/id"][()])))
+        gone = {id_key(skip.id) for skip in skipped if skip.reason == "rejected"}
         missed = sorted(name for name in unmatched if gone.isdisjoint((name, name.rpartition("#")[0])))
         if missed:
             logging.getLogger(__name__).warning(
@@ -116,6 +118,11 @@ class Corrections:
                 f"of this store, such as {missed[0]!r}. The manifest lists them."
             )
         return self.summary | {"unmatched": missed}
+
+
+def id_key(head_id: str) -> str:
+    """An id as it comes back from a CSV file."""
+    return head_id.encode(errors="backslashreplace").decode().strip()
 
 
 def _noted(earlier: str, note: str, comment: str) -> str:

@@ -8,6 +8,12 @@ from hpe_convert.errors import DamagedStore, JobFailed
 
 app = typer.Typer()
 
+Against = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="OTHER", help="A store that must share no group or image. May be repeated."),
+]
+LabelsOnly = Annotated[bool, typer.Option("--labels-only", help="Do not check checksums and images.")]
+
 
 @app.command()
 def validate(
@@ -16,19 +22,14 @@ def validate(
         Path | None,
         typer.Option(metavar="FILE.csv", help="Write id, nme, flagged and reason for every head."),
     ] = None,
-    against: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="OTHER", help="Fail if this store shares a group or an image. May be repeated."),
-    ] = None,
+    against: Against = None,
     max_nme: Annotated[
         float | None, typer.Option(metavar="PERCENT", help="Fail if the mean NME is above this.")
     ] = None,
     points: Annotated[
         str | None, typer.Option(metavar="NAME", help="Use only the 'landmarks' or only the 'manual' points.")
     ] = None,
-    labels_only: Annotated[
-        bool, typer.Option("--labels-only", help="Leave out checksums and images.")
-    ] = False,
+    labels_only: LabelsOnly = False,
     workers: shared.Workers = None,
     overwrite: shared.Overwrite = False,
     as_json: shared.AsJson = False,

@@ -101,7 +101,8 @@ def diagnose(
             if counts[swap] > max(FEW_HEADS, SWAPPED_SHARE * len(rows)):
                 swapped = [flag.row for flag in flags[name] if flag.reason == swap]
                 implied[swapped] = unswapped(implied[swapped], swap)
-                text = f"{SWAP_TEXT[swap]} in the {point_words(name)} of at least {counts[swap]:,} of {len(rows):,} heads"
+                share = f"at least {counts[swap]:,} of {len(rows):,} heads"
+                text = f"{SWAP_TEXT[swap]} in the {point_words(name)} of {share}"
                 faults.append(
                     Finding("fault", swap, text, None, _REPAIRS[swap], (subject.command(_REPAIRS[swap]),))
                 )
@@ -180,8 +181,10 @@ def _search(
         return None
     # The same fault can often be put in terms of the source's numbers and of the store's.
     twins = [r for r, n in fitting if r.swap == best.swap and np.abs(errors[n] - errors[number]).mean() < 0.2]
-    before = np.median(geodesic_deg(subject.rotation[rows], implied))
-    effect = f"The median disagreement with the landmarks is {before:.1f} degrees, and {np.median(errors[number]):.1f} once repaired"
+    before, after = np.median([geodesic_deg(subject.rotation[rows], implied), errors[number]], axis=1)
+    effect = (
+        f"The median disagreement with the landmarks is {before:.1f} degrees, and {after:.1f} once repaired"
+    )
     return _fault(subject, best, twins, effect)
 
 
@@ -191,7 +194,7 @@ def _spelt(convention: Euler) -> str:
 
 def _option(reading: _Reading) -> str:
     convention = [f"--convention {shlex.quote(_spelt(reading.meant))}"] * (reading.read != reading.meant)
-    return " ".join(convention + [_REPAIRS[reading.swap]] if reading.swap else convention)
+    return " ".join([*convention, _REPAIRS[reading.swap]] if reading.swap else convention)
 
 
 def _fault(subject: Subject, best: _Reading, twins: Sequence[_Reading], effect: str) -> Finding:

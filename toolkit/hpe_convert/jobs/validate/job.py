@@ -19,7 +19,6 @@ from hpe_datasets.errors import InputError
 StoreLike = str | os.PathLike[str] | Store
 # Landmarks show a head as seen along its ray, which at the edge of a wide lens is this far from the camera's axis.
 OFF_AXIS_DEG = 35.0
-_SUGGESTED = {"implied": "implied_rotation", "nose_xy": "implied_nose_xy", "nme_deformed": "nme"}
 
 
 def validate(
@@ -62,7 +61,7 @@ def validate(
     flags = scan.flags + identities.duplicates()
     findings += _from_flags(flags, scan.heads["id"])
     heads, evidence = (
-        _unknown(len(store)) | {name: scan.heads[name] for name in ("id", "ignore", "euler_deg")},
+        _unknown(len(store)) | {name: scan.heads[name] for name in ("id", "ignore", "rotation")},
         [],
     )
     with np.errstate(all="ignore"):
@@ -71,9 +70,8 @@ def validate(
             score, raised[name] = flag_heads(
                 name, measures.columns, scan.heads["rotation"], scan.heads["placed"], _max_turn_deg(store)
             )
-            _add_columns(heads, name, measures.columns, scan.heads["edge_px"])
-            heads["score"] = np.fmax(heads["score"], score)
-            evidence.append(_evidence(store, name, measures, raised[name], scan.heads["id"]))
+            _add_columns(heads, name, measures.columns, scan.heads["edge_px"], score)
+            evidence.append(_evidence(store, name, measures, raised[name], scan.heads))
             flags += raised[name]
         angles = np.where(scan.heads["ignore"][:, None], np.nan, scan.heads["euler_deg"]).astype(float)
         subject = Subject(str(store.path), store.manifest, scan.heads["rotation"].astype(float), angles)
@@ -98,31 +96,40 @@ def _max_turn_deg(store: Store) -> float:
 
 
 def _unknown(count: int) -> dict[str, Array]:
-    shapes = {"euler_deg": (3,), "implied_rotation": (3, 3), "implied_nose_xy": (2,)}
+    shapes = {"rotation": (3, 3), "implied_rotation": (3, 3), "implied_nose_xy": (2,)}
     names = ("nme", "nme_rigid", "turn_deg", "score", "implied_edge_px", *shapes)
     heads = {name: np.full((count, *shapes.get(name, ())), np.nan) for name in names}
     return heads | {"id": np.full(count, "", object), "ignore": np.zeros(count, bool)}
 
 
-def _add_columns(heads: dict[str, Array], name: str, found: Mapping[str, Array], edge_px: Array) -> None:
-    """A head's main measures come from the first set of points that it has."""
-    rows = np.isnan(heads["turn_deg"])
+def _add_columns(
+    heads: dict[str, Array], name: str, found: Mapping[str, Array], edge_px: Array, score: Array
+) -> None:
+    """A head's measures come from its first set of points, and its suggestion from one that flags it."""
+    first = np.isnan(heads["turn_deg"])
     for key, column in found.items():
-        if key in _SUGGESTED or key.startswith(("nme_", "turn_deg")):
-            heads.setdefault(_SUGGESTED.get(key, key), np.full(column.shape, np.nan))[rows] = column[rows]
-    ratio = found["size_ratio"]
+        if key.startswith(("nme_", "turn_deg")):
+            heads.setdefault(key.removesuffix("_deformed"), np.full(len(first), np.nan))[first] = column[
+                first
+            ]
+    rows, ratio = first | ((score > 1) & (heads["score"] <= 1)), found["size_ratio"]
+    heads["implied_rotation"][rows] = found["implied"][rows]
+    heads["implied_nose_xy"][rows] = found["nose_xy"][rows]
     heads["implied_edge_px"][rows] = (edge_px * ratio / usual_size_ratio(ratio))[rows]
+    heads["score"] = np.fmax(heads["score"], score)
     if name == "manual":
         heads["nme_manual"], heads["turn_deg_manual"] = found["nme_deformed"], found["turn_deg"]
 
 
-def _evidence(store: Store, name: str, measures: Measures, flags: Sequence[Flag], ids: Array) -> Evidence:
+def _evidence(
+    store: Store, name: str, measures: Measures, flags: Sequence[Flag], heads: Mapping[str, Array]
+) -> Evidence:
     checked = np.isfinite(measures.columns["turn_deg"])
     median, p95 = np.percentile(measures.columns["turn_deg"][checked], [50, 95]).tolist()
     means = {key[4:]: mean_of(column) for key, column in measures.columns.items() if key.startswith("nme_")}
     return Evidence(
         name,
-        *_origin(store, name, ids[checked]),
+        *_origin(store, name, {key: heads[key][checked] for key in ("id", "fitted")}),
         heads=int(checked.sum()),
         flagged=len({flag.row for flag in flags}),
         nme={key: mean for key, mean in means.items() if mean == mean},
@@ -131,15 +138,15 @@ def _evidence(store: Store, name: str, measures: Measures, flags: Sequence[Flag]
     )
 
 
-def _origin(store: Store, name: str, ids: Array) -> tuple[bool | None, str]:
+def _origin(store: Store, name: str, heads: Mapping[str, Array]) -> tuple[bool | None, str]:
     """Whether a set of points is independent of the poses, and why."""
     source = store.manifest["source"]["format"]
     derived = "not independent: computed from the poses, so they show faults of conversion only"
-    if name == "manual" or (source == "300w-lp" and all(head.endswith("_0#0") for head in ids)):
+    if name == "manual" or (source == "300w-lp" and all(head.endswith("_0#0") for head in heads["id"])):
         return True, "independent: placed by people, and not computed from the poses"
     if "landmarks_manual" in store.heads or source in ("aflw2000", "300w-lp", "opentrack"):
         return False, derived
-    if "camera" in store.thermal or source in ("panoptic", "landmarks"):
+    if "camera" in store.thermal or source == "panoptic" or heads["fitted"].any():
         return False, "not independent: the poses were fitted to them, so they show how well that went"
     return None, "the source does not say whether they are independent of the poses"
 

@@ -32,9 +32,9 @@ _LISTED_HEADS = 10
 class Validation:
     """What `validate` found.
 
-    heads: arrays with a row per head of the store, NaN where a head was not checked. `nme`, `nme_rigid`,
-        `turn_deg` and the pose that the landmarks suggest (`implied_rotation`, `implied_nose_xy`,
-        `implied_edge_px`) come from the fullest set of points that a head has. `score` passes 1 where it is flagged.
+    heads: arrays with a row per head of the store, NaN where a head was not checked: `nme`, `nme_rigid`,
+        `turn_deg`, a `score` that passes 1 where it is flagged, and the pose that its points suggest
+        (`implied_rotation`, `implied_nose_xy`, `implied_edge_px`).
     not_run: the checks that could not run, each with its reason.
     """
 

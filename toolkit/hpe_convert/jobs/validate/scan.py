@@ -118,6 +118,7 @@ def _scan_shard(path: Path, number: int, checks: Checks) -> Scan:
         **{name: columns[f"heads/{name}"] for name in ("id", "group", "ignore", "rotation", "euler_deg")},
         "edge_px": pose.edge_px,
         "placed": np.array(["approximate" not in note for note in columns["heads/note"]]),
+        "fitted": np.array([note.startswith("fitted") for note in columns["heads/note"]]),
         "image_row": image + store.image_starts[number],
         "image_id": columns["images/id"][image],
         "digest": integrity.digests(shard)[image].astype(object),

@@ -1,0 +1,187 @@
+"""What the editor shows and what it saves. The page works in the pixels of a view; the file, in the source's."""
+
+import os
+from collections import Counter
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from hpe_convert import transforms
+from hpe_convert.cube import Pose, cube2pose
+from hpe_convert.jobs.validate import Validation
+from hpe_convert.jobs.validate.heads import POINT_SETS
+from hpe_convert.sheet import head_view
+from hpe_convert.store.corrections import (
+    Decision,
+    corrected_pose,
+    format_corrections,
+    id_key,
+    known_affine,
+    load_corrections,
+)
+from hpe_convert.store.folder import write_scratch
+from hpe_datasets.arrays import Floats
+from hpe_datasets.conventions import matrix_to_angles
+from hpe_datasets.errors import InputError
+from hpe_datasets.rotations import is_rotation
+
+VIEW_PX = 720
+_UNCHANGED = 1e-6
+
+
+class CorrectionsFile:
+    """The decisions on disk. They are read anew when the file changes, so edits made elsewhere are kept."""
+
+    def __init__(self, path: Path, rotation_frame: str) -> None:
+        self.path, self.rotation_frame = path, rotation_frame
+        self._decisions: dict[str, Decision] = {}
+        self._stamp: tuple[int, ...] | None = None
+
+    def _stamp_now(self) -> tuple[int, ...] | None:
+        status = self.path.stat() if self.path.exists() else None
+        return status and (status.st_ino, status.st_mtime_ns, status.st_size)
+
+    def read(self) -> dict[str, Decision]:
+        if (stamp := self._stamp_now()) != self._stamp:
+            self._decisions = {}
+            if stamp:
+                corrections = load_corrections(self.path)
+                corrections.check_frame(self.rotation_frame)
+                if corrections.other_columns:
+                    raise InputError(
+                        f"{self.path}: the editor would lose the column {corrections.other_columns[0]!r}. "
+                        "Remove it, or call it 'comment'."
+                    )
+                self._decisions = dict(corrections.decisions)
+            self._stamp = stamp
+        return self._decisions
+
+    def put(self, key: str, decision: Decision | None) -> None:
+        """Replace or remove one head's decision. On return it is on disk; a kill before that leaves the old file."""
+        decisions = {name: one for name, one in (self.read() | {key: decision}).items() if one}
+        scratch = write_scratch(self.path.parent, [format_corrections(decisions)])
+        try:
+            with scratch.open("r+b") as stream:
+                os.fsync(stream.fileno())
+            scratch.replace(self.path)
+        finally:
+            scratch.unlink(missing_ok=True)
+        self._decisions, self._stamp = decisions, self._stamp_now()
+
+
+class Session:
+    """A store's heads by rank, worst first."""
+
+    def __init__(self, result: Validation, file: CorrectionsFile) -> None:
+        self.result, self.store, self.file = result, result.store, file
+        self.rows: list[int] = result.worst_first.tolist()
+        self.keys = [id_key(name) for name in result.heads["id"][self.rows]]
+        self._known = set(self.keys)
+        self._history: list[tuple[int, Decision | None]] = []
+        self.view = lru_cache(maxsize=16)(self._view)
+
+    def progress(self) -> dict[str, Any]:
+        kinds = Counter(one.kind for key, one in self.file.read().items() if key in self._known)
+        return {"decided": kinds, "can_undo": bool(self._history)}
+
+    def first_undecided(self) -> int:
+        decisions = self.file.read()
+        return next((rank for rank, key in enumerate(self.keys) if key not in decisions), 0)
+
+    def entry(self, rank: int) -> dict[str, Any]:
+        """A head as the list shows it."""
+        row, decision = self.rows[rank], self.file.read().get(self.keys[rank])
+        return {
+            "rank": rank,
+            "id": self.result.heads["id"][row],
+            "reason": self.result.reasons.get(row, ""),
+            "nme": self.result.heads["nme"][row],
+            "decision": decision and decision.kind,
+        }
+
+    def head(self, rank: int) -> dict[str, Any]:
+        """A head with its pose as decided so far, the suggested pose and its points, all in the view."""
+        row, affine, heads = self.rows[rank], self.view(rank)[1], self.result.heads
+        pose = self._own_pose(row)
+        if decision := self.file.read().get(self.keys[rank]):
+            pose = corrected_pose(pose, np.array(decision.values), self._to_source(row))
+        implied = Pose(*(heads[f"implied_{name}"][row] for name in Pose._fields))
+        points = {
+            one.name: transforms.transform_points(
+                self.store.column(POINT_SETS[one.name])[row], affine
+            ).tolist()
+            for one in self.result.evidence
+        }
+        return self.entry(rank) | {
+            "note": self.store.heads["note"][row],
+            "pose": _as_json(_moved(pose, affine)),
+            "suggestion": _as_json(_moved(implied, affine)) if np.isfinite(implied.edge_px) else None,
+            "points": points,
+        }
+
+    def decide(self, rank: int, action: str, pose: Pose | None) -> None:
+        """`reject` the head, `clear` its decision, or `accept` it at a pose in the view."""
+        key = self.keys[rank]
+        earlier = self.file.read().get(key)
+        decision = (earlier or Decision("reject"))._replace(kind="reject")
+        if action == "accept" and pose:
+            values = self._values(rank, pose, np.array(decision.values))
+            decision = decision._replace(
+                kind="accept" if np.isnan(values).all() else "correct",
+                values=tuple(values.tolist()),
+                frame="" if np.isnan(values[0]) else self.file.rotation_frame,
+            )
+        elif action not in ("reject", "clear"):
+            raise InputError("expected reject, clear, or accept with a pose")
+        if problem := decision.problem():
+            raise InputError(problem)
+        wanted = None if action == "clear" else decision
+        if repr(wanted) != repr(earlier):
+            self.file.put(key, wanted)
+            self._history.append((rank, earlier))
+
+    def undo(self) -> int:
+        """Take back the last change, and return its head's rank."""
+        if not self._history:
+            raise InputError("there is nothing to undo")
+        rank, earlier = self._history[-1]
+        self.file.put(self.keys[rank], earlier)
+        return self._history.pop()[0]
+
+    def _values(self, rank: int, seen: Pose, earlier: Floats) -> Floats:
+        """The numbers for the file: those parts of the pose that differ from the store's, or that it has already."""
+        if not (is_rotation(seen.rotation) and np.isfinite([*seen.nose_xy, seen.edge_px]).all()):
+            raise InputError("that is not a pose")
+        row = self.rows[rank]
+        pose, own = _moved(seen, transforms.invert(self.view(rank)[1])), self._own_pose(row)
+        same = [np.abs(new - old).max() < _UNCHANGED for new, old in zip(pose, own, strict=True)]
+        source = _moved(pose, known_affine(self._to_source(row)))
+        values = np.r_[matrix_to_angles(source.rotation), source.nose_xy, source.edge_px].round(4)
+        return np.where(np.repeat(same, (3, 2, 1)) & np.isnan(earlier), np.nan, values)
+
+    def _own_pose(self, row: int) -> Pose:
+        rotation = self.result.heads["rotation"][row].astype(float)
+        return cube2pose(self.store.heads["cube"][row])._replace(rotation=rotation)
+
+    def _to_source(self, row: int) -> Floats | None:
+        maps = self.store.images.get("to_source")
+        return None if maps is None else maps[self.store.heads["image"][row]].astype(float)
+
+    def _view(self, rank: int) -> tuple[bytes, Floats]:
+        canvas, affine = head_view(self.store, self.rows[rank], VIEW_PX)
+        return cv2.imencode(".jpg", canvas)[1].tobytes(), affine
+
+
+def _moved(pose: Pose, affine: Floats) -> Pose:
+    return Pose(
+        transforms.transform_rotation(pose.rotation, affine),
+        transforms.transform_points(pose.nose_xy[None], affine)[0],
+        pose.edge_px * transforms.scale_of(affine),
+    )
+
+
+def _as_json(pose: Pose) -> dict[str, Any]:
+    return {name: np.asarray(value).tolist() for name, value in pose._asdict().items()}
