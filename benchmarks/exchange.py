@@ -63,7 +63,7 @@ def run_tree(*command):
             workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
             reports = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (process.pid, *workers)]
             peak = max(peak, sum(int(report.split("Pss:")[1].split()[0]) for report in reports))
-        time.sleep(0.1)
+        time.sleep(0.2)
     if process.returncode:
         raise RuntimeError(f"{command} failed")
     return time.perf_counter() - start, peak / 1e3

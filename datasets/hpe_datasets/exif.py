@@ -47,7 +47,7 @@ def orientation_of(data: bytes) -> int:
             exif = Image.open(io.BytesIO(data), formats=["WEBP"]).getexif() if is_webp else Image.Exif()
             if block:
                 exif.load(block)
-            orientation = exif.get(_ORIENTATION_TAG)
+            orientation = exif.get(_ORIENTATION_TAG, 1)
     except Exception:  # Pillow has no one error for a broken block, and viewers pass over those too.
         return 1
     return int(orientation) if orientation in range(2, 9) else 1

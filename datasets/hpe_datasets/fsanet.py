@@ -90,9 +90,7 @@ class FsaNet(LoadedReader):
         image_ids, people = split_head_ids(arrays.get("head_id", np.array([""])).astype(str).tolist())
         if people is not None:
             columns["person"] = people
-        return self.list_rows(
-            count, columns, None if image_ids is None else image_ids.tolist(), 3 * width * height
-        )
+        return self.list_rows(count, columns, image_ids, 3 * width * height)
 
     def read_image(self, item: Item) -> tuple[bytes, tuple[int, int]]:
         row = self.head_rows(item).start

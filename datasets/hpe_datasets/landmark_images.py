@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from hpe_datasets.errors import InputError
+from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.files import File, FileTree
-from hpe_datasets.landmark_files import LANDMARK_SUFFIXES
-from hpe_datasets.landmark_sets import EXPECTS, list_landmarks
+from hpe_datasets.landmark_files import LANDMARK_SUFFIXES, is_name_map, json_landmarks, parse_json
+from hpe_datasets.landmark_sets import EXPECTS, MAX_LIST_BYTES, list_landmarks
 from hpe_datasets.loaded import LoadedReader
 from hpe_datasets.records import Listing
 
@@ -20,7 +20,13 @@ class LandmarkImages(LoadedReader):
 
     @classmethod
     def holds_labels(cls, tree: FileTree, file: File) -> bool:
-        return file.name.rpartition("/")[2] != "manifest.json"
+        if not file.name.lower().endswith(".json"):
+            return True
+        try:
+            content = parse_json(tree.read(file, MAX_LIST_BYTES), file.name)
+            return is_name_map(content) or len(json_landmarks(content, file.name)) > 0
+        except BadSample:
+            return False
 
     @cached_property
     def _image_tree(self) -> FileTree:

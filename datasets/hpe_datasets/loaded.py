@@ -3,7 +3,7 @@
 import copy
 import json
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -20,6 +20,7 @@ from hpe_datasets.images import check_image
 from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions
 from hpe_datasets.rotations import is_rotation, nearest_rotation
 
+MAX_TEXT_CHARACTERS = 4096  # A store pads all the text in a column to the longest.
 _PLACE_COLUMNS = ("source_box_xyxy", "nose_xy", "landmarks")
 _HEADER_READS_BYTES = (1 << 12, 1 << 17, MAX_IMAGE_BYTES)
 _MOST_CANDIDATES = 200
@@ -51,21 +52,23 @@ class LoadedReader(Reader):
         """Whether a file with one of `suffixes` is in this format, by a quick look."""
 
     @classmethod
-    def _label_files(cls, tree: FileTree) -> list[File]:
+    def _label_files(cls, tree: FileTree) -> Iterator[File]:
         files = [file for file in tree.files if split_suffix(file.name)[1] in cls.suffixes]
         files.sort(key=lambda file: file.name.count("/"))
-        return [file for file in files[:_MOST_CANDIDATES] if cls.holds_labels(tree, file)]
+        return (file for file in files[:_MOST_CANDIDATES] if cls.holds_labels(tree, file))
 
     @classmethod
     def recognises(cls, tree: FileTree) -> bool:
         if tree.is_folder or tree.is_zip:
-            return bool(cls._label_files(tree))
+            return any(cls._label_files(tree))
         return tree.path.suffix.lower() in cls.suffixes
 
     @cached_property
     def label_file(self) -> File:
         """The file that was named, or the only one of this format in the folder or zip."""
-        files = self._label_files(self.tree) if self.tree.is_folder or self.tree.is_zip else self.tree.files
+        files = (
+            list(self._label_files(self.tree)) if self.tree.is_folder or self.tree.is_zip else self.tree.files
+        )
         if not files:
             raise InputError(f"{self.tree.path}: found no {self.name} labels. Expected {self.expects}.")
         if len(files) > 1:
@@ -91,6 +94,7 @@ class LoadedReader(Reader):
         """List heads that name their image files by `paths`. `places` number them in the label file."""
         import pandas as pd
 
+        self._check_text(paths, image_ids, *columns.values())
         named = paths != ""
         skipped = [
             Skip(f"{self.label_file.name}:{place}", "no_image", "the label names no image", images=0)
@@ -100,7 +104,7 @@ class LoadedReader(Reader):
         image, written = pd.factorize(paths[rows])
         finder, folder = ImageFinder(self._image_tree), self.label_file.folder
         bases = [""] if self.image_root else list(self.image_folders(finder, folder and folder + "/"))
-        recorded, files = (np.array(names, object) for names in finder.resolve(written, bases))
+        recorded, files = (np.array(names, object) for names in finder.resolve(written.tolist(), bases))
         del finder
         # Two spellings of one file are one image.
         merged = pd.factorize(np.where(files != "", files, recorded))[0]
@@ -132,25 +136,33 @@ class LoadedReader(Reader):
             for number, (name, path, file) in enumerate(zip(ids, recorded, self.files, strict=True))
         ]
         return Listing(
-            items if counts.all() else [i for i in items if counts[i.label]], skipped, self._stamp()
+            items if counts.all() else [i for i in items if counts[i.label]], skipped, repr(self.label_file)
         )
 
-    def list_rows(
-        self, count: int, columns: dict[str, Array], ids: Sequence[str] | None, size: int
-    ) -> Listing:
+    def list_rows(self, count: int, columns: dict[str, Array], ids: Array | None, size: int) -> Listing:
         """List a file that holds its own images, one head in each, of about `size` bytes."""
+        self._check_text(ids, *columns.values())
         self.columns, self._starts = columns, np.arange(count + 1)
         name = self.label_path.name
         paths = [f"{name}#{row}" for row in range(count)]
         if ids is None or len(set(ids)) != count:
-            ids = [f"{self.label_path.stem}/{row:06d}" for row in range(count)]
+            ids = np.array([f"{self.label_path.stem}/{row:06d}" for row in range(count)], object)
             columns.pop("person", None)
         image = File(name, size, 0)
         items = [Item(ids[row], path, image, row) for row, path in enumerate(paths)]
-        return Listing(items, [], self._stamp())
+        return Listing(items, [], repr(self.label_file))
 
-    def _stamp(self) -> str:
-        return repr(self.label_file)
+    def _check_text(self, *columns: Array | None) -> None:
+        for column in columns:
+            if (
+                column is not None
+                and column.dtype == object
+                and len(text := max(column, key=len, default="")) > MAX_TEXT_CHARACTERS
+            ):
+                raise InputError(
+                    f"{self.label_path}: {text[:40]!r}... has {len(text):,} characters; the limit is "
+                    f"{MAX_TEXT_CHARACTERS:,}. Is a closing quotation mark missing?"
+                )
 
     def head_rows(self, item: Item) -> range:
         """An item's rows of `columns`."""

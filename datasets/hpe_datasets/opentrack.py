@@ -88,8 +88,7 @@ class Opentrack(LoadedReader):
             if images.attrs.get("storage") in ("image_filename", b"image_filename"):
                 paths = images.asstr("utf-8")[()]
                 return self.list_paths(paths, columns, np.arange(count), image_ids)
-        ids = None if image_ids is None else image_ids.tolist()
-        return self.list_rows(count, columns, ids, self.label_file.size // count)
+        return self.list_rows(count, columns, image_ids, self.label_file.size // count)
 
     def _columns(self, file: Any, count: int) -> dict[str, Array]:
         def read(name: str, *shape: int) -> Array:

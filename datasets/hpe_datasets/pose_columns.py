@@ -13,9 +13,20 @@ from hpe_datasets.landmark_files import without_placeholders
 from hpe_datasets.landmarks import LANDMARK_COUNT
 from hpe_datasets.tables import Table, column_key
 
-IMAGE = ("image", "image_path", "img_path", "path", "file_path", "filepath", "file_name", "filename", "file")
+IMAGE: tuple[str, ...] = (
+    "image",
+    "image_path",
+    "img_path",
+    "path",
+    "file_path",
+    "filepath",
+    "file_name",
+    "filename",
+    "file",
+)
 IMAGE += ("image_name", "image_file", "img_name", "img")
 GROUP = ("group", "subject", "subject_id", "identity", "person", "person_id", "sequence", "video")
+TELLING = ("yaw", "qw", "r11", "x1", "nose_x")  # One of these is in nearly every header.
 TEXT = ("id", "note", "ignore", *GROUP)
 LANDMARK_COLUMNS = tuple(f"landmark_{point}_{axis}" for point in range(LANDMARK_COUNT) for axis in "xy")
 
@@ -50,7 +61,7 @@ def checked_mapping(columns: Mapping[str, str]) -> dict[str, str]:
 
 def renamed(table: Table, mapping: Mapping[str, str]) -> Table:
     """The table with the user's columns, or numbered runs of them, under our names."""
-    moves = {}
+    moves: dict[str, str] = {}
     for ours, yours in mapping.items():
         run = [name for name in table.frame.columns if re.fullmatch(rf"{re.escape(yours)}_\d+", name)]
         if yours not in table and not run:

@@ -47,6 +47,12 @@ class PoseTable(LoadedReader):
         if self.label_path.suffix.lower() in _JSON_SUFFIXES:
             table = read_json_lines(data, name, {*text, *keys})
         else:
+            start = data[: 1 << 20].decode("utf-8-sig", "replace").splitlines()
+            if not find_header(start, keys) and (header := find_header(start, pose_columns.TELLING)):
+                raise InputError(
+                    f"{name}: no column is called {keys[0]}. Name the one with the image paths, as in --column "
+                    f"image={header[2][0] or 'NAME'}. For Charlotte-ThermalFace's tables, give --format landmarks."
+                )
             table = read_table(data, keys, text=text, name=name)
         return pose_columns.renamed(table, mapping)
 

@@ -1,5 +1,7 @@
 import errno
 import json
+import subprocess
+import sys
 import tarfile
 
 import cv2
@@ -101,12 +103,12 @@ def test_fsanet_crops_are_bgr_and_the_published_ones_under_the_protocol(faces, t
     expected = cv2.resize(store.image(0)[top : bottom + 1, left : right + 1, ::-1], (32, 32))
     with np.load(export(store, tmp_path / "a.npz", size=32).path) as arrays:
         np.testing.assert_array_equal(arrays["image"][0], expected)
-    back = relabel(export(faces, tmp_path / "b.npz", size=128).path, tmp_path / "back")
+    back = relabel(export(faces, tmp_path / "b.npz", size=48).path, tmp_path / "back")
     for row in range(len(faces)):
         # Carried by the map between the two cubes, the source's pixels must land on the crop's.
         affine, _ = cv2.estimateAffinePartial2D(faces.heads["cube"][row], back.heads["cube"][row])
-        moved = cv2.warpAffine(faces.image(row), affine, (128, 128))
-        assert np.abs(moved.astype(int) - back.image(row))[32:96, 32:96].mean() < 1.5
+        moved = cv2.warpAffine(cv2.GaussianBlur(faces.image(row), (0, 0), 1), affine, (48, 48))
+        assert np.abs(moved.astype(int) - back.image(row))[12:36, 12:36].mean() < 2.5
 
 
 def test_pycocotools_loads_and_scores_the_keypoints(store, tmp_path):
@@ -216,6 +218,14 @@ def test_many_shards_and_any_number_of_workers_give_the_same_files(format, store
         assert worst_error_deg(back.heads["rotation"], merged.heads["rotation"]) < 1e-3
 
 
+def test_labels_alone_name_the_sources_files_unless_those_are_ambiguous(rows, store, tmp_path):
+    assert list(pd.read_csv(export(store, tmp_path / "one.csv").path)["image"]) == list(rows["image"])
+    merged = relabel([store, convert(rows, tmp_path, "twin")], tmp_path / "merged")
+    table = export(merged, tmp_path / "two.csv").path
+    back = relabel(table, tmp_path / "back", convention="300w-lp", images=False)
+    assert list(back.heads["id"]) == list(merged.heads["id"])
+
+
 def awkward_ids(folder):
     return [
         *(
@@ -320,6 +330,31 @@ def test_an_export_cut_short_changes_nothing(error, store, tmp_path, monkeypatch
             export(store, tmp_path / name, "coco", overwrite=True)
     assert files_under(tmp_path) == before
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+@pytest.mark.parametrize("format", ["opentrack", "fsanet", "webdataset"])
+def test_a_write_that_fails_ends_with_a_message(format, store, tmp_path):
+    import resource
+
+    run = subprocess.run(
+        [
+            sys.executable,
+            "-B",
+            "-m",
+            "hpe_convert",
+            "export",
+            store.path,
+            tmp_path / "out",
+            "--format",
+            format,
+        ],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+        capture_output=True,
+        text=True,
+    )
+    assert (run.returncode, (tmp_path / "out").exists()) == (1, False)
+    assert run.stderr.endswith("Nothing was exported.\n")
 
 
 @pytest.mark.parametrize(

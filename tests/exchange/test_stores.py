@@ -39,6 +39,16 @@ def test_cropping_a_store_equals_cropping_its_source(rows, store, tmp_path):
     assert later.image_bytes(3) == direct.image_bytes(3)
 
 
+def test_corrections_reach_a_store_and_its_crops(store, tmp_path):
+    ids = store.heads["id"]
+    (file := tmp_path / "fixes.csv").write_text(
+        f"id,decision,yaw,pitch,roll\n{ids[0]},reject\n{ids[2]},correct,10,20,30\n"
+    )
+    fixed = relabel(store, tmp_path / "fixed", corrections=file, size=32)
+    assert list(fixed.heads["id"]) == list(ids[1:])
+    np.testing.assert_allclose(fixed.heads["euler_deg"][1], [10, 20, 30], atol=1e-3)
+
+
 def test_a_store_without_images_stays_so(rows, store, tmp_path):
     bare = convert(rows, tmp_path, "bare", images=False)
     assert not relabel(bare, tmp_path / "copy").has_images
@@ -102,6 +112,8 @@ def test_what_cannot_be_merged_or_copied(rows, store, tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             relabel(sources, tmp_path / "merged")
+    with pytest.raises(InputError, match="not tables"):
+        relabel([store, tmp_path / "store.csv"], tmp_path / "merged", convention="opal")
     with pytest.raises(InputError, match="source of this run"):
         relabel(store, store.path, overwrite=True)
     data = bytearray(store.shard_paths[0].read_bytes())

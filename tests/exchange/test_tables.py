@@ -192,6 +192,8 @@ def test_every_bad_row_is_listed_and_counted(images, rows, tmp_path):
     [
         (lambda rows: rows.drop(columns="pitch"), {}, "needs the columns yaw, pitch, roll"),
         (lambda rows: rows[:0], {}, "no rows"),
+        (lambda rows: rows.rename(columns={"image": "Photo"}), {}, "--column image=photo"),
+        (lambda rows: rows.assign(group="x" * 5000), {}, "the limit is 4,096"),
         (lambda rows: rows.assign(**{name: rows[name] / 160 for name in BOX}), {}, "fractions"),
         (lambda rows: rows, {"columns": {"yaw": "heading"}}, "no column 'heading'"),
         (lambda rows: rows, {"columns": {"heading": "yaw"}}, "not one of ours"),

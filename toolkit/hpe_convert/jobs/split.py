@@ -219,7 +219,7 @@ def _exchange(features: Floats, part: Array, excess: Floats, fractions: Floats, 
                 excess[[part[row], target]] += np.outer([-1, 1], x[row])
                 members[[part[row], target]] += [-1, 1]
                 part[row] = target
-    return part[:count]
+    return np.asarray(part[:count])
 
 
 def _save(store: Store, labels: Mapping[str, Array], overwrite: bool) -> list[Path]:

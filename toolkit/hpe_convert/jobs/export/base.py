@@ -126,7 +126,8 @@ def append_drafts(stream: IO[bytes], drafts: Iterable[Path], between: bytes = b"
 class Exporter(ABC):
     """Workers call `write` on each batch; the main process then calls `finish` on each part's results in order.
 
-    A part is "" if no split was asked for. `images` says whether to write image files.
+    A part is "" if no split was asked for. `images` says whether to write image files. Where none are
+    written, `by_path` names them by their paths in the source, and not by their ids.
     """
 
     suffix: ClassVar[str] = ""  # Of the file that holds a part's labels, if there is just one.
@@ -139,6 +140,7 @@ class Exporter(ABC):
     stage: Path
     drafts: Path
     images: bool
+    by_path: bool
     convention: str
     size: int
 
@@ -161,10 +163,9 @@ class Exporter(ABC):
         return path
 
     def write_images(self, batch: Batch, folder: str, names: Sequence[str] | None = None) -> list[str]:
-        """The images' paths under `folder`. If none are written: their paths in the source, or a crop's name."""
+        """Write the images under `folder`, if that is wanted, and say what to call each."""
         if not self.images:
-            cropped = "images/to_source" in batch.shard.columns
-            return list(batch.names if cropped else batch.shard.columns["images/path"])
+            return list(batch.shard.columns["images/path"] if self.by_path else batch.names)
         files = [
             name + image_suffix(data) for name, data in zip(names or batch.names, batch.images, strict=True)
         ]

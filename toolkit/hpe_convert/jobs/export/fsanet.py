@@ -8,12 +8,27 @@ import numpy as np
 
 from hpe_convert.jobs.export.base import Batch, Exporter, append_drafts
 from hpe_convert.jobs.relabel.placing import face_box
-from hpe_convert.transforms import crop_affine
+from hpe_convert.transforms import compose, crop_affine, scale_of
 from hpe_datasets.arrays import Array
 from hpe_datasets.fsanet import FACE_SHARE
-from hpe_datasets.images import decode_image
+from hpe_datasets.images import check_image, decode_image
 
 _Result = tuple[Path, dict[str, Array]]
+
+
+def _decode(data: bytes, name: str, shrink: float) -> tuple[Array, Array]:
+    """BGR pixels, and the transform from them to the image's. A JPEG is decoded up to `shrink` times smaller."""
+    import cv2
+
+    from hpe_convert import draw
+
+    modes = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
+    factor = next((factor for factor in modes if factor <= shrink), 1)
+    if factor > 1 and check_image(data, name).kind == "jpeg":
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), modes[factor])
+        if pixels is not None:
+            return pixels, np.column_stack([factor * np.eye(2), np.full(2, (factor - 1) / 2)])
+    return draw.to_canvas(decode_image(data, name)), np.eye(2, 3)
 
 
 class FsaNet(Exporter):
@@ -37,14 +52,14 @@ class FsaNet(Exporter):
         crops = np.empty((len(face), self.size, self.size, 3), np.uint8)
         ids = batch.shard.columns["images/id"]
         for name, data, rows in zip(ids, batch.images, batch.by_image(range(len(face))), strict=True):
-            canvas = draw.to_canvas(decode_image(data, f"{self.store.path}, {name}"))
+            canvas, to_image = _decode(data, name, 1 if published else 1 / scale_of(affines[rows]).max())
             for row in rows:
                 left, top, right, bottom = windows[row]
                 window = canvas[top : bottom + 1, left : right + 1]
                 if published and window.size:  # FSA-Net's own crop, stretched as it does.
                     crops[row] = cv2.resize(window, (self.size, self.size))
                 else:
-                    crops[row] = draw.warp_view(canvas, affines[row], self.size)
+                    crops[row] = draw.warp_view(canvas, compose(to_image, affines[row]), self.size)
         labels = {"pose": batch.standard_deg, "head_id": batch.heads("id"), "group": batch.heads("group")}
         return self.draft(batch, crops.data), labels
 

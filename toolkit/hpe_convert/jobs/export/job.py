@@ -122,8 +122,20 @@ def export(
 
     target = Destination(path, single, overwrite)
     with_images = images and store.has_images and (kind.holds_images or not single)
+    # Labels of a crop do not fit the source's file, and merged sources may use one path for two images.
+    by_path = (
+        not with_images
+        and "to_source" not in store.images
+        and len(set(store.images["path"])) == store.image_count
+    )
     exporter = kind(
-        Store(store.path), target.stage, target.drafts, with_images, convention, size or _FSANET_SIZE_PX
+        Store(store.path),
+        target.stage,
+        target.drafts,
+        with_images,
+        by_path,
+        convention,
+        size or _FSANET_SIZE_PX,
     )
     try:
         with target.claim():
@@ -178,8 +190,8 @@ def _parts(store: Store, split: str | None, part: str | None) -> tuple[list[str]
 
 
 def _calls(exporter: Exporter, store: Store, parts: Sequence[str], part_of: Array) -> list[Any]:
-    named = (exporter.images and not exporter.holds_images) or not exporter.suffix
-    names = safe_names(store.images["id"]) if named or "to_source" in store.images else []
+    unnamed = exporter.holds_images or (exporter.by_path and exporter.suffix)
+    names = [] if unnamed else safe_names(store.images["id"])
     return [
         partial(
             _write_shard, exporter, number, names[slice(*store.image_starts[number : number + 2])], parts, own
@@ -194,7 +206,7 @@ def _write_shard(
 ) -> tuple[list[_Written], _Skipped]:
     store = exporter.store
     shard = store.read_shard(number, images=exporter.images and exporter.reads_images)
-    shard.images = [drop_orientation(image) for image in shard.images if isinstance(image, bytes)]
+    shard.images = [image and drop_orientation(image) for image in shard.images if isinstance(image, bytes)]
     head_image, written, skipped = shard.columns["heads/image"], [], []
     for wrong, reason, detail in (
         (part_of == _NO_PART, "not_in_split", "the split does not list this head"),
@@ -204,7 +216,7 @@ def _write_shard(
             "the format cannot mark a head as not to be learnt from",
         ),
         (
-            ~shard.columns["images/size_wh"].all(axis=1)[head_image] & exporter.needs_sizes,
+            (shard.columns["images/size_wh"][head_image].min(axis=1) == 0) & exporter.needs_sizes,
             "unknown_size",
             "the format needs the size of the image",
         ),

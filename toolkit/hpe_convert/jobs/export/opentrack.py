@@ -1,6 +1,8 @@
 """The HDF5 file that opentrack's trainer reads: one head a row, with its encoded image."""
 
+import io
 from collections.abc import Sequence
+from typing import Any
 
 import h5py
 import numpy as np
@@ -18,6 +20,34 @@ _CATEGORIES = {"quats": "q", "coords": "xys", "rois": "roi", "pt2d_68": "pts"}
 _BLOCK_ROWS = 32
 
 
+class _QuietFile(io.FileIO):
+    """HDF5 can crash the process after a failed write, so a failure is kept from it and raised on closing."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return 0
+
+    def __exit__(self, *details: Any) -> None:
+        self.close()
+        if self.failure:
+            raise self.failure
+
+
 class Opentrack(Exporter):
     suffix = ".h5"
     holds_images = True
@@ -28,7 +58,7 @@ class Opentrack(Exporter):
         pose = batch.pose
         unknown = np.full((len(pose.edge_px), LANDMARK_COUNT, 2), np.nan)
         landmarks = batch.shard.columns.get("heads/landmarks", unknown)
-        complete = np.isfinite(landmarks).all(axis=(1, 2))[:, None]
+        complete = np.isfinite(landmarks).reshape(len(landmarks), -1).all(axis=1, keepdims=True)
         eyes = project(-NOSE_EDGES[None], *pose)[:, 0]
         return {
             "quats": CONVENTIONS["opentrack"].from_matrix(pose.rotation),
@@ -44,8 +74,7 @@ class Opentrack(Exporter):
         names = [name for name in results[0] if all(name in result for result in results)]
         columns = {name: np.concatenate([result[name] for result in results]) for name in names}
         rows, group = columns.pop("images"), columns["group"]
-        # Through Python's file object, a full disk is an ordinary error.
-        with self.label_path(part).open("w+b") as stream, h5py.File(stream, "w") as file:
+        with _QuietFile(self.label_path(part), "w+") as stream, h5py.File(stream, "w") as file:
             for name, column in columns.items():
                 if name in _CATEGORIES:
                     file.create_dataset(name, data=column, dtype=np.float32).attrs["category"] = _CATEGORIES[
@@ -59,6 +88,8 @@ class Opentrack(Exporter):
             images = file.create_dataset("images", (len(rows),), h5py.vlen_dtype(np.uint8))
             images.attrs.update(category="img", storage="varsize_image_buffer")
             for start in range(0, len(rows), _BLOCK_ROWS):
+                if stream.failure:
+                    break
                 block = np.empty(len(rows[start : start + _BLOCK_ROWS]), images.dtype)
                 for at in range(len(block)):
                     block[at] = np.frombuffer(

@@ -1,10 +1,9 @@
 """A row per head, as CSV, TSV or JSON Lines, under the column names that `relabel` reads."""
 
-import csv
 import posixpath
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +16,7 @@ from hpe_datasets.landmarks import LANDMARK_COUNT
 from hpe_datasets.pose_columns import LANDMARK_COLUMNS
 from hpe_datasets.tables import escape_cell
 
+_NEEDS_CARE = re.compile(r"[,\t\"\r\n]|\0[\s'=+\-@]")
 _CORNERS = ("x1", "y1", "x2", "y2")
 
 
@@ -35,8 +35,8 @@ class Csv(Exporter):
         numbers = dict(zip(convention.columns, pose.reshape(count, -1).T, strict=True))
         numbers |= zip(("nose_x", "nose_y", "edge"), [*batch.pose.nose_xy.T, batch.pose.edge_px], strict=True)
         numbers |= zip(_CORNERS, batch.heads("box_xyxy").T, strict=True)
-        numbers |= zip(("image_width", "image_height"), batch.sizes_wh[image].T, strict=True)
         numbers["ignore"] = batch.heads("ignore").astype(int)
+        numbers |= zip(("image_width", "image_height"), batch.sizes_wh[image].T, strict=True)
         for name, titles, shape in (
             ("heads/source_box_xyxy", [f"source_{corner}" for corner in _CORNERS], (count, 4)),
             ("heads/landmarks", LANDMARK_COLUMNS, (count, 2 * LANDMARK_COUNT)),
@@ -48,22 +48,21 @@ class Csv(Exporter):
 
     def write(self, batch: Batch) -> tuple[bytes, Path]:
         text, numbers = self._columns(batch)
-        starts: list[str] = []
-        writer = csv.writer(SimpleNamespace(write=starts.append), delimiter=self.separator)
-        writer.writerows(zip(*(map(escape_cell, column) for column in text.values()), strict=True))
         # A JSON writer prints numbers ten times as fast as the csv module, and with the fewest digits.
         printed = to_json(np.stack(list(numbers.values()), axis=1, dtype=np.float32))[2:-2].replace(
             b"null", b""
         )
-        ends = printed.replace(b".0,", b",").replace(b".0]", b"]").removesuffix(b".0").decode()
-        ends = ends.replace("],[", "\n").replace(",", self.separator)
-        rows = (
-            f"{start[:-2]}{self.separator}{end}\r\n"
-            for start, end in zip(starts, ends.split("\n"), strict=True)
-        )
-        return f"{self.separator.join([*text, *numbers])}\r\n".encode(), self.draft(
-            batch, "".join(rows).encode()
-        )
+        ends = re.sub(rb"\.0\b", b"", printed).decode().replace(",", self.separator)
+        cells = [*map(self._cells, text.values()), ends.split(f"]{self.separator}[")]
+        lines = "\r\n".join(map(self.separator.join, zip(*cells, strict=True))) + "\r\n"
+        return f"{self.separator.join([*text, *numbers])}\r\n".encode(), self.draft(batch, lines.encode())
+
+    def _cells(self, column: Array) -> list[str]:
+        """Text escaped and quoted. One search of a whole column nearly always shows that it needs neither."""
+        cells: list[str] = column.tolist()
+        if not _NEEDS_CARE.search("\0" + "\0".join(cells)):
+            return cells
+        return ['"' + escape_cell(cell).replace('"', '""') + '"' if cell else "" for cell in cells]
 
     def finish(self, part: str, results: Sequence[tuple[bytes, Path]]) -> None:
         with self.label_path(part).open("wb") as stream:

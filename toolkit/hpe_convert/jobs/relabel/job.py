@@ -13,8 +13,9 @@ from hpe_convert.jobs.relabel.placing import BOX_KINDS
 from hpe_convert.jobs.relabel.repairs import REPAIRS
 from hpe_convert.jobs.relabel.selection import HeadFilter, IdList, checked_ranges, read_ids, select
 from hpe_convert.jobs.relabel.sources import Choices, DatasetSource, Source, Work
-from hpe_convert.jobs.relabel.stores import StoreSource, is_store
+from hpe_convert.jobs.relabel.stores import StoreSource, copy_splits, is_store
 from hpe_convert.store import Plan, Shard, Store, StoreKeywords, StoreOptions, Task, fingerprint, run
+from hpe_datasets.conventions import STANDARD, get_convention
 from hpe_datasets.errors import InputError, Skip
 from hpe_datasets.records import ReadOptions
 
@@ -100,9 +101,11 @@ def relabel(
     }
     plan = _joint_plan(sources, {name: value for name, value in given.items() if value}, camera_frame)
     plan.tasks, plan.skipped, plan.fingerprint = _tasks(sources, only_ids, excluded_ids, ranges)
+    keeps_splits = len(sources) == 1 and isinstance(sources[0], StoreSource) and split is None
+    del sources  # Their listings can be most of the memory in use, and the workers are forked next.
     store = run(plan, out, options)
-    if len(sources) == 1 and isinstance(sources[0], StoreSource) and split is None:
-        sources[0].copy_splits(store)
+    if keeps_splits:
+        copy_splits(plan.inputs[0], store.path)
     return store
 
 
@@ -118,10 +121,16 @@ def _open_sources(source: SourcePath | Sequence[SourcePath], choices: Choices) -
     if not paths:
         raise InputError("relabel needs at least one source")
     as_store = choices.format and choices.format.lower() == "store"
-    return [
+    sources: list[Source] = [
         (StoreSource if as_store or (not choices.format and is_store(path)) else DatasetSource)(path, choices)
         for path in paths
     ]
+    tables = {isinstance(each, DatasetSource) and each.provenance.format == "table" for each in sources}
+    if len(tables) > 1 and get_convention(choices.read.convention or "300w-lp") != STANDARD:
+        raise InputError(
+            "--convention would also change the sources that are not tables. Convert the tables first."
+        )
+    return sources
 
 
 def _joint_plan(sources: Sequence[Source], given: Mapping[str, Any], camera_frame: bool) -> Plan:
@@ -179,7 +188,7 @@ def _tasks(
         stamps.append(listing.fingerprint)
         for items, work in source.parts(listing.items):
             tasks.append(partial(_shard, work, heads.for_images(item.id for item in items), prefix))
-            stamps.append(fingerprint([items]))
+            stamps.append(fingerprint(zip(*items, strict=True)))
     detail = "listed with --only, but the source has no such sample"
     return (
         tasks,

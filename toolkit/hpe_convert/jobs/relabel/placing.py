@@ -51,7 +51,7 @@ def _lacks_nose(heads: Heads) -> Array:
 def place_from_landmarks(heads: Heads, size_wh: Array) -> tuple[Heads, Faults]:
     """Fit the built-in head where the nose, the size or the pose is lacking. Also says which poses not to trust."""
     # A pose that the source gives, and that is not a number, is a broken label and is not replaced.
-    poseless = np.isnan(heads.rotation).all(axis=(1, 2)) & (heads.euler_deg is None)
+    poseless = np.asarray(np.isnan(heads.rotation).all(axis=(1, 2)) & (heads.euler_deg is None))
     landmarks = heads.extra.get("landmarks")
     if landmarks is None or not (lacking := poseless | _lacks_nose(heads) | np.isnan(heads.edge_px)).any():
         return heads, {}
@@ -76,15 +76,16 @@ def place_from_landmarks(heads: Heads, size_wh: Array) -> tuple[Heads, Faults]:
     from hpe_convert.jobs.thermal.checks import judge
 
     verdict = judge(points[rows], size_wh[rows], fit[rows])
-    notes = np.array(_noted(heads, poseless, FITTED), object)
-    notes[rows] += np.array([doubt and f"; {doubt}" for doubt in verdict.notes], object)
+    notes = _noted(heads, poseless, FITTED)
+    for row, doubt in zip(rows, verdict.notes, strict=True):
+        notes[row] += doubt and f"; {doubt}"
     ignore = np.zeros(len(points), bool) if heads.ignore is None else np.array(heads.ignore)
     ignore[rows] |= verdict.ignore
     faults = {
         int(rows[at]): (reason, detail.replace("--swap-axes", "--repair swap-xy"))
         for at, (reason, detail) in verdict.faults.items()
     }
-    return replace(heads, note=list(notes), ignore=ignore), faults
+    return replace(heads, note=notes, ignore=ignore), faults
 
 
 def place_from_box(heads: Heads, kind: str, size_wh: Array) -> Heads:

@@ -1,6 +1,7 @@
 """What `relabel` needs to know of a source, and the source that is a dataset's own files."""
 
 import json
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -23,6 +24,8 @@ from hpe_datasets.loaded import LoadedReader
 from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions, RotationFrame, read_each
 
 EXPORT_RECORD = "export.json"
+# Forked workers end up with a copy of every Python object, but they share plain bytes.
+_MOST_LOOSE_ITEMS = 50_000
 Work: TypeAlias = Callable[[], tuple[Shard, Faults]]
 
 
@@ -129,14 +132,24 @@ class DatasetSource(Source):
         wanted = self._reader.options.images
         for rows in split_evenly([item.image.size if item.image and wanted else 0 for item in items]):
             part = items[rows]
-            yield part, partial(_read_part, self._labeller, self._reader.for_items(part), part)
+            work = partial(
+                _read_part, self._labeller, self._reader.for_items(part), list(zip(*part, strict=True))
+            )
+            yield part, partial(_unpacked, pickle.dumps(work)) if len(items) > _MOST_LOOSE_ITEMS else work
+
+
+def _unpacked(data: bytes) -> tuple[Shard, Faults]:
+    work: Work = pickle.loads(data)
+    return work()
 
 
 def _head_count(reader: Reader, item: Item) -> int:
     return len(reader.head_rows(item)) if isinstance(reader, LoadedReader) else 1
 
 
-def _read_part(labeller: Labeller, reader: Reader, items: Sequence[Item]) -> tuple[Shard, Faults]:
+def _read_part(labeller: Labeller, reader: Reader, fields: Sequence[Sequence[Any]]) -> tuple[Shard, Faults]:
+    """`fields` are the items as columns, which pickle several times as fast."""
+    items = list(map(Item, *fields))
     rows, loaded, skipped = read_each(items, reader.read_image)
     lost = np.setdiff1d(np.arange(len(items)), rows)
     skipped = [

@@ -112,13 +112,14 @@ class StoreSource(Source):
             in_part = None if self._in_part is None else self._in_part[start:end]
             yield part, partial(_copy_part, light, number, rows, in_part, self._images, self._labeller)
 
-    def copy_splits(self, target: Store) -> None:
-        """Splits name heads, so they hold for any store made from this one alone."""
-        for path in sorted((self.path / SPLITS).glob("*.csv")):
-            if not (copy := target.path / SPLITS / path.name).exists():
-                copy.parent.mkdir(exist_ok=True)
-                copy.with_suffix(".tmp").write_bytes(path.read_bytes())
-                copy.with_suffix(".tmp").replace(copy)
+
+def copy_splits(source: Path, target: Path) -> None:
+    """Splits name heads, so they hold for any store made from one store alone."""
+    for path in sorted((source / SPLITS).glob("*.csv")):
+        if not (copy := target / SPLITS / path.name).exists():
+            copy.parent.mkdir(exist_ok=True)
+            copy.with_suffix(".tmp").write_bytes(path.read_bytes())
+            copy.with_suffix(".tmp").replace(copy)
 
 
 def _copy_part(
