@@ -2,7 +2,7 @@
 
 from dl3dmm.calibration import MIN_FRAMES, MIN_SUBJECTS, Calibration, estimate_calibration, load_calibration
 from dl3dmm.errors import ModelError
-from dl3dmm.fit import Fit, fit_landmarks, fit_points
+from dl3dmm.fit import CANTHUS_DEPTH_MM, SKIN_DEPTH_MM, Fit, fit_landmarks, fit_points
 from dl3dmm.learn import Learnt, RebuildError, learn_dictionary, rebuild_error
 from dl3dmm.load import load_landmark_vertices, load_model, mean_keypoints
 from dl3dmm.mesh import vertex_normals
@@ -16,6 +16,7 @@ from dl3dmm.visibility import hidden_point_removal, visible_vertices
 
 __all__ = [
     "CANTHI",
+    "CANTHUS_DEPTH_MM",
     "INNER",
     "JAW",
     "KEYPOINT_NAMES",
@@ -25,6 +26,7 @@ __all__ = [
     "PROTOCOLS",
     "RINGS",
     "RING_MM",
+    "SKIN_DEPTH_MM",
     "Anchors",
     "Calibration",
     "FaceModel",

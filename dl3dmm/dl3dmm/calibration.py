@@ -105,6 +105,8 @@ def load_calibration(path: str | PathLike[str]) -> Calibration:
         raise ModelError(
             f"{path}: calibration format {version} is not known; this version reads {FORMAT_VERSION}"
         )
+    if not np.isfinite(found.offsets_mm).all(axis=1).any():
+        raise ModelError(f"{path}: the calibration has no offsets")
     if (np.abs(found.offsets_mm) > _LARGEST_OFFSET_MM).any():
         raise ModelError(
             f"{path}: an offset is over {_LARGEST_OFFSET_MM:g} mm, which no annotator's habit explains"
@@ -139,7 +141,7 @@ def estimate_calibration(
     modes = basis.modes.reshape(basis.mean.size, basis.rank)
     prior = np.linalg.inv(modes @ modes.T + _OFFSET_MM**2 * np.eye(len(modes)))
     # Images cannot tell a moved, turned or resized model from another camera, so those must not drift.
-    seen = given.any(axis=0)
+    seen = np.asarray(given.any(axis=0))
     drift = 10 * similarity_motions(basis.mean, seen)
     prior += drift.T @ drift
     moved = np.zeros(len(modes))

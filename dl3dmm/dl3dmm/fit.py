@@ -23,6 +23,9 @@ _NOISE_MM[list(CANTHI)] = 1.2
 _LEAST_SIGNAL = 0.25  # A weaker direction would be shrunk by 94% or more, so solving for it only costs time.
 _FRONTAL_MM2 = 60.0  # A profile must leave this much less squared error than a frontal pose to be preferred.
 SKIN_DEPTH_MM = 0.3  # A surface must be this far in front of a vertex to hide it.
+CANTHUS_DEPTH_MM = (
+    2.0  # Landmarks cannot place the lid fold beside a canthus, so that alone must not hide it.
+)
 _CHUNK = 128
 _LARGEST_PX = 1e9
 _BASES: WeakKeyDictionary[FaceModel, dict[tuple[bool, float], Basis]] = WeakKeyDictionary()
@@ -78,11 +81,14 @@ class Fit:
 
         Pass the result of `self.vertices(model)` to save computing it again.
         """
+        wanted = slice(None) if only is None else np.asarray(only, np.intp).ravel()
         if is_paper(self.protocol):
-            mask = hidden_point_removal(self.shape(model) @ self.rotation.mT)
-            return mask if only is None else mask[..., np.asarray(only)]
+            return hidden_point_removal(self.shape(model) @ self.rotation.mT)[..., wanted]
         projected = self.vertices(model) if vertices is None else vertices
-        return visible_vertices(projected, model.triangles, only, tolerance=SKIN_DEPTH_MM * self.scale)
+        depth_mm = np.full(len(model.mean), SKIN_DEPTH_MM)
+        depth_mm[model.canthi] = CANTHUS_DEPTH_MM
+        tolerance = self.scale[..., None] * depth_mm[wanted]
+        return visible_vertices(projected, model.triangles, only, tolerance=tolerance)
 
 
 def fit_landmarks(
@@ -130,7 +136,7 @@ def fit_points(
 ) -> Fit:
     """The rigid pose that takes model points (N, 3) to image points (..., N, 2), with NaN for missing ones.
 
-    Three points are enough by default. They allow two poses, and the more frontal is returned. The paper's
+    Three points are enough by default. They allow two poses, and the more usual is returned. The paper's
     affine camera needs four that are not in one plane. `weights` (..., N) are confidences of about 1.
     """
     paper = is_paper(protocol)

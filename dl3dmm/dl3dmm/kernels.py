@@ -124,7 +124,7 @@ def mark_visible(meshes: Floats, triangles: Ints, wanted: Ints, tolerance: Float
             starts[cell] -= 1
             k = slot[i] = starts[cell] // _LANES * 3 * _LANES + starts[cell] % _LANES
             blocks[k], blocks[k + _LANES] = points[v, 0], points[v, 1]
-            blocks[k + 2 * _LANES] = points[v, 2] - tolerance[mesh]
+            blocks[k + 2 * _LANES] = points[v, 2] - tolerance[mesh, i]
 
         for t in range(len(triangles)):
             a, b, c = np.uint32(triangles[t, 0]), np.uint32(triangles[t, 1]), np.uint32(triangles[t, 2])
@@ -207,7 +207,8 @@ def _best_view(m: Floats, frontal_mm2: float) -> tuple[float, float, float]:
     x, y, z, least = 0.0, 0.0, 1.0, np.inf
     for i in range(len(_VIEWS)):
         explained, scale2 = _view_fit(m, _VIEWS[i, 0], _VIEWS[i, 1], _VIEWS[i, 2])
-        cost = (m[3, 3] + m[4, 4] - explained) / scale2 - frontal_mm2 * _VIEWS[i, 2]
+        unusual = 2 * _VIEWS[i, 1] ** 2 - _VIEWS[i, 2]  # Heads turn further than they nod.
+        cost = (m[3, 3] + m[4, 4] - explained) / scale2 + frontal_mm2 * unusual
         if scale2 > 0 and cost < least:
             x, y, z, least = _VIEWS[i, 0], _VIEWS[i, 1], _VIEWS[i, 2], cost
     most, step = _view_fit(m, x, y, z)[0], 0.05

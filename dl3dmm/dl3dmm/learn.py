@@ -27,6 +27,7 @@ _CODING_STEPS = 15
 _RIDGE = 1e-3
 _SPLITTING = 0.1  # ADMM's step, for data of unit size.
 _SCAN_NOISE_MM = 0.1
+_LARGEST_GAP = 0.6  # Of the mesh's own spread. Faces differ by up to 0.3, shuffled vertices by 1.4.
 
 
 class Learnt(NamedTuple):
@@ -71,7 +72,9 @@ def learn_dictionary(
     template = assemble(name, stack[0], stack[:0], triangles, anchors)
     landmark_similarity(template, builtin_head())  # Refuse wrong landmarks before the long part.
 
-    moves = _aligned(stack, _aligned(stack, stack[0]).mean(axis=0))
+    moves = _aligned(stack, stack[0])
+    _check_registered(moves)
+    moves = _aligned(moves, moves.mean(axis=0))
     mean = moves.mean(axis=0)
     moves -= mean
     if np.abs(moves).max() < 1e-5 * np.ptp(mean):
@@ -115,6 +118,15 @@ def _aligned(meshes: Floats, target: Floats) -> Floats:
             raise ModelError(f"all vertices of mesh {number + 1} are at one spot")
         placed[number] = centred @ similarity(centred, goal)[1].T + middle
     return placed
+
+
+def _check_registered(aligned: Floats) -> None:
+    gaps = np.array([np.linalg.norm(mesh - aligned[0]) for mesh in aligned])
+    if len(odd := np.flatnonzero(gaps > _LARGEST_GAP * np.linalg.norm(aligned[0] - aligned[0].mean(axis=0)))):
+        raise ModelError(
+            f"mesh {odd[0] + 1} of {len(aligned)}, in name order, is too unlike the first: "
+            "all must list their vertices in one order, and use one unit"
+        )
 
 
 def _learn_components(moves: Floats, atoms: int, sparsity: float, seed: int) -> tuple[Floats, float]:

@@ -13,7 +13,7 @@ def checked_triangles(triangles: ArrayLike, n_vertices: int) -> Ints:
         raise ValueError(f"expected whole-number triangles of shape (T, 3), got {array.dtype} {array.shape}")
     if array.size and not 0 <= array.min() <= array.max() < n_vertices:
         raise ValueError(f"triangles use vertices {array.min()} to {array.max()}, but there are {n_vertices}")
-    return np.require(array, np.int32, "CW")  # A read-only array would be compiled for separately.
+    return np.require(array, np.int32, ("C", "W"))  # A read-only array would be compiled for separately.
 
 
 def triangulate(quads: Ints) -> Ints:

@@ -73,7 +73,7 @@ def _read(path: Path) -> tuple[FaceModel, bool]:
     )
     keypoints = _anchors(arrays, "keypoint") if "keypoint_vertices" in arrays else model.keypoints
     check_anchors("keypoint", keypoints, 5, len(model.mean))
-    optional = {}
+    optional: dict[str, Any] = {}
     for key in ("eyeball", "expression", "neutral_rotation"):
         default = getattr(model, key)
         optional[key] = np.asarray(arrays.get(key, default), default.dtype)

@@ -17,8 +17,9 @@ def visible_vertices(
     """Exact visibility (..., V) of projected meshes (..., V, 3), whose depth grows away from the camera.
 
     A vertex is hidden when a triangle, facing either way, crosses its viewing ray more than `tolerance`
-    (a number, or one per mesh) in front of it. Listing a few vertices in `only` is much quicker, and gives
-    (..., len(only)). Nothing is visible in a mesh that holds NaN.
+    in front of it; that is a number, or an array that broadcasts against the result.
+    Listing a few vertices in `only` is quicker, and gives (..., len(only)).
+    Nothing is visible in a mesh that holds NaN.
     """
     from dl3dmm.kernels import mark_visible
 
@@ -27,10 +28,11 @@ def visible_vertices(
     if only is not None:
         wanted = wanted[np.asarray(only, np.intp).ravel()]
     faces = checked_triangles(triangles, meshes.shape[1])
-    slack = np.broadcast_to(np.asarray(tolerance, np.float32), batch).flatten()
+    slack = np.empty((len(meshes), len(wanted)), np.float32)
+    slack.reshape(*batch, len(wanted))[...] = tolerance
     visible = np.zeros((len(meshes), len(wanted)), bool)
     if len(wanted):
-        mark_visible(np.require(meshes, np.float32, "CW"), faces, wanted, slack, visible)
+        mark_visible(np.require(meshes, np.float32, ("C", "W")), faces, wanted, slack, visible)
     return visible.reshape(*batch, len(wanted))
 
 

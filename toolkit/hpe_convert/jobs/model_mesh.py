@@ -1,11 +1,15 @@
 """One fitted head as a coloured mesh: to a file through trimesh, or to a window through Open3D."""
 
+import io
 import os
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import trimesh
+from trimesh.visual import ColorVisuals
 
 import dl3dmm
 from hpe_convert.errors import JobFailed
@@ -91,11 +95,12 @@ def view_head(source: AnyPath | Store, head: str | None = None, *, model: AnyPat
     shown = open3d.geometry.TriangleMesh(
         vectors.Vector3dVector(np.array(mesh.vertices)), vectors.Vector3iVector(np.array(mesh.faces))
     )
-    shown.vertex_colors = vectors.Vector3dVector(mesh.visual.vertex_colors[:, :3] / 255)
+    shown.vertex_colors = vectors.Vector3dVector(cast(ColorVisuals, mesh.visual).vertex_colors[:, :3] / 255)
     window = open3d.visualization.Visualizer()
-    with vectors.VerbosityContextManager(vectors.VerbosityLevel.Error):
-        if not window.create_window("hpe-convert", 900, 900):
-            raise JobFailed(f"Open3D could not open a window: it needs a display with OpenGL; {instead}")
+    with redirect_stdout(io.StringIO()) as log:
+        opened = window.create_window("hpe-convert", 900, 900)
+    if not opened or "offscreen" in log.getvalue():
+        raise JobFailed(f"Open3D could not open a window: it needs a display with OpenGL; {instead}")
     window.add_geometry(shown.compute_vertex_normals())
     window.run()
     window.destroy_window()
