@@ -43,7 +43,7 @@ def write_source(folder, frames):
     return folder
 
 
-def main(work, frames=2935, recipe_frames=None):
+def main(work, frames=2935, recipe_frames=400):
     source, single, out = write_source(work / "source", frames), write_source(work / "one", 1), work / "out"
     dl3dmm.save_model(dl3dmm.builtin_head(), work / "head.npz")
     print(f"{frames} frames, {sum(path.stat().st_size for path in source.iterdir()) / 1e6:.0f} MB")
@@ -61,7 +61,7 @@ def main(work, frames=2935, recipe_frames=None):
 
     def whole_recipe(workers):
         """Measured on all frames, or else on a few and on `recipe_frames`, and extended along that line."""
-        if not recipe_frames:
+        if recipe_frames >= frames:
             return recipe(workers, frames)
         (start, _), (part, peak) = recipe(workers, workers), recipe(workers, recipe_frames)
         return start + (part - start) * (frames - workers) / (recipe_frames - workers), peak

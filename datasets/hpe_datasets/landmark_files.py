@@ -34,7 +34,6 @@ SCHEMES: dict[int, Sequence[int]] = {
 _CHARLOTTE_PROFILE_POINTS = 43
 _EYES = (list(range(36, 42)), list(range(42, 48)))
 _EYE_LABEL = re.compile(r"(?:l|r|left|right)[ _-]?eye", re.IGNORECASE)
-_PTS = re.compile(r"(?P<header>[^{]*)\{(?P<body>[^}]*)\}?\s*")
 _PTS_COUNT = re.compile(r"n_points\s*:\s*(\d{1,9})", re.IGNORECASE)
 
 
@@ -47,11 +46,14 @@ def read_landmarks(data: bytes, name: str) -> Floats:
 
 def parse_pts(data: bytes, name: str) -> Floats:
     """The points (N, 2) of a `.pts` file, which counts pixels from 1."""
-    parts = _PTS.fullmatch(data.decode("utf-8-sig", "replace"))
-    if not parts:
+    header, brace, rest = data.decode("utf-8-sig", "replace").partition("{")
+    body, _, after = rest.partition("}")
+    if "{" in after:
+        raise BadSample("several_faces", f"{name}: more than one list of points; expected one face")
+    if not brace:
         raise BadSample("unreadable_label", f"{name}: not a .pts file, which has `x y` lines between braces")
-    rows = [_pts_cells(line) for line in parts["body"].splitlines() if line.strip()]
-    stated = _PTS_COUNT.search(parts["header"])
+    rows = [_pts_cells(line) for line in body.splitlines() if line.strip()]
+    stated = _PTS_COUNT.search(header)
     if stated and int(stated[1]) != len(rows):
         raise BadSample(
             "incomplete_label", f"{name}: its header says {stated[1]} points, and it has {len(rows)}"

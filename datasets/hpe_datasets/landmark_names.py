@@ -42,7 +42,7 @@ KNOWN_SETS = (
 )
 
 _SUBJECT = re.compile(r"(?<![a-z])(?:sub|subj|subject|person)[_-]?\d+", re.IGNORECASE)
-_CHARLOTTE_SUBJECT = re.compile(r"(?<![^\W_])S\d+(?![^\W_])")
+_CHARLOTTE_TABLE = re.compile(r"\b(S\d+)\.csv$", re.IGNORECASE)
 # Folders that sort files by their kind, and by their part in a split.
 _KIND = re.compile(
     r"(?:(?:images?|imgs?|frames?|png|jpe?g|tiff?|labels?|landmarks?|annotations?|l?json|pts|data)[_ -]?)+",
@@ -65,13 +65,12 @@ def known_set(stem: str) -> KnownSet | None:
 
 def subject_of(stem: str, label_name: str) -> str | None:
     """The subject that the path of a frame, or of its label, names."""
+    # Charlotte's ids run subject, session, distance and frame together, so a table's own name is surer.
+    if table := _CHARLOTTE_TABLE.search(label_name):
+        return table[1].upper()
     if known := known_set(stem):
         subject = known.stem.sub(r"\1", stem.rpartition("/")[2]).lower()
-        if known.format != "charlotte":
-            return subject
-        # Its ids run subject, session, distance and frame together, so a table's own name is surer.
-        named = _CHARLOTTE_SUBJECT.findall(split_suffix(label_name)[0])
-        return str(named[-1]) if named else f"S{subject}"
+        return f"S{subject}" if known.format == "charlotte" else subject
     found = _SUBJECT.search(stem)
     return found[0].lower() if found else None
 

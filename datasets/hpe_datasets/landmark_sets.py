@@ -27,9 +27,10 @@ EXPECTS = (
     "images with .ljson, .pts or .json landmark files of the same name, a JSON object of image names "
     "to [x, y] points, or a table with columns ID, x0, y0, x1, y1 and so on"
 )
-MAX_LIST_BYTES = 1 << 30  # A file that lists many faces; half a million take about this much.
+MAX_LIST_BYTES = 256 << 20  # A file that lists many faces; 200,000 take about this much.
 _SAME_POINT_PX = 0.01
 _TABLE_START_BYTES = 1 << 16
+_PREVIEW = re.compile(r"\bN(\d+)\.jpg$")  # Charlotte-ThermalFace has one beside each R<id>.tiff.
 _SHARD = re.compile(r"shard-\d+\.h5$")
 
 
@@ -69,7 +70,8 @@ def list_landmarks(tree: FileTree, *, images: bool = True, subject: str | None =
     pattern = _compiled(subject)
     alone = not (tree.is_folder or tree.is_zip)
     files = _label_files(tree, alone)
-    labels, skipped = [], []
+    labels: list[_Label] = []
+    skipped = []
     for file in files:
         try:
             labels += _read_labels(tree, file, alone)
@@ -82,7 +84,7 @@ def list_landmarks(tree: FileTree, *, images: bool = True, subject: str | None =
     frames = _pair(labels, pictures, files, skipped)
     if not frames:
         causes = "".join(f"\n  {skip.detail}" for skip in skipped[:3])
-        raise InputError(f"{tree.path}: found no landmarks. Expected {EXPECTS}.{causes}")
+        raise InputError(f"{tree.path}: found no usable landmarks. Expected {EXPECTS}.{causes}")
     if not alone:
         skipped += _unlabelled(pictures, frames)
     paths = sorted(frames)
@@ -201,8 +203,9 @@ def _pair(
         if not found and isinstance(label.landmarks, BadSample) and label.landmarks.reason == "not_landmarks":
             skipped.append(Skip(label.place, "not_landmarks", label.landmarks.detail, images=0, heads=0))
             continue
-        for image in found or [None]:
-            frames.setdefault(image.name if image else label.wanted, (image, []))[1].append(label)
+        targets: dict[str, File | None] = {image.name: image for image in found} or {label.wanted: None}
+        for path, image in targets.items():
+            frames.setdefault(path, (image, []))[1].append(label)
     return frames
 
 
@@ -212,7 +215,7 @@ def _unlabelled(images: Sequence[File], frames: dict[str, tuple[File | None, lis
         by_stem[image_stem(path)].append(path)
     skipped = []
     for name in (image.name for image in images if image.name not in frames):
-        if copies := by_stem.get(image_stem(name)):
+        if copies := by_stem.get(image_stem(name)) or by_stem.get(_PREVIEW.sub(r"R\1", name)):
             skipped.append(Skip(name, "other_copy", f"{name}: the frame is taken from {copies[0]}", heads=0))
         else:
             skipped.append(Skip(image_stem(name), "no_label", f"{name}: the image has no landmarks"))

@@ -12,6 +12,7 @@ from hpe_datasets.tables import find_header, read_table
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
 _NAME_COLUMNS = ("image", "image_name", "file", "filename", "file_name", "path", "name", "id")
+_SUMMARY_ROWS = ("total", "sum", "mean", "average")
 _CHARLOTTE_POINTS = 73
 
 
@@ -32,6 +33,8 @@ def read_landmark_table(data: bytes, name: str) -> Iterator[tuple[str, str, Floa
     for image, line, points in zip(table.text(key), table.lines, faces, strict=True):
         place = f"{name}, line {line}"
         try:
+            if image.lower() in _SUMMARY_ROWS:  # A sum or mean of faces would pass for one.
+                raise BadSample("not_landmarks", f"{place}: the row {image!r} sums up the table")
             yield image, place, _landmarks(points, place)
         except BadSample as bad:
             yield image, place, bad

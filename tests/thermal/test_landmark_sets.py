@@ -49,8 +49,11 @@ def test_charlotte_keeps_frontal_rows_once(tmp_path, separator):
         ("R211012", FRONTAL + 3),
         ("R211013", A),
         ("", []),
+        ("Total", 5 * FRONTAL),
     ]
     write(tmp_path, {"S2.csv": "Subject 2\n" + charlotte_table(rows, separator), "S2/R211010.tiff": b"x"})
+    assert ("S2/N211010.jpg", "other_copy") in listing(write(tmp_path, {"S2/N211010.jpg": b"x"}))[1]
+    (tmp_path / "S2/N211010.jpg").unlink()
     for source in (tmp_path, tmp_path / "S2.csv"):
         items, skipped = listing(source)
         assert [(name, item.path, item.label.group) for name, item in items.items()] == [
@@ -62,6 +65,7 @@ def test_charlotte_keeps_frontal_rows_once(tmp_path, separator):
             ("R211012", "conflicting_labels"),
             ("R211012", "conflicting_labels"),
             ("R211013", "unknown_scheme"),
+            ("S2.csv, line 10", "not_landmarks"),
             ("S2.csv, line 9", "incomplete_label"),
             ("S2/R211010", "duplicate_label"),
         ]
@@ -80,7 +84,7 @@ def test_frames_that_share_a_name_keep_their_own_labels(tmp_path):
     [
         {"ann/1.pts": 1, "ann/2.pts": 1, "ann/2.png": 0, "bob/1.png": 0, "bob/3.pts": 1},
         {"labels/ann/1.pts": 1, "images/bob/1.png": 0},
-        {"labels/1.pts": 1, "ann/1.png": 0, "bob/1.png": 0},
+        {"labels/1.pts": 1, "labels/2.pts": 1, "ann/1.png": 0, "bob/1.png": 0},
     ],
 )
 def test_a_label_never_takes_another_persons_image(tmp_path, files):
@@ -132,5 +136,5 @@ def test_subjects_come_from_a_pattern_and_never_from_split_folders(tmp_path):
 
 
 def test_a_source_without_labels_says_what_is_expected(tmp_path):
-    with pytest.raises(InputError, match=r"found no landmarks.*\.ljson"):
+    with pytest.raises(InputError, match=r"found no usable landmarks.*\.ljson"):
         listing(write(tmp_path, {"a.png": PNG, "config.json": {"x": 1}}))

@@ -70,4 +70,6 @@ def thermal_view(store: Store, head_row: int, size_px: int) -> Array:
     """The transform (2, 3) to a square view of the face. In a view of the whole cube, hulls are specks."""
     box = bounding_box(store.take("thermal/landmarks_fit", [head_row])[0])
     edge_px = cube2pose(store.heads["cube"][head_row]).edge_px
-    return crop_affine((box[:2] + box[2:]) / 2 - (0, 0.04 * edge_px), _VIEW_EDGES * edge_px, size_px)
+    return crop_affine(
+        (box[:2] + box[2:]) / 2 - np.array([0, 0.04]) * edge_px, _VIEW_EDGES * edge_px, size_px
+    )

@@ -48,7 +48,7 @@ def judge(landmarks: Floats, sizes_wh: ArrayLike = (0, 0), fit: dl3dmm.Fit | Non
     rigid = dl3dmm.fit_landmarks(dl3dmm.builtin_head(), landmarks, deform=False)
     misordered = misordered_parts(*np.stack([landmarks, rigid.landmarks]) / rigid.scale[:, None, None])
     sizes = np.broadcast_to(sizes_wh, (len(landmarks), 2))
-    given = np.isfinite(landmarks).all(axis=2)
+    given: Array = np.isfinite(landmarks.sum(axis=2))
     inner, eyes, nose = (given[:, part].sum(axis=1) for part in (INNER, _EYES, _NOSE))
     box = bounding_box(landmarks[:, INNER])
     span_px = (box[:, 2:] - box[:, :2]).max(axis=1)
