@@ -42,11 +42,11 @@ def test_cropping_a_store_equals_cropping_its_source(rows, store, tmp_path):
 def test_corrections_reach_a_store_and_its_crops(store, tmp_path):
     ids = store.heads["id"]
     (file := tmp_path / "fixes.csv").write_text(
-        f"id,decision,yaw,pitch,roll\n{ids[0]},reject\n{ids[2]},correct,10,20,30\n"
+        f"id,decision,yaw,pitch,roll\n{ids[3]},reject\n{ids[2]},correct,10,20,30\n"
     )
     fixed = relabel(store, tmp_path / "fixed", corrections=file, size=32)
-    assert list(fixed.heads["id"]) == list(ids[1:])
-    np.testing.assert_allclose(fixed.heads["euler_deg"][1], [10, 20, 30], atol=1e-3)
+    assert list(fixed.heads["id"]) == list(np.delete(ids, 3))
+    np.testing.assert_allclose(fixed.heads["euler_deg"][2], [10, 20, 30], atol=1e-3)
 
 
 def test_a_store_without_images_stays_so(rows, store, tmp_path):
@@ -59,20 +59,23 @@ def test_a_store_without_images_stays_so(rows, store, tmp_path):
 
 @pytest.mark.parametrize("source", ["store", "store.csv"])
 def test_filters_count_every_head(source, rows, store, tmp_path):
-    def kept(name, **options):
+    def kept(name, ignored, **options):
         result = relabel(tmp_path / source, tmp_path / name, convention="300w-lp", **options)
         assert result.manifest["counts"]["heads"]["found"] == 16
-        assert result.manifest["counts"]["images"]["found"] == 12
-        return list(result.heads["id"])
+        assert "size" in options or result.manifest["counts"]["images"]["found"] == 12
+        assert result.heads["ignore"].sum() == ignored
+        return list(result.heads["id"][~result.heads["ignore"]])
 
     ids = list(store.heads["id"])
-    assert kept("range", within={"yaw": (-90, 90)}) == list(store.heads["id"][rows["yaw"].abs() <= 90])
-    assert kept("only", only=["photos/take0/img_001.jpg", "photos/take0/img_000#0"]) == [ids[0], ids[2]]
-    assert kept("exclude", exclude=["photos/take0/img_000", ids[5]]) == [ids[2], ids[3], ids[4], *ids[6:]]
+    assert kept("range", 0, size=8, within={"yaw": (-90, 90)}) == list(
+        store.heads["id"][rows["yaw"].abs() <= 90]
+    )
+    assert kept("only", 1, only=["photos/take0/img_001.jpg", "photos/take0/img_000#0"]) == [ids[0], ids[2]]
+    assert kept("exclude", 1, exclude=["photos/take0/img_000", ids[5]]) == [ids[2], ids[3], ids[4], *ids[6:]]
     pd.DataFrame({"id": ids, "flagged": [row == 1 for row in range(16)]}).to_csv(
         tmp_path / "flags.csv", index=False
     )
-    assert kept("flags", exclude=tmp_path / "flags.csv") == [ids[0], *ids[2:]]
+    assert kept("flags", 1, exclude=tmp_path / "flags.csv") == [ids[0], *ids[2:]]
 
 
 def test_one_part_of_a_split_from_the_command_line(store, tmp_path):

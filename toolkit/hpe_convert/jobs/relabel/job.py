@@ -100,7 +100,9 @@ def relabel(
         "part": part,
     }
     plan = _joint_plan(sources, {name: value for name, value in given.items() if value}, camera_frame)
-    plan.tasks, plan.skipped, plan.fingerprint = _tasks(sources, only_ids, excluded_ids, ranges)
+    plan.tasks, plan.skipped, plan.fingerprint = _tasks(
+        sources, only_ids, excluded_ids, ranges, options.crops
+    )
     keeps_splits = len(sources) == 1 and isinstance(sources[0], StoreSource) and split is None
     del sources  # Their listings can be most of the memory in use, and the workers are forked next.
     store = run(plan, out, options)
@@ -171,12 +173,13 @@ def _tasks(
     only: list[str] | None,
     exclude: list[str] | None,
     ranges: Mapping[str, tuple[float, float]],
+    crops: bool,
 ) -> tuple[list[Task], list[Skip], str]:
     """The plan's tasks, what it leaves out, and its fingerprint."""
     tasks: list[Task] = []
     skipped, stamps, missing = [], [], set(only or ())
     for source, prefix in zip(sources, merging.prefixes(sources), strict=True):
-        heads = HeadFilter(ranges)
+        heads = HeadFilter(ranges, crops)
         listing, unmatched = select(source.listing, only, exclude, heads)
         missing &= unmatched
         left_out = listing.skipped
@@ -200,5 +203,5 @@ def _tasks(
 def _shard(work: Work, heads: HeadFilter, prefix: str) -> Iterator[Shard]:
     shard, faults = work()
     if shard.head_count:
-        shard = shard.without(heads.faults(shard) | faults)
+        shard = heads.apply(shard, faults)
     yield merging.prefixed(shard, prefix)

@@ -50,14 +50,30 @@ class HeadFilter:
     """The choices that can be applied only to single heads, once they are read."""
 
     within: Mapping[str, tuple[float, float]]
+    crops: bool
     only: dict[str, set[str]] = field(default_factory=dict)  # By image, where not all its heads are wanted.
     exclude: set[str] = field(default_factory=set)
 
     def for_images(self, image_ids: Iterable[str]) -> "HeadFilter":
         only = {name: self.only[name] for name in image_ids if name in self.only} if self.only else {}
-        return HeadFilter(self.within, only, self.exclude)
+        return HeadFilter(self.within, self.crops, only, self.exclude)
 
-    def faults(self, shard: Shard) -> Faults:
+    def apply(self, shard: Shard, faults: Faults) -> Shard:
+        """The shard without broken and unwanted heads.
+
+        An unwanted head beside a usable one stays as one to ignore, or a detector would learn it as background.
+        """
+        unwanted = {row: why for row, why in self._unwanted(shard).items() if row not in faults}
+        if unwanted and not self.crops:
+            image, ignore, note = (shard.columns[f"heads/{name}"] for name in ("image", "ignore", "note"))
+            usable = ~ignore
+            usable[[*unwanted, *faults]] = False
+            for row in np.array(list(unwanted))[np.isin(image[list(unwanted)], image[usable])].tolist():
+                detail = unwanted.pop(row)[1]
+                ignore[row], note[row] = True, note[row] if ignore[row] else detail
+        return shard.without(unwanted | faults)
+
+    def _unwanted(self, shard: Shard) -> Faults:
         found: Faults = {}
         if self.within:
             angles = matrix_to_angles(shard.columns["heads/rotation"])
