@@ -22,10 +22,10 @@ def standard(euler_deg):
     return Rotation.from_euler("XYZ", np.column_stack([-pitch, yaw, roll]), degrees=True).as_matrix()
 
 
-def random_heads(count, seed=0, max_yaw_deg=80, noise_mm=1.0):
+def random_heads(count, seed=0, max_yaw_deg=80, noise_mm=1.0, spread=1.0):
     """Heads of varied shape, with noisy landmarks that agree with their poses."""
     rng, model = np.random.default_rng(seed), dl3dmm.builtin_head()
-    euler_deg = rng.uniform(-1, 1, (count, 3)) * (max_yaw_deg, 30, 25)
+    euler_deg = rng.uniform(-spread, spread, (count, 3)) * (max_yaw_deg, 30, 25)
     rotation, edge_px = standard(euler_deg), rng.uniform(150, 250, count)
     codes = rng.normal(0, 0.5, (count, model.n_components))
     shapes = model.mean_landmarks + np.tensordot(codes, model.landmark_components, 1)

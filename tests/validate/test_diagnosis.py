@@ -60,6 +60,11 @@ def test_sound_sets_raise_nothing(tmp_path, seed):
     assert validate(write_store(tmp_path, heads)).findings == []
 
 
+def test_noisy_labels_of_frontal_heads_are_no_wrong_unit(tmp_path):
+    heads = turned(random_heads(300, spread=0.1), range(300), 9)
+    assert validate(write_store(tmp_path, heads)).findings == []
+
+
 def test_another_idea_of_frontal_is_no_fault(tmp_path):
     heads = random_heads(200)
     tilted = replace(heads, rotation=heads.rotation @ standard([(0, 8, 0)]), euler_deg=None)
@@ -83,7 +88,8 @@ def test_a_wrong_convention_option_is_traced_to_the_source(tmp_path, convention)
     source = write_store(tmp_path / "source", random_heads(100))
     wrong = relabel(source.path, tmp_path / "wrong", convention=convention)
     (finding,) = validate(wrong).findings
-    assert finding.commands[-1] == "hpe-convert relabel SOURCE OUT --convention 300w-lp"
+    assert finding.commands[0] == "hpe-convert relabel SOURCE OUT --convention 300w-lp"
+    assert (finding.convention, finding.option) == ("300w-lp", "--convention 300w-lp")
     for number, command in enumerate(finding.commands):
         assert validate(repaired(command, tmp_path / str(number), source.path)).verdict == "passed"
 

@@ -53,6 +53,14 @@ def test_a_file_cut_short_exits_with_1(copy, name):
     assert name in run.stdout + run.stderr
 
 
+@pytest.mark.parametrize(
+    "change", [('"rotation_frame"', '"rotation_flame"'), ('"written": 20', '"written": 21')]
+)
+def test_a_changed_manifest_exits_with_1(copy, change):
+    (copy / "manifest.json").write_text((copy / "manifest.json").read_text().replace(*change))
+    assert run_cli("validate", copy).exit_code == 1
+
+
 def test_a_column_of_the_wrong_shape(copy):
     with h5py.File(copy / "shard-00000.h5", "r+") as file:
         del file["heads/cube"]

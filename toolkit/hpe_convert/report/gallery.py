@@ -7,9 +7,9 @@ import numpy as np
 
 from hpe_convert import draw
 from hpe_convert.jobs.validate import Validation
-from hpe_convert.jobs.validate.heads import POINT_SETS
 from hpe_convert.jobs.validate.reproject import FITTED, reproject
-from hpe_convert.sheet import head_tile, head_view
+from hpe_convert.jobs.validate.view import doubtful_view, points_in_view
+from hpe_convert.sheet import head_tile
 from hpe_convert.store import Store
 from hpe_convert.transforms import transform_points
 from hpe_datasets.arrays import Array
@@ -40,7 +40,7 @@ class WithoutPixels(Store):
 
 
 def worst_rows(result: Validation) -> Array:
-    rows = result.worst_first[:GALLERY_HEADS]
+    rows = result.worst_first[: min(GALLERY_HEADS, max(len(result.reasons), len(result.worst_first) // 2))]
     return rows[result.flagged[rows] | np.isfinite(result.heads["score"][rows])]
 
 
@@ -55,10 +55,11 @@ def typical_rows(result: Validation) -> Array:
     return rows[(2 * np.arange(count) + 1) * len(rows) // max(2 * count, 1)]
 
 
-def card(result: Validation, store: Store, row: int) -> Card:
+def card(result: Validation, row: int) -> Card:
+    store = result.store
     try:
         with np.errstate(all="ignore"):
-            canvas = head_tile(store, row, _TILE_PX) if store.thermal else _overlay(store, row, result)
+            canvas = head_tile(store, row, _TILE_PX) if store.thermal else _overlay(result, row)
         jpeg = cv2.imencode(".jpg", canvas, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
     except (InputError, ValueError):
         jpeg = b""  # The damage is among the findings.
@@ -67,12 +68,11 @@ def card(result: Validation, store: Store, row: int) -> Card:
     return Card(heads["id"][row], jpeg, angles, heads["nme"][row], result.reasons.get(row, ""))
 
 
-def _overlay(store: Store, row: int, result: Validation) -> Array:
+def _overlay(result: Validation, row: int) -> Array:
     """The cube, each given point, and a line to where the head has it under the label's rotation."""
-    canvas, affine = head_view(store, row, _TILE_PX)
-    draw.draw_cube(canvas, transform_points(store.heads["cube"][row], affine))
-    for name in (one.name for one in result.evidence):
-        given = transform_points(store.column(POINT_SETS[name])[row], affine)
+    canvas, affine = doubtful_view(result, row, _TILE_PX)
+    draw.draw_cube(canvas, transform_points(result.store.heads["cube"][row], affine))
+    for name, given in points_in_view(result, row, affine).items():
         fitted = reproject(given[None], result.heads["rotation"][row, None]).deformed_xy[0]
         for line in np.stack([given, fitted], axis=1)[FITTED]:
             if np.isfinite(line).all():

@@ -3,6 +3,7 @@
 import base64
 import os
 import shlex
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -65,7 +66,7 @@ def _render(result: Validation, images: bool) -> str:
     store, name = result.store, result.store.path.resolve().name
     angles = matrix_to_angles(result.heads["rotation"][~result.heads["ignore"]])
     angles = angles[np.isfinite(angles).all(axis=1)]
-    drawn = store if images else gallery.WithoutPixels(store.path)
+    drawn = result if images else replace(result, store=gallery.WithoutPixels(store.path))
 
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -94,6 +95,6 @@ def _render(result: Validation, images: bool) -> str:
         if result.evidence
         else [],
         skips=_skips(store),
-        worst=[gallery.card(result, drawn, row) for row in gallery.worst_rows(result).tolist()],
-        typical=[gallery.card(result, drawn, row) for row in gallery.typical_rows(result).tolist()],
+        worst=[gallery.card(drawn, row) for row in gallery.worst_rows(result).tolist()],
+        typical=[gallery.card(drawn, row) for row in gallery.typical_rows(result).tolist()],
     )

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 import orjson
-import waitress
 from flask import Blueprint, Flask, Response, abort, request
+from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 import dl3dmm
@@ -54,7 +54,7 @@ def review(
     secret = secrets.token_urlsafe(16)
     try:
         # One thread: decisions are then taken one at a time.
-        server: Any = waitress.create_server(
+        server: Any = create_server(
             make_app(session, secret),
             host=LOOPBACK,
             port=port,

@@ -12,8 +12,7 @@ import numpy as np
 from hpe_convert import transforms
 from hpe_convert.cube import Pose, cube2pose
 from hpe_convert.jobs.validate import Validation
-from hpe_convert.jobs.validate.heads import POINT_SETS
-from hpe_convert.sheet import head_view
+from hpe_convert.jobs.validate.view import doubtful_view, implied_pose, points_in_view
 from hpe_convert.store.corrections import (
     Decision,
     corrected_pose,
@@ -104,22 +103,16 @@ class Session:
 
     def head(self, rank: int) -> dict[str, Any]:
         """A head with its pose as decided so far, the suggested pose and its points, all in the view."""
-        row, affine, heads = self.rows[rank], self.view(rank)[1], self.result.heads
+        row, affine = self.rows[rank], self.view(rank)[1]
         pose = self._own_pose(row)
         if decision := self.file.read().get(self.keys[rank]):
             pose = corrected_pose(pose, np.array(decision.values), self._to_source(row))
-        implied = Pose(*(heads[f"implied_{name}"][row] for name in Pose._fields))
-        points = {
-            one.name: transforms.transform_points(
-                self.store.column(POINT_SETS[one.name])[row], affine
-            ).tolist()
-            for one in self.result.evidence
-        }
+        implied = implied_pose(self.result, row)
         return self.entry(rank) | {
             "note": self.store.heads["note"][row],
             "pose": _as_json(_moved(pose, affine)),
             "suggestion": _as_json(_moved(implied, affine)) if np.isfinite(implied.edge_px) else None,
-            "points": points,
+            "points": points_in_view(self.result, row, affine),
         }
 
     def decide(self, rank: int, action: str, pose: Pose | None) -> None:
@@ -171,7 +164,7 @@ class Session:
         return None if maps is None else maps[self.store.heads["image"][row]].astype(float)
 
     def _view(self, rank: int) -> tuple[bytes, Floats]:
-        canvas, affine = head_view(self.store, self.rows[rank], VIEW_PX)
+        canvas, affine = doubtful_view(self.result, self.rows[rank], VIEW_PX)
         return cv2.imencode(".jpg", canvas)[1].tobytes(), affine
 
 

@@ -38,12 +38,13 @@ def validate(
 
     Exits with 1 for damage, a dataset-wide fault, a leak or a failed gate. A few flagged heads exit with 0.
     """
-    from hpe_convert.jobs.validate import job
+    from hpe_convert.jobs.validate import integrity, job
     from hpe_convert.jobs.validate.result import output_path
     from hpe_convert.store import open_store
 
     try:
         opened = open_store(store)
+        integrity.check_manifest(opened)
     except DamagedStore as error:
         raise JobFailed(str(error)) from error
     if table:

@@ -141,7 +141,8 @@ def _errors_deg(candidates: Floats, implied: Floats) -> Floats:
     offsets[geodesic_deg(offsets, np.eye(3)) > _MAX_OFFSET_DEG] = np.eye(3)
     turned = (implied.reshape(-1, 3) @ offsets.mT).reshape(candidates.shape)
     cosine = (np.einsum("cnij,cnij->cn", candidates, turned) - 1) / 2
-    return np.minimum(np.degrees(np.arccos(cosine.clip(-1, 1))), _CLIP_DEG)
+    errors: Floats = np.minimum(np.degrees(np.arccos(cosine.clip(-1, 1))), _CLIP_DEG)
+    return errors
 
 
 def _ruled_out(errors_deg: Floats) -> Array:
@@ -175,8 +176,13 @@ def _search(
     errors = np.concatenate([_errors_deg(candidates, target) for target in targets.values()])
     readings = [reading._replace(swap=swap) for swap in targets for reading in readings]
 
-    fitting = [(readings[n], n) for n in np.flatnonzero(~_ruled_out(errors))]
-    best, number = min(fitting, key=lambda one: (len(one[0].differences()), errors[one[1]].mean().round(3)))
+    # Where calling every head frontal does as well as any reading, the poses are too alike to tell.
+    frontal = _errors_deg(np.broadcast_to(np.eye(3), (1, *repaired.shape)), repaired)
+    *ruled_out, telling = _ruled_out(np.concatenate([errors, frontal]))
+    if not telling:
+        return None
+    fitting = [(reading, n) for n, reading in enumerate(readings) if not ruled_out[n]]
+    best, number = min(fitting, key=lambda one: (len(one[0].differences()), errors[one[1]].mean().round(2)))
     if np.median(errors[number]) > _EXPLAINED_DEG or [k for k, _ in best.differences()] in ([], known_swaps):
         return None
     # The same fault can often be put in terms of the source's numbers and of the store's.
@@ -206,7 +212,7 @@ def _fault(subject: Subject, best: _Reading, twins: Sequence[_Reading], effect: 
         text += f" ({convention})" * (convention != str(best.meant))
     ways = {
         subject.command(_option(reading), of_source=reading.read != STANDARD): _option(reading)
-        for read in (STANDARD, subject.source_convention)
+        for read in sorted((subject.source_convention, STANDARD), key=lambda read: read != best.read)
         for reading in [r for r in (best, *twins) if r.read == read][:1]
     }
     if not ways:

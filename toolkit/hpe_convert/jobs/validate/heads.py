@@ -9,7 +9,7 @@ import numpy as np
 import dl3dmm
 from hpe_convert.cube import Pose
 from hpe_convert.jobs.validate.findings import Flag
-from hpe_convert.jobs.validate.reproject import FITTED, Reprojection, reproject, squared_length
+from hpe_convert.jobs.validate.reproject import Reprojection, reproject, squared_length
 from hpe_convert.metrics import face_size_px, geodesic_deg
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.landmarks import CANTHI, INNER, JAW, LANDMARK_COUNT, NOSE_TIP
@@ -17,7 +17,10 @@ from hpe_datasets.records import EDGE_MM
 
 POINT_SETS = {"landmarks": "heads/landmarks", "manual": "heads/landmarks_manual"}
 MAX_TURN_DEG = 15.0
-MIN_EVIDENCE = 21.1  # Chi-squared with three degrees of freedom passes this once in 10,000 times.
+# Chi-squared with three degrees of freedom passes these once in 1,000 and in 10,000 times. Among few points,
+# one that is misplaced can pass for a turn, so they must meet the second.
+MIN_EVIDENCE, MIN_EVIDENCE_OF_FEW = 16.3, 21.1
+FEW_POINTS = 25
 MAX_MISFIT_MM = 6.0
 MAX_POINT_MISFIT_MM = 25.0
 MAX_NOSE_OFFSET_MM = 40.0
@@ -52,14 +55,15 @@ class Measures:
 def measure(landmarks: Floats, label: Pose, thermal: "ThermalTruth | None" = None) -> Measures:
     """Compare the poses of H heads with their landmarks (H, 68, 2)."""
     found = reproject(landmarks, label.rotation)
-    misfit_mm = _distance(found.free_xy, landmarks)[:, FITTED] / found.scale[:, None]
+    misfit_mm = _distance(found.free_xy, landmarks)[:, INNER] / found.scale[:, None]
+    few = np.isfinite(misfit_mm).sum(axis=1) < FEW_POINTS
     columns = {
         "implied": found.rotation,
         "turn_deg": geodesic_deg(found.rotation, label.rotation),
-        "evidence": found.evidence,
+        "certainty": found.evidence / np.where(few, MIN_EVIDENCE_OF_FEW, MIN_EVIDENCE),
         "misfit_mm": _mean(misfit_mm),
         "worst_mm": np.fmax.reduce(misfit_mm, axis=1),
-        "worst_point": FITTED[np.nan_to_num(misfit_mm).argmax(axis=1)],
+        "worst_point": INNER.start + np.nan_to_num(misfit_mm).argmax(axis=1),
         "nose_xy": found.free_xy[:, NOSE_TIP],
         "nose_mm": _distance(found.free_xy[:, NOSE_TIP], label.nose_xy) / found.scale,
         "swapped_nose_mm": _distance(found.free_xy[:, NOSE_TIP], label.nose_xy[:, ::-1]) / found.scale,
@@ -134,9 +138,7 @@ def flag_heads(
     """Each head's score, which passes 1 where it is flagged, and the flags. Only `placed` cubes claim a position."""
     size = found["size_ratio"] / usual_size_ratio(found["size_ratio"])
     scores = {
-        "rotation": np.minimum(
-            found["turn_deg"] / max_turn_deg, np.sqrt(found["evidence"].clip(0) / MIN_EVIDENCE)
-        ),
+        "rotation": np.minimum(found["turn_deg"] / max_turn_deg, np.sqrt(found["certainty"].clip(0))),
         "poor_fit": found["misfit_mm"] / MAX_MISFIT_MM,
         "wild_point": found["worst_mm"] / MAX_POINT_MISFIT_MM,
         "position": placed * found["nose_mm"] / MAX_NOSE_OFFSET_MM,

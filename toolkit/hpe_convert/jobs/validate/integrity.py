@@ -13,7 +13,7 @@ from hpe_convert.errors import DamagedStore
 from hpe_convert.jobs.validate.findings import Finding, Flag
 from hpe_convert.metrics import geodesic_deg
 from hpe_convert.store import Shard, Store
-from hpe_convert.store.format import SKIPPED, checksum
+from hpe_convert.store.format import MANIFEST, SKIPPED, checksum
 from hpe_convert.store.shard import is_per_image
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import angles_to_matrix
@@ -30,6 +30,16 @@ DAMAGE = {
     "mesh_mismatch": "fitted landmarks that do not follow from the model, coefficients and camera",
     "duplicate_id": "an id that an earlier head or image has",
 }
+_MANIFEST_KEYS = (
+    "tool_version",
+    "job",
+    "protocol",
+    "conventions",
+    "rotation_frame",
+    "source",
+    "counts",
+    "skipped_by_reason",
+)
 _TOLERANCE_DEG = 0.1
 _TOLERANCE_EDGES = 2e-3
 _TOLERANCE_PX = 0.05
@@ -53,6 +63,22 @@ _OPTIONAL_LAYOUT = {
     "thermal/landmarks_fit": ("f", (68, 2)),
     "thermal/camera": ("f", (2, 4)),
 }
+
+
+def check_manifest(store: Store) -> None:
+    """Raises `DamagedStore` if the manifest lacks an entry that the checks and the report rely on."""
+    lacking = [key for key in _MANIFEST_KEYS if key not in store.manifest]
+    lacking += [key for key in ("name", "format") if not lacking and key not in store.manifest["source"]]
+    if lacking:
+        raise DamagedStore(f"{store.path / MANIFEST}: it has no entry {lacking[0]!r}")
+
+
+def check_counts(store: Store) -> list[Finding]:
+    """A shard that is gone from the manifest too shows only here."""
+    written = [store.manifest["counts"].get(kind, {}).get("written") for kind in ("images", "heads")]
+    if written == [store.image_count, len(store)]:
+        return []
+    return [Finding("damage", "counts", "the manifest's counts are not those of the shards that it lists")]
 
 
 def missing_files(store: Store) -> list[Finding]:
@@ -99,7 +125,7 @@ def read_sound_shard(store: Store, number: int, images: bool) -> Shard:
 def digests(shard: Shard) -> Array:
     """A digest of each image's file; empty where there is none."""
     return np.array(
-        [hashlib.sha256(data).digest()[:16] if len(data) else b"" for data in shard.images], "S16"
+        [hashlib.sha256(bytes(data)).digest()[:16] if len(data) else b"" for data in shard.images], "S16"
     )
 
 

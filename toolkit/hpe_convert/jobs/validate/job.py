@@ -41,6 +41,7 @@ def validate(
     Damage is a finding, not an error. Raises `InputError` if there is no readable manifest, or for a bad argument.
     """
     store = open_store(store)
+    integrity.check_manifest(store)
     others = [
         open_store(one) for one in ([against] if isinstance(against, str | os.PathLike | Store) else against)
     ]
@@ -53,7 +54,7 @@ def validate(
         )
     checks = Checks(present if points is None else [points.lower()], files=not labels_only)
     scan = scan_store(store, checks, workers, progress)
-    findings = [*integrity.missing_files(store), *scan.findings]
+    findings = [*integrity.missing_files(store), *integrity.check_counts(store), *scan.findings]
     if not scan.heads:
         return Validation(store, findings, [], ["the labels: no shard can be read"], [], _unknown(len(store)))
 
@@ -92,7 +93,7 @@ def validate(
 
 def _max_turn_deg(store: Store) -> float:
     """Only a perspective camera's own frame differs from what the picture shows."""
-    return MAX_TURN_DEG + OFF_AXIS_DEG * (store.manifest["rotation_frame"] != "viewing_ray")
+    return MAX_TURN_DEG + (0 if store.manifest["rotation_frame"] == "viewing_ray" else OFF_AXIS_DEG)
 
 
 def _unknown(count: int) -> dict[str, Array]:
