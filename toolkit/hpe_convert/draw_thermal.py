@@ -59,7 +59,7 @@ def draw_thermal(canvas: Array, store: Store, head_row: int, affine: ArrayLike) 
     lines = (16 * points[edges[visible[edges].all(axis=1)]]).round().astype(np.int32)
     cv2.polylines(layer, list(lines), False, MESH, 1, cv2.LINE_AA, shift=4)
     cv2.addWeighted(layer, _MESH_OPACITY, canvas, 1 - _MESH_OPACITY, 0, canvas)
-    draw.draw_points(canvas, points[shown & ~visible], HIDDEN, 0.1)
+    draw.draw_points(canvas, points[shown & ~visible], HIDDEN, 0.6)
     for rings, canthus, seen in zip(hulls, transform_points(canthi, affine), canthi_visible, strict=True):
         for ring, colour in zip(rings, RINGS, strict=True) if seen else [(rings[-1], HIDDEN_CANTHUS)]:
             draw.draw_polygon(canvas, transform_points(ring, affine), colour)

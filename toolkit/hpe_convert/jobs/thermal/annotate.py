@@ -17,6 +17,8 @@ from hpe_datasets.landmarks import INNER, NOSE_TIP
 from hpe_datasets.radiometric import decode_thermal
 from hpe_datasets.records import EDGE_MM, Heads, Item, load_image, read_each
 
+_MESHES_IN_CACHE = 16
+
 
 @dataclass(frozen=True)
 class Annotator:
@@ -71,8 +73,12 @@ def thermal_columns(
     model: dl3dmm.FaceModel, regions: dl3dmm.Regions, fit: dl3dmm.Fit, landmarks: Floats
 ) -> dict[str, Array]:
     """The `/thermal` columns of heads that were fitted to these landmarks (H, 68, 2)."""
-    vertices = fit.vertices(model)
-    visible = fit.visible(model, vertices)
+    vertices = np.empty((len(landmarks), *model.mean.shape), np.float32)
+    visible = np.empty(vertices.shape[:2], bool)
+    for start in range(0, len(landmarks), _MESHES_IN_CACHE):
+        rows = slice(start, start + _MESHES_IN_CACHE)
+        vertices[rows] = fit[rows].vertices(model)
+        visible[rows] = fit[rows].visible(model, vertices[rows])
     size_px = normaliser_px(landmarks, fit.landmarks)
     return {
         "thermal/coefficients": fit.coefficients,
