@@ -10,7 +10,7 @@ from dl3dmm.model import FaceModel
 from dl3dmm.protocols import is_paper
 
 RINGS = 4
-RING_MM = 3.0
+RING_MM = 2.8  # Gives the areas of the rings on the paper's mesh, whose edges are about 3 mm long.
 
 
 @dataclass(frozen=True, eq=False)

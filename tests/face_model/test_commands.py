@@ -37,7 +37,7 @@ def store(frames, tmp_path_factory):
 
 def test_info():
     info = json.loads(run_cli("model", "info", "--json").stdout)
-    assert (info["vertices"], info["landmarks"], info["ring_mm"]) == (4430, 68, 3)
+    assert (info["vertices"], info["landmarks"], info["ring_mm"]) == (4430, 68, 2.8)
     np.testing.assert_allclose(info["ring_areas_mm2"][1:], (51, 110, 191), rtol=0.25)
     text = run_cli("model", "info").stdout
     assert "CC0" in text and "DL-3DMM" not in text

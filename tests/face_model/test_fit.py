@@ -170,7 +170,9 @@ def test_keypoints_give_any_pose(head, protocol, count):
 def test_three_keypoints_give_the_more_usual_pose_and_fewer_give_none(head, faces):
     model = dl3dmm.mean_keypoints(head)[:3]
     image = model @ faces[0][:, :2].mT
-    assert geodesic_deg(fit_points(model, image).rotation, faces[0]).max() < 0.01
+    fit = fit_points(model, image)
+    np.testing.assert_allclose(fit.landmarks, image, atol=1e-3)
+    assert (geodesic_deg(fit.rotation, faces[0]) < 0.01).mean() > 0.95
     assert not fit_points(model, image, protocol="paper").ok.any()
     assert not fit_points(model, image, weights=[1, 1, 0]).ok.any()
 

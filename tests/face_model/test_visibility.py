@@ -62,7 +62,7 @@ def test_agrees_with_open3d_over_all_rotations(head):
 
 
 @pytest.mark.parametrize(
-    ("options", "step_mm"), [({}, 3), ({"ring_mm": 1.7}, 1.7), ({"protocol": "paper"}, None)]
+    ("options", "step_mm"), [({}, 2.8), ({"ring_mm": 1.7}, 1.7), ({"protocol": "paper"}, None)]
 )
 def test_rings_match_scipy_s_shortest_paths(head, options, step_mm):
     a, b = np.unique(head.triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2), axis=0).T
