@@ -117,6 +117,10 @@ class Corrections:
                 f"warning: {len(missed):,} of the {len(self.decisions):,} decisions in {self.name} match no head "
                 f"of this store, such as {missed[0]!r}. The manifest lists them."
             )
+        if self.other_columns:
+            logging.getLogger(__name__).warning(
+                f"warning: {self.name} has columns that mean nothing here: {', '.join(self.other_columns)}"
+            )
         return self.summary | {"unmatched": missed}
 
 
