@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from hpe_convert.transforms import scale_of
 from hpe_datasets.arrays import Array
+from hpe_datasets.radiometric import to_grey8
 
 Colour: TypeAlias = tuple[int, int, int]
 FRONT, SIDES, BACK = (70, 70, 255), (255, 190, 60), (110, 230, 90)
@@ -19,9 +20,7 @@ _SHIFT = 4  # Bits of sub-pixel precision.
 
 def to_canvas(pixels: Array) -> Array:
     """An 8-bit BGR copy of grey or BGR pixels. Deeper images are stretched over their own range."""
-    if pixels.dtype != np.uint8:
-        low, high = np.nanpercentile(pixels[::2, ::2], [1, 99.9])
-        pixels = np.nan_to_num((pixels - low) * (255 / max(high - low, 1e-9))).clip(0, 255).astype(np.uint8)
+    pixels = to_grey8(pixels)
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels.copy()
 
 

@@ -79,4 +79,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 def main() -> None:
     # Work is spread over processes; starting a BLAS thread for every core would only delay each command.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault(
+        "OPENCV_LOG_LEVEL", "SILENT"
+    )  # What it would warn of is reported with the file's name.
     app(prog_name="hpe-convert")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hpe_datasets.errors import InputError
 
-STEPS = ("relabel", "panoptic", "thermal", "canthus")
+STEPS = ("relabel", "panoptic", "thermal", "canthus", "export", "report")
 _MARKER = ".hpe-convert-demo"
 
 
