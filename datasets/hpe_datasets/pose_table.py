@@ -93,13 +93,11 @@ def read_json_lines(data: bytes, name: str, text: set[str]) -> Table:
     rows, frames = _json_rows(data, name), []
     while chunk := list(islice(rows, _CHUNK_ROWS)):
         lines, cells = zip(*chunk, strict=True)
-        keys = dict.fromkeys(key for row in cells for key in row)
-        if len(keys) > _MOST_COLUMNS:
+        if len(set[str]().union(*cells)) > _MOST_COLUMNS:
             raise InputError(f"{name}: over {_MOST_COLUMNS:,} values in a row")
         columns: dict[str, pd.Series] = {}
-        for key in keys:
-            column = pd.Series([row.get(key) for row in cells], lines, object)
-            if (known := column_key(key)) not in text:
+        for key, column in pd.DataFrame(cells, lines, dtype=object).items():
+            if (known := column_key(str(key))) not in text:
                 column = column.infer_objects()
             columns[known] = column.where(column.notna(), columns[known]) if known in columns else column
         frames.append(pd.DataFrame(columns))
@@ -114,6 +112,9 @@ def _json_rows(data: bytes, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
             row = parse_json(line)
             if not isinstance(row, dict):
                 raise ValueError("expected an object")
+            if b"[" not in line and line.count(b"{") == 1:
+                yield number, row
+                continue
             heads = row.pop("heads") if isinstance(row.get("heads"), list) else [{}]
             for head in heads:
                 yield number, _flattened(row | head)
