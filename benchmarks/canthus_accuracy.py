@@ -3,7 +3,7 @@
     python benchmarks/canthus_accuracy.py [MODEL]
 
 MODEL, such as ICT-FaceKit's `FaceXModel` folder, gives the heads; the built-in head is what is fitted to
-them. Without one the heads are the built-in model's own, which is an easier test of pose.
+them. Without one the heads are the built-in model's own, whose shapes vary far more than ICT's.
 """
 
 import sys
@@ -12,7 +12,6 @@ import numpy as np
 from harness import print_table
 
 import dl3dmm
-from dl3dmm.fit import SKIN_DEPTH_MM
 from hpe_convert.jobs.canthus.locate import Locator
 from hpe_convert.metrics import angle_error_deg, constant_offset, face_size_px, nme_percent
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
@@ -35,7 +34,7 @@ def sample_heads(model, seed=0):
         )
         size = face_size_px(model.landmarks_of(mesh)[:, :2])
         points = model.keypoints_of(mesh)[:, :2] + rng.normal(0, NOISE_OF_FACE_SIZE * size, (5, 2))
-        visible = dl3dmm.visible_vertices(mesh, model.triangles, watched, tolerance=SKIN_DEPTH_MM)
+        visible = dl3dmm.visible_vertices(mesh, model.triangles, watched, tolerance=dl3dmm.CANTHUS_DEPTH_MM)
         heads.append((angles, points, mesh[model.canthi, :2], size, visible))
     return map(np.array, zip(*heads, strict=True))
 
@@ -62,6 +61,9 @@ def main():
         nme = nme_percent(found, canthi[posed], sizes[posed]).mean()
         rows.append((name, posed.sum(), *errors, nme, 100 * np.mean(said == visible[posed, :2])))
     print(f"{HEADS} heads of {model.name}; {1 - visible[:, :2].mean():.1%} of their canthi are hidden.")
+    away = np.outer(angles[:, 0], (1, -1))
+    ceiling = max(np.mean((away < limit) == visible[:, :2]) for limit in range(60))
+    print(f"The best threshold on the true yaw would get {ceiling:.1%} of them right.")
     print_table(("Protocol", "posed", "yaw", "pitch", "roll", "canthus NME %", "occlusion right %"), rows)
 
 

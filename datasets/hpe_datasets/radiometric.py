@@ -120,13 +120,17 @@ def _palette_levels(bgr: Array, sample: Array, name: str) -> Array:
     tables = [_palette_table(code) for code in (cv2.COLORMAP_JET, cv2.COLORMAP_TURBO)]
     misses = [distance[tuple((colours // 8).astype(int).T)] for _, distance in tables]
     best = int(np.argmin(np.mean(misses, axis=1)))
-    if np.mean(misses[best] > _SAME_COLOUR) > 0.25:
-        raise BadSample(
-            "not_thermal",
-            f"{name}: its colours have no known order from cold to warm. "
-            "Export the frame as radiometric data, or in a grey, iron, jet or turbo palette",
-        )
-    return np.asarray(tables[best][0][bgr[..., 0] >> 3, bgr[..., 1] >> 3, bgr[..., 2] >> 3])
+    if np.mean(misses[best] > _SAME_COLOUR) <= 0.25:
+        return np.asarray(tables[best][0][bgr[..., 0] >> 3, bgr[..., 1] >> 3, bgr[..., 2] >> 3])
+    # Text and edges drawn over iron blur its order. Unlike a rainbow, it still has no green.
+    blue, green, red = colours.T
+    if np.mean((green > red + _SAME_COLOUR) & (green > blue - _SAME_COLOUR)) < 0.02:
+        return cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)
+    raise BadSample(
+        "not_thermal",
+        f"{name}: its colours have no known order from cold to warm. "
+        "Export the frame as radiometric data, or in a grey, iron, jet or turbo palette",
+    )
 
 
 @cache

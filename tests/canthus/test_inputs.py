@@ -88,6 +88,13 @@ def test_unusable_frames_are_named(data, reason):
     assert caught.value.reason == reason
 
 
+def test_iron_under_text_and_edges_is_still_read():
+    levels = np.tile(np.arange(256, dtype=np.uint8), (96, 1))
+    picture = cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)
+    picture[:30] = levels[:30, :, None]
+    assert np.all(np.diff(decode_thermal(encoded(".png", picture)).values[60, ::16].astype(int)) > 0)
+
+
 def test_later_pages_of_a_tiff_are_not_dropped_in_silence():
     stream, page = io.BytesIO(), Image.new("L", (8, 8))
     page.save(stream, "TIFF", save_all=True, append_images=[page])

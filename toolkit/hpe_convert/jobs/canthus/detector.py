@@ -20,7 +20,7 @@ _MIN_BOX_LOGIT = -0.25
 _MIN_MESH_LOGIT = -1.5
 _MAX_PLACES = 64
 _CERTAIN_MERIT = 10.0
-SURE_LOGIT = 5.5
+SURE_LOGIT = 5.0
 # Added to a logit when choosing. On bare eyes the positive tends to take the cold brows for eyes.
 _PREFERENCE = {Tones.POSITIVE: 0.0, Tones.NEGATIVE: 2.0, Tones.SHARP: 6.0}
 _LOOK_EVERY_FRAMES = 6

@@ -29,7 +29,7 @@ NOTICE = (
     "Skin temperature is not body temperature. This is no medical device, and it gives no verdict on fever."
 )
 _OWN = (table.OVERLAYS, table.SKIPPED, table.RECORD, table.TABLE)
-_BATCH_IMAGES = {DETECTOR: 4}
+_BATCH_IMAGES, _BATCH_IMAGES_TO_DETECT = 64, 4
 _MAX_WINDOW_S = 60
 
 
@@ -109,7 +109,7 @@ def canthus(
     with _scratch_in(out) as scratch:
         batches = [
             Batch(frames, some, settings, scratch / table.OVERLAYS if overlays else None)
-            for some in _split(entries, _BATCH_IMAGES.get(origin, 256))
+            for some in _split(entries, _BATCH_IMAGES_TO_DETECT if origin == DETECTOR else _BATCH_IMAGES)
         ]
         tally = _run(batches, workers, progress)
         _refuse_if_useless(tally, source, unit)

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 import dl3dmm
-from dl3dmm.fit import SKIN_DEPTH_MM
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.rotations import nearest_rotation
 
@@ -18,7 +17,8 @@ _EYES_AND_NOSE = slice(27, 48)  # The detector's mouth and chin wander on therma
 _EYE_LIDS = np.array([[37, 38, 40, 41], [43, 44, 46, 47]])
 # A mean face is smoother than any real one, whose far canthus hides sooner. The ray test turns it this much more.
 _EXTRA_TURN = 0.2
-_FOREHEAD_MM = 30.0
+_FOREHEAD_MM = 35.0
+_OUTLINE_INSET = 0.1  # Keeps what is beside a narrow face, such as a blackbody, out of its maximum.
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ class Locator:
         self._canthi = model.canthi
         landmarks = model.mean_landmarks
         outline = np.concatenate([landmarks[:17], landmarks[17:27] - (0, _FOREHEAD_MM, 0), landmarks[30:31]])
-        self._outline = outline[np.isfinite(outline).all(axis=1)]
+        outline = outline[np.isfinite(outline).all(axis=1)]
+        self._outline = outline + _OUTLINE_INSET * (outline.mean(axis=0) - outline)
         self._mean_by_axis = np.ascontiguousarray(model.mean.T, np.float32)
 
     def from_keypoints(self, keypoints: Floats, sure: bool = True) -> Location | None:
@@ -140,4 +141,6 @@ class Locator:
         cos, sin = math.cos(extra), math.sin(extra)
         turned = (rotation @ [[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]]).astype(np.float32)
         mesh = self._mean_by_axis.T @ turned.T
-        return dl3dmm.visible_vertices(mesh, self.model.triangles, self._canthi, tolerance=SKIN_DEPTH_MM)
+        return dl3dmm.visible_vertices(
+            mesh, self.model.triangles, self._canthi, tolerance=dl3dmm.CANTHUS_DEPTH_MM
+        )
