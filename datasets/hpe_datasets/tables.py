@@ -61,6 +61,7 @@ class Table:
 
     name: str
     frame: "pd.DataFrame"
+    decimal_mark: str = "."
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -86,7 +87,11 @@ class Table:
 
         cells = self._column(column)
         if not pd.api.types.is_numeric_dtype(cells):
-            cells = cells.astype(str).str.strip(" '\N{DEGREE SIGN}").str.replace("\N{MINUS SIGN}", "-")
+            # Parts of a long column may have been parsed already: write those as the file did.
+            cells = cells.map(
+                lambda cell: cell if isinstance(cell, str) else str(cell).replace(".", self.decimal_mark)
+            )
+            cells = cells.str.strip(" '\N{DEGREE SIGN}").str.replace("\N{MINUS SIGN}", "-")
             comma = cells.str.fullmatch(r"[+-]?\d*,\d+([eE][+-]?\d+)?", na=False)
             if comma.any() and cells.str.contains(r"\d\.\d", na=False).any():
                 raise InputError(
@@ -142,6 +147,8 @@ def read_table(
     if repeated := sorted({column for column in columns if column and columns.count(column) > 1}):
         raise InputError(f"{name}, line {line + 1}: more than one column is called {', '.join(repeated)}")
     names = [column or f"column_{number + 1}" for number, column in enumerate(columns)]
+    has_commas = separator != "," and any(re.search(r"\d,\d", row) for row in lines[line + 1 :])
+    decimal_mark = "," if has_commas else "."
     stream = io.BytesIO(source)
     stream.seek(sum(map(len, source[: 1 << 20].splitlines(True)[: line + 1])))
     try:
@@ -151,6 +158,7 @@ def read_table(
             frame = pd.read_csv(
                 stream,
                 sep=separator,
+                decimal=decimal_mark,
                 names=names,
                 index_col=False,
                 dtype=dict.fromkeys([*keys, *text], object),
@@ -168,7 +176,7 @@ def read_table(
             f"decimal commas. Counting from the header: {str(error).strip()}"
         ) from error
     frame.index += line + 2
-    return Table(name, frame.dropna(how="all"))
+    return Table(name, frame.dropna(how="all"), decimal_mark)
 
 
 def find_header(lines: Sequence[str], keys: Collection[str]) -> tuple[int, str, list[str]] | None:

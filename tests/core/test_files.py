@@ -156,3 +156,9 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "real" / "up").symlink_to(tmp_path)
     (tmp_path / "link").symlink_to(tmp_path / "real")
     assert [file.name for file in files.FileTree(tmp_path).files] == ["link/a.jpg", "real/a.jpg"]
+
+
+def test_one_bad_cell_in_a_long_table_with_decimal_commas():
+    numbers = read_table(b"id;yaw\n" + b"a;1,5\n" * 300_000 + b"b;n/a\n", ["id"]).numbers("yaw")
+    assert (numbers[:-1] == 1.5).all()
+    assert np.isnan(numbers[-1])

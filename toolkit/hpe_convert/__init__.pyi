@@ -1,28 +1,42 @@
 from .cube import adjust_edges, cube2euler, cube2pose, euler2cube, pose2cube
 from .errors import InputError, JobFailed
+from .jobs.canthus import CanthusMeter, canthus, score_canthi
+from .jobs.evaluate import evaluate
+from .jobs.export import export
 from .jobs.info import store_info
 from .jobs.panoptic import panoptic
 from .jobs.relabel import relabel
+from .jobs.split import split
 from .jobs.thermal import thermal
+from .jobs.validate import validate
+from .report import write_report
 from .sheet import write_sheet
 from .store import Store, StoreOptions, open_store
 
 __version__: str
 
 __all__ = [
+    "CanthusMeter",
     "InputError",
     "JobFailed",
     "Store",
     "StoreOptions",
     "adjust_edges",
+    "canthus",
     "cube2euler",
     "cube2pose",
     "euler2cube",
+    "evaluate",
+    "export",
     "open_store",
     "panoptic",
     "pose2cube",
     "relabel",
+    "score_canthi",
+    "split",
     "store_info",
     "thermal",
+    "validate",
+    "write_report",
     "write_sheet",
 ]
