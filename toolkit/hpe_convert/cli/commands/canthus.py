@@ -44,7 +44,7 @@ def canthus(
         int, typer.Option(metavar="K", min=1, max=4, help="The region searched for the hottest point.")
     ] = 4,
     ring_mm: Annotated[
-        float | None, typer.Option(metavar="MM", help="The width of a ring.  [default: 3]")
+        float | None, typer.Option(metavar="MM", help="The width of a ring.  [default: 2.8]")
     ] = None,
     max_turn: Annotated[
         float, typer.Option(metavar="DEGREES", help="A head turned further gives no reading.")
