@@ -6,10 +6,12 @@ python benchmarks/face_model.py [MODEL]
 import os
 import sys
 import tempfile
+import time
+import timeit
 
 import numpy as np
 import open3d
-from harness import print_table, run_process, timed
+from harness import print_table, run_process
 from scipy.spatial.transform import Rotation
 from threadpoolctl import threadpool_limits
 
@@ -20,6 +22,11 @@ START = (
     "import dl3dmm; head = dl3dmm.builtin_head(); fit = dl3dmm.fit_landmarks(head, head.mean_landmarks[:, :2]);"
     "fit.visible(head); dl3dmm.canthus_regions(head).hulls(fit.vertices(head))"
 )
+
+
+def timed(call, repeats=3):
+    """The least processor time of a call, so that methods are compared core for core."""
+    return min(timeit.repeat(call, timer=time.process_time, repeat=repeats, number=1))
 
 
 def ray_casting(mesh, triangles):

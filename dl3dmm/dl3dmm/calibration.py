@@ -27,6 +27,7 @@ _MOST_FRAMES = 400  # The estimate has settled by then.
 _MIN_POINTS = 12
 _ROUNDS = 3
 _OFFSET_MM = 3.0  # How far annotators and models usually disagree.
+_RELIEF_CHANGE = 0.04  # The prior on stretching the whole face in depth.
 _SUBJECT_WEIGHT = 3.0  # All frames of one person count as this many independent faces.
 _REACH_MM = 20.0
 _LARGEST_OFFSET_MM = 50.0
@@ -143,7 +144,9 @@ def estimate_calibration(
     # Images cannot tell a moved, turned or resized model from another camera, so those must not drift.
     seen = np.asarray(given.any(axis=0))
     drift = 10 * similarity_motions(basis.mean, seen)
-    prior += drift.T @ drift
+    # Near-frontal images can hardly tell a flatter face from larger turns, and would flatten it.
+    relief = ((basis.mean - basis.mean[seen].mean(axis=0)) * (0, 0, 1) * seen[:, None]).ravel()
+    prior += drift.T @ drift + np.outer(relief, relief) / (_RELIEF_CHANGE * relief @ relief) ** 2
     moved = np.zeros(len(modes))
     for _ in range(_ROUNDS):
         information, pull = _evidence(
