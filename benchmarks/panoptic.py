@@ -109,7 +109,7 @@ def make_video(path, camera, noise_levels):
             yield cv2.add(moved, noise[y : y + HD[1], x : x + HD[0]], dtype=cv2.CV_8U)
 
     path.parent.mkdir()
-    write_video(path.with_name("group.mp4"), frames(), HD_FPS, crf="20")
+    write_video(path.with_name("group.mp4"), frames(), HD_FPS, crf="20", preset="fast")
     with av.open(path, "w") as whole:
         for repeat in range(VIDEO_FRAMES // KEY_FRAME_INTERVAL):
             with av.open(path.with_name("group.mp4")) as group:
@@ -144,16 +144,18 @@ def time_video(scratch, noise_levels):
         shutil.rmtree(scratch / "out", ignore_errors=True)
         panoptic(folder, scratch / "out", cameras=cameras, stride=60, workers=workers, progress=False)
 
-    rows = {
-        "OpenCV, reading every frame": timed(lambda: opencv_all(path), 1),
-        "`read_frames`": timed(lambda: sum(1 for _ in read_frames(path, range(0, VIDEO_FRAMES, 60))), 2),
-        "whole job, one camera on one core": timed(lambda: job([0], 1), 2),
-        "whole job, two cameras on two cores": timed(lambda: job([0, 1], 2), 2) / 2,
+    calls = {
+        "OpenCV, reading every frame": lambda: opencv_all(path),
+        "`read_frames`": lambda: sum(1 for _ in read_frames(path, range(0, VIDEO_FRAMES, 60))),
+        "whole job, one camera on one core": lambda: job([0], 1),
+        "whole job, two cameras on two cores": lambda: job([0, 1], 2),
     }
+    # In turns, so that a busy spell on the machine does not fall on one contender alone.
+    seconds = np.min([[timed(call, 1) for call in calls.values()] for _ in range(3)], axis=0) / (1, 1, 1, 2)
     megabits = path.stat().st_size * 8e-6 * HD_FPS / VIDEO_FRAMES
     print_table(
         [f"Every 60th of {VIDEO_FRAMES} frames, 1080p at {megabits:.1f} Mbit/s", "s a camera", "x OpenCV"],
-        [(name, seconds, next(iter(rows.values())) / seconds) for name, seconds in rows.items()],
+        zip(calls, seconds, seconds[0] / seconds, strict=True),
     )
 
 

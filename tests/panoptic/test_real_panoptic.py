@@ -108,9 +108,7 @@ def test_noses_and_ear_lines(store, samples):
                             np.arccos(store.heads["rotation_camera"][row, :, 0] @ line / np.linalg.norm(line))
                         )
                     )
-    print(
-        f"{len(ears)} heads: nose {np.median(noses):.2%} (most {max(noses):.1%}), ear line {np.median(ears):.2f} degrees"
-    )
+    print(f"{len(ears)} heads: nose {np.median(noses):.2%}, ear line {np.median(ears):.2f} degrees")
     assert len(ears) == (~store.heads["ignore"]).sum()
     assert np.median(noses) < 0.03
     assert np.median(ears) < 4

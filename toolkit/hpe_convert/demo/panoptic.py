@@ -43,7 +43,8 @@ class Actor(NamedTuple):
 
     def place(self, head_mm: Floats) -> Floats:
         """Points of the built-in head in the world."""
-        return HEAD_SCALE * (head_mm / 10 - _HEAD_CENTRE_CM) @ self.rotation.T + self.centre_cm
+        offsets_cm: Floats = HEAD_SCALE * (head_mm / 10 - _HEAD_CENTRE_CM) @ self.rotation.T
+        return offsets_cm + self.centre_cm
 
     @property
     def landmarks_cm(self) -> Floats:

@@ -60,7 +60,7 @@ def panoptic(
         source,
         out,
         sequences=sequences and _split(sequences),
-        cameras=cameras and [number for text in _split(cameras) for number in _camera_numbers(text)],
+        cameras=[number for text in _split(cameras) for number in _camera_numbers(text)] if cameras else None,
         stride=stride,
         exclude=[
             rule

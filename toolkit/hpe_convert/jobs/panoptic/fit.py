@@ -124,8 +124,9 @@ def _spread_cm(reference: Floats, inlier: Array) -> Floats:
     """The inliers' standard deviation along their second axis. Points near a line leave a turn free."""
     share = (inlier / np.maximum(inlier.sum(axis=1, keepdims=True), 1))[:, None]
     centred = reference - share @ reference
-    variance: Floats = np.linalg.eigvalsh((centred.mT * share) @ centred)[:, 1]
-    return np.sqrt(variance.clip(0))
+    variance = np.linalg.eigvalsh((centred.mT * share) @ centred)[:, 1]
+    spread: Floats = np.sqrt(variance.clip(0))
+    return spread
 
 
 def _fault(known: int, inliers: int, share: float, spread_cm: float, residual_cm: float, scale: float) -> str:

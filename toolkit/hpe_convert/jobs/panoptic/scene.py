@@ -122,7 +122,7 @@ def build_scene(people: People, reference: ReferenceHead) -> Scene:
 
 def _face_centres(people: People, fits: FaceFits, sound: Array) -> Floats:
     """The middle of the head behind a sound fit; for any other face, the middle of its points."""
-    centre = fits.pose.origin_cm + fits.pose.rotation @ (EDGE_CM * BOX_CENTRE_EDGES)
+    centre: Floats = fits.pose.origin_cm + fits.pose.rotation @ (EDGE_CM * BOX_CENTRE_EDGES)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A face may have no points.
         centre[~sound] = np.nanmedian(people.landmarks_cm[~sound], axis=1)
     return centre
@@ -133,7 +133,7 @@ def _body_centres(joints_cm: Floats) -> Floats:
     head = joints_cm[:, _HEAD_JOINTS]
     with np.errstate(invalid="ignore"):
         amid = np.nansum(head, axis=1) / np.isfinite(head).sum(axis=1)
-    centre = 0.6 * head[:, 3:].mean(axis=1) + 0.4 * amid
+    centre: Floats = 0.6 * head[:, 3:].mean(axis=1) + 0.4 * amid
     for fallback in (amid, joints_cm[:, joint.NECK] + NECK_TO_HEAD_CM * UP):
         centre = np.where(np.isnan(centre), fallback, centre)
     return centre

@@ -63,10 +63,8 @@ class ShardTask:
         ]
         seen, unread, skipped = self._label(frames)
         faults = {(camera, row): bad for row, bad in unread.items() for camera in range(len(self.footage))}
-        excluded = BadSample("excluded", "left out on request")
-        faults = (
-            seen.dropped | faults | dict.fromkeys(map(tuple, np.argwhere(self.excluded).tolist()), excluded)
-        )
+        unwanted = [(camera, row) for camera, row in np.argwhere(self.excluded).tolist()]
+        faults = seen.dropped | faults | dict.fromkeys(unwanted, BadSample("excluded", "left out on request"))
         shots = _Shots(self.recording, items, seen)
         yield Shard(
             skipped=skipped + [shots.skip(c * len(frames) + f, bad) for (c, f), bad in faults.items()]
@@ -125,7 +123,7 @@ class ShardTask:
             )
             for image, picture in zip(camera * len(self.frames) + rows, pictures, strict=True):
                 if isinstance(picture, BadSample):
-                    yield Shard(skipped=[shots.skip(image, picture)])
+                    yield Shard(skipped=[shots.skip(int(image), picture)])
                 else:
                     yield shots.shard(np.array([image]), picture)
 
