@@ -49,14 +49,17 @@ class _Neck(nn.Module):
         for level in reversed(range(len(widths) - 1)):
             outputs = width << level
             fines = [widths[level]] + [outputs] * (len(widths) - 2 - level)
-            rounds.append(nn.ModuleList(_Merge(fine, deeper, outputs) for fine in fines))
+            coarses = [widths[level + 1]] + [deeper] * (len(fines) - 1)
+            rounds.append(nn.ModuleList(_Merge(*pair, outputs) for pair in zip(fines, coarses, strict=True)))
             deeper = outputs
         self.rounds = nn.ModuleList(rounds)
 
     def forward(self, maps: list[Tensor]) -> Tensor:
         lifted = maps[-1:]
         for merges, x in zip(self.rounds, reversed(maps[:-1]), strict=True):
-            lifted = [x := merge(x, coarse) for merge, coarse in zip(merges.children(), lifted, strict=True)]
+            coarser, lifted = lifted, [x]
+            for merge, coarse in zip(merges.children(), coarser, strict=True):
+                lifted.append(merge(lifted[-1], coarse))
         return lifted[-1]
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
@@ -87,7 +88,7 @@ def _neighbourhood(points: Tensor, drawn: Tensor, map_wh: tuple[int, int]) -> tu
 
 def _by_channel(values: Tensor, cells: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Values (B, M, C, 9, D), with cells and weights (B, M, C, 9), each to (B, C * D, M * 9)."""
-    shape = *cells.shape, values.shape[-1]
+    shape = np.broadcast_shapes(values.shape, (*cells.shape, 1))
     a, b, c = (
         x.expand(shape).permute(0, 2, 4, 1, 3).flatten(3).flatten(1, 2)
         for x in (cells[..., None], values, weights[..., None])

@@ -113,7 +113,12 @@ def train(
         if hardware.world > 1 and not hardware.on_gpu:
             share_batch_statistics(model.network)
         state = out / run_folder.RESUME_FILE if resume else None
-        trainer.fit(PoseModule(model, recipe), datamodule=data, ckpt_path=state)
+        try:
+            trainer.fit(PoseModule(model, recipe), datamodule=data, ckpt_path=state)
+        except SystemExit:  # Lightning's answer to Ctrl-C and to SIGTERM, for which it would exit with 0.
+            raise JobFailed(
+                f"stopped after {len(log.rows)} of {recipe.epochs} epochs. Run the same command to go on."
+            ) from None
         if trainer.is_global_zero:
             log.write_results()  # In case the last run was killed between its two checkpoints.
     return TrainingRun(out / MODEL_FILE, recipe.epochs, log.rows)

@@ -54,7 +54,7 @@ class Batches(Sampler[list[int]]):
         order = np.arange(len(self.dataset))
         if self.train:
             self.dataset.set_epoch(self.epoch)
-            np.random.default_rng((self.dataset.seed, self.epoch)).shuffle(order)
+            np.random.default_rng((self.dataset.seed, self.epoch, 1)).shuffle(order)
             self.epoch += 1
         for start in range(0, len(self) * self.batch_size, self.batch_size):
             yield order[start + self.rank : start + self.batch_size : self.world].tolist()

@@ -41,7 +41,7 @@ class StoreDataModule(lightning.LightningDataModule):
         loader = make_loader(self.train, self.batch_size, train=True, workers=self.workers)
         # Lightning starts the workers before it tells the sampler which epoch a resumed run is in.
         if self.trainer and isinstance(loader.sampler, Batches):
-            loader.sampler.set_epoch(self.trainer.current_epoch)
+            loader.sampler.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
         return loader
 
     def val_dataloader(self) -> DataLoader[Batch] | list[Any]:
@@ -61,6 +61,12 @@ class PoseModule(lightning.LightningModule):
         super().__init__()
         self.network, self.recipe, self.threshold = model.network, recipe, threshold
 
+    def on_train_start(self) -> None:
+        # Files hold tensors in C order, and the fused optimiser takes its moments to be laid out as the weights are.
+        for weight, state in self.trainer.optimizers[0].state.items():
+            for name in ("exp_avg", "exp_avg_sq"):
+                state[name] = torch.empty_like(weight).copy_(state[name])
+
     def on_train_epoch_start(self) -> None:
         assert self.recipe
         # Dropout's draws then do not depend on where a run was stopped.
@@ -76,7 +82,9 @@ class PoseModule(lightning.LightningModule):
     def configure_optimizers(self) -> Any:
         recipe = self.recipe
         assert recipe
-        steps = int(self.trainer.estimated_stepping_batches)
+        # Lightning's own estimate would start the loader before a resumed run knows its epoch.
+        data: StoreDataModule = self.trainer.datamodule  # type: ignore[attr-defined]
+        steps = len(data.train or ()) // data.batch_size * recipe.epochs
 
         def rate(step: int) -> float:
             if recipe.schedule == "step":

@@ -11,6 +11,7 @@ import numpy as np
 
 from hpe_convert import draw
 from hpe_convert.cube import pose2cube
+from hpe_convert.jobs.export.names import safe_names
 from hpe_convert.progress import progress_bar
 from hpe_convert.store import (
     Plan,
@@ -181,13 +182,12 @@ def _write_overlays(
     by_id = {heads.item.id: heads for heads in found}
     videos = {heads.item.image for heads in found}
 
+    names = dict(zip(listing, safe_names(item.id for item in listing), strict=True))
+
     def target(item: Item, suffix: str) -> Path:
-        # Ids from a zip or a store are anyone's text, and must not lead out of the folder.
-        parts = [
-            part if part.strip(".") else "_" for part in (item.id + suffix).replace("\\", "/").split("/")
-        ]
-        folder.joinpath(*parts[:-1]).mkdir(parents=True, exist_ok=True)
-        return folder.joinpath(*parts)
+        path = folder / (names[item] + suffix)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
 
     for frame in frames.read([item for item in listing if item.id in by_id and not is_video(item.image)]):
         if isinstance(frame, Frame):

@@ -86,7 +86,7 @@ PRESETS = {
     "cube-cpu": replace(_SHORT, network=CubeConfig("resnet18", 3, 96, 8, width=48, head_width=32), epochs=80),
     "eh38": _EH38,
     "eh64": replace(_EH38, network=HeadPosrConfig(layers=6, heads=4)),
-    "headposr-cpu": _SHORT,
+    "headposr-cpu": replace(_SHORT, margin=-0.1),
 }
 
 

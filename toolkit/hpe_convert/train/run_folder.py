@@ -149,11 +149,9 @@ class RunLog(lightning.Callback):
             self.write_results(is_best=_rank(scores) < best)
         text = f"loss {row['loss']:.4f}, {row['seconds']:.1f} s"
         if scores:
-            text += (
-                "; validation MAE {val_mae:.2f}, geodesic {val_geodesic:.2f}, found {val_found:.1%}".format(
-                    **scores
-                )
-            )
+            text += f"; validation: {scores['val_found']:.1%} found"
+        if scores.get("val_found"):
+            text += f", MAE {scores['val_mae']:.2f}, geodesic {scores['val_geodesic']:.2f}"
         self._say(trainer, text)
         self._epochs_run += 1
         if self._epochs_run == self.stop_after:

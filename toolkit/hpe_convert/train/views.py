@@ -1,5 +1,6 @@
 """A sample's pixels: one random transform, the least decoding that it needs, one warp, then distortions."""
 
+import math
 import struct
 from collections.abc import Sequence
 
@@ -22,20 +23,23 @@ _JPEG_FLAGS = {
 _BASELINE_FRAME = b"\xff\xc0\x00\x11\x08"
 _RESTART_INTERVAL = b"\xff\xdd\x00\x04"
 # What each of a sample's random numbers is for.
-_SHIFT, _SCALE, _TURN, _FLIP, _COLOUR, _BLUR, _OCCLUSION = (
-    slice(2),
-    2,
-    3,
-    4,
-    slice(5, 11),
-    slice(11, 13),
-    slice(13, 21),
-)
+_SHIFT, _SCALE, _TURN, _FLIP = slice(2), 2, 3, 4
+_COLOUR, _BLUR, _OCCLUSION = slice(5, 11), slice(11, 13), slice(13, 21)
+_DRAWS = 21
 
 
 def random_draws(seed: int, epoch: int, indices: Sequence[int]) -> Floats:
-    """Each sample's numbers in [0, 1), which depend on nothing else: not on workers, ranks or batches."""
-    return np.array([np.random.default_rng((seed, epoch, index)).random(21) for index in indices])
+    """Each sample's numbers in [0, 1), which depend on nothing else: not on workers, ranks or batches.
+
+    They are its stretch of the epoch's one stream: jumping there is far cheaper than seeding a generator.
+    """
+    stream = np.random.PCG64((seed, epoch))
+    generator, draws, position = np.random.Generator(stream), np.empty((len(indices), _DRAWS)), 0
+    for index, row in zip(indices, draws, strict=True):
+        stream.advance((index - position) * _DRAWS)
+        generator.random(out=row)
+        position = index + 1
+    return draws
 
 
 def view_affine(
@@ -78,7 +82,7 @@ def _top_rows(data: bytes, size_wh: Sequence[int], rows: int) -> bytes:
 
 def _shrink_factor(affine: Floats) -> int:
     """The largest power of two by which the image can shrink and still have a pixel for each of the view's."""
-    return 1 << max(int(1 / np.hypot(affine[0, 0], affine[0, 1])).bit_length() - 1, 0)
+    return 1 << max(int(1 / math.hypot(affine.item(0), affine.item(1))).bit_length() - 1, 0)
 
 
 def warp_pixels(pixels: Array, affine: Floats, size_px: int, shrunk: int = 1) -> Array:
@@ -134,8 +138,8 @@ def blur_and_occlude(view: Array, augment: Augmentation, draws: Floats) -> None:
     size = len(view)
     chance, strength = draws[_BLUR].tolist()
     if chance < augment.blur:
-        sigma = 0.4 + strength * size / 128
-        cv2.GaussianBlur(view, (3, 3) if sigma < 1 else (5, 5), sigma, view)
+        # OpenCV's built-in kernels, of sigma 0.7 and 1, are twice as fast as computed ones.
+        cv2.GaussianBlur(view, (5, 5) if strength * size > 128 else (3, 3), 0, view)
     chance, width, height, x, y, *colour = draws[_OCCLUSION].tolist()
     if chance < augment.occlusion:
         width, height = int(size * (0.1 + 0.3 * width)), int(size * (0.1 + 0.3 * height))
