@@ -1,9 +1,11 @@
 from .cube import adjust_edges, cube2euler, cube2pose, euler2cube, pose2cube
 from .errors import InputError, JobFailed
-from .jobs.canthus import CanthusMeter, canthus, score_canthi
+from .jobs.canthus import CanthusMeter, canthus, draw_canthi, fetch_detector, score_canthi
 from .jobs.evaluate import evaluate
 from .jobs.export import export
 from .jobs.info import store_info
+from .jobs.model import learn_model, model_info
+from .jobs.model_mesh import export_head, view_head
 from .jobs.panoptic import panoptic
 from .jobs.relabel import relabel
 from .jobs.split import split
@@ -25,9 +27,14 @@ __all__ = [
     "canthus",
     "cube2euler",
     "cube2pose",
+    "draw_canthi",
     "euler2cube",
     "evaluate",
     "export",
+    "export_head",
+    "fetch_detector",
+    "learn_model",
+    "model_info",
     "open_store",
     "panoptic",
     "pose2cube",
@@ -37,6 +44,7 @@ __all__ = [
     "store_info",
     "thermal",
     "validate",
+    "view_head",
     "write_report",
     "write_sheet",
 ]

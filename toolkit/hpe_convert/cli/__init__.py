@@ -1,7 +1,6 @@
 """The command line."""
 
 import os
-import pkgutil
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -9,12 +8,29 @@ import typer
 from typer.core import TyperGroup
 
 from hpe_convert import __version__
-from hpe_convert.cli import commands
 from hpe_convert.errors import InputError, JobFailed
+
+
+# In the order of `--help`: make a store, check it, use it.
+COMMANDS = (
+    *("demo", "relabel", "panoptic", "thermal"),
+    *("info", "validate", "report", "review"),
+    *("split", "export", "train", "evaluate", "predict", "onnx"),
+    *("canthus", "model"),
+)
 
 
 class _Commands(TyperGroup):
     """Turns a user's mistake into a message and an exit status, never a traceback."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Whole summaries, wrapped, where the default cuts them short."""
+        rows = [(name, self.commands[name].get_short_help_str(limit=200)) for name in COMMANDS]
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)
 
     def invoke(self, ctx: Any) -> Any:
         try:
@@ -72,8 +88,8 @@ def _top(
     """Turn head-pose and thermal-face datasets into checked, training-ready HDF5 shards."""
 
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(import_module(f"{commands.__name__}.{_module.name}").app)
+for _name in COMMANDS:
+    app.add_typer(import_module(f"{__name__}.commands.{_name}").app)
 
 
 def main() -> None:
