@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from harness import CLI, print_table, run_process, timed
+from threadpoolctl import threadpool_limits
 
 import dl3dmm
 from hpe_convert.demo.faces import random_faces
@@ -74,7 +75,8 @@ def main(folder):
         ("report, 100 heads with images", *run_process(CLI, "report", small.path)),
     ]
     labels.load("heads/rotation", "heads/landmarks", "heads/landmarks_manual")
-    scaled = timed(partial(general_fits, labels), 1) * HEADS / BASELINE_HEADS / core_count()
+    with threadpool_limits(1):
+        scaled = timed(partial(general_fits, labels), 2) * HEADS / BASELINE_HEADS / core_count()
     rows.append((f"dl3dmm.fit_landmarks alone, scaled to {HEADS:,} heads", scaled, ""))
     print_table([f"Whole process, {core_count()} cores", "Seconds", "Peak MB"], rows)
     sizes_mb = [path.stat().st_size / 1e6 for path in (report, folder / "small.report.html")]

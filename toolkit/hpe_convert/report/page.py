@@ -14,6 +14,7 @@ from hpe_convert import __version__
 from hpe_convert.jobs.validate import Validation, validate
 from hpe_convert.jobs.validate.heads import point_words
 from hpe_convert.jobs.validate.result import NME_WORDS, mean_of, output_path
+from hpe_convert.outputs import write_whole
 from hpe_convert.report import charts, gallery
 from hpe_convert.store import Store, open_store
 from hpe_datasets.conventions import matrix_to_angles
@@ -41,7 +42,7 @@ def write_report(
     opened = store.store if isinstance(store, Validation) else open_store(store)
     path = report_path(opened, out, overwrite)
     result = store if isinstance(store, Validation) else validate(opened)
-    path.write_text(_render(result, images), "utf-8", "backslashreplace")
+    write_whole(path, _render(result, images).encode(errors="backslashreplace"))
     return path
 
 

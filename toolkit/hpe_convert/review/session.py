@@ -1,6 +1,5 @@
 """What the editor shows and what it saves. The page works in the pixels of a view; the file, in the source's."""
 
-import os
 from collections import Counter
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +12,7 @@ from hpe_convert import transforms
 from hpe_convert.cube import Pose, cube2pose
 from hpe_convert.jobs.validate import Validation
 from hpe_convert.jobs.validate.view import doubtful_view, implied_pose, points_in_view
+from hpe_convert.outputs import write_whole
 from hpe_convert.store.corrections import (
     Decision,
     corrected_pose,
@@ -21,7 +21,6 @@ from hpe_convert.store.corrections import (
     known_affine,
     load_corrections,
 )
-from hpe_convert.store.folder import write_scratch
 from hpe_datasets.arrays import Floats
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import InputError
@@ -61,13 +60,7 @@ class CorrectionsFile:
     def put(self, key: str, decision: Decision | None) -> None:
         """Replace or remove one head's decision. On return it is on disk; a kill before that leaves the old file."""
         decisions = {name: one for name, one in (self.read() | {key: decision}).items() if one}
-        scratch = write_scratch(self.path.parent, [format_corrections(decisions)])
-        try:
-            with scratch.open("r+b") as stream:
-                os.fsync(stream.fileno())
-            scratch.replace(self.path)
-        finally:
-            scratch.unlink(missing_ok=True)
+        write_whole(self.path, format_corrections(decisions))
         self._decisions, self._stamp = decisions, self._stamp_now()
 
 

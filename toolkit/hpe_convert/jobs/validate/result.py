@@ -11,11 +11,12 @@ import numpy as np
 
 from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
 from hpe_convert.jobs.validate.heads import point_words
+from hpe_convert.outputs import free_path, write_whole
 from hpe_convert.store import Store
 from hpe_convert.store.format import MANIFEST, SKIPPED
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
-from hpe_datasets.tables import write_csv
+from hpe_datasets.tables import format_csv
 
 RESULT_VERSION = 1
 NME_WORDS = {
@@ -166,7 +167,7 @@ class Validation:
             for row, (name, (nme, *rest)) in enumerate(zip(self.heads["id"], numbers, strict=True))
             if name
         )
-        write_csv(path, ["id", "nme", "flagged", "reason", *others], rows)
+        write_whole(path, format_csv(["id", "nme", "flagged", "reason", *others], rows))
         return path
 
 
@@ -176,12 +177,7 @@ def output_path(path: str | os.PathLike[str], store: Store, overwrite: bool) -> 
     own = [MANIFEST, SKIPPED, *store.manifest.get("files", ()), *(shard.name for shard in store.shard_paths)]
     if path.resolve().parent == store.path.resolve() and path.resolve().name in own:
         raise InputError(f"{path} is a part of the store. Use another name.")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give a file's name.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Pass --overwrite to replace it, or use another name.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+    return free_path(path, overwrite)
 
 
 def mean_of(values: Floats) -> float:
