@@ -12,6 +12,18 @@ from hpe_datasets.w300lp import W300Lp
 ENTRY_POINT_GROUP = "hpe_convert.readers"
 # The datasets with published protocols.
 BENCHMARKS: tuple[type[Reader], ...] = (Aflw2000, W300Lp, Biwi)
+_ADVICE = {
+    (
+        ".tar",
+        ".tgz",
+        ".gz",
+        ".bz2",
+        ".xz",
+        ".7z",
+        ".rar",
+    ): "Unpack it first: only zip archives are read as they are.",
+    (".xlsx", ".xls", ".ods", ".numbers"): "Save the sheet as CSV first.",
+}
 
 
 def _added_readers(failures: list[str]) -> list[type[Reader]]:
@@ -69,6 +81,9 @@ def open_reader(tree: FileTree, format: str | None, options: ReadOptions) -> Rea
     if name:
         choices = ", ".join(reader.name for reader in known)
         raise InputError(f"unknown format {format!r}. Choose from: {choices}, store{''.join(failures)}")
+    for suffixes, advice in _ADVICE.items():
+        if not tree.is_folder and tree.path.suffix.lower() in suffixes:
+            raise InputError(f"{tree.path} cannot be read. {advice}")
     expected = "".join(f"\n  {reader.name}: {reader.expects}" for reader in known)
     state = "is not a dataset that relabel recognises" if tree.files else "is empty"
     raise InputError(f"{tree.path} {state}. Expected a store or one of:{expected}{''.join(failures)}")

@@ -173,10 +173,11 @@ def read_places(table: Table) -> dict[str, Array]:
     """All but the image and the pose, under the names of `LoadedReader.columns`."""
     landmarks, table = read_landmarks(table)
     sizes = [("image_width", "image_height"), ("img_width", "img_height")]
+    nose_xy = _numbers(table, [("nose_x", "nose_y"), ("nosex", "nosey")], ["nose", "nose_xy"], 2)
     found: dict[str, Array | None] = {
         "landmarks": landmarks,
         "source_box_xyxy": read_box(table),
-        "nose_xy": _numbers(table, [("nose_x", "nose_y"), ("nosex", "nosey")], ["nose", "nose_xy"], 2),
+        "nose_xy": None if nose_xy is None else without_placeholders(nose_xy),
         "edge_px": table.numbers("edge")[:, 0] if "edge" in table else None,
         "image_wh": _numbers(table, sizes, [], 2),
         "note": table.text("note") if "note" in table else None,

@@ -1,6 +1,7 @@
 """Anyone's labels as a table: CSV, TSV or JSON Lines, with a row per head."""
 
 import io
+import logging
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -8,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from hpe_datasets import pose_columns
-from hpe_datasets.conventions import describe_conventions, get_convention
-from hpe_datasets.errors import BadSample, InputError
+from hpe_datasets.arrays import Floats
+from hpe_datasets.conventions import Euler, describe_conventions, get_convention
+from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.files import File, FileTree, split_suffix
+from hpe_datasets.image_paths import without_image_suffix
 from hpe_datasets.images import IMAGE_SUFFIXES
 from hpe_datasets.loaded import LoadedReader, parse_json, split_head_ids
 from hpe_datasets.records import Listing
@@ -20,6 +23,8 @@ _JSON_SUFFIXES = (".jsonl", ".ndjson")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _CHUNK_ROWS = 20_000
 _MOST_COLUMNS = 2_000
+_NO_HEADS = "_no_heads"  # Marks the row of a JSON line whose list of heads is empty.
+_TELLING_ROWS = 10
 
 
 class PoseTable(LoadedReader):
@@ -57,7 +62,11 @@ class PoseTable(LoadedReader):
         return pose_columns.renamed(table, mapping)
 
     def list_items(self) -> Listing:
-        table = self._read()
+        table, empty = self._read(), []
+        if _NO_HEADS in table:
+            headless = table.frame[_NO_HEADS].notna()
+            empty = table.text(self._image_column(table))[headless].tolist()
+            table = Table(table.name, table.frame[~headless])
         if not len(table):
             raise InputError(f"{table.name}: the table has no rows")
         columns = pose_columns.read_places(table)
@@ -69,12 +78,31 @@ class PoseTable(LoadedReader):
                 )
             self.convention = get_convention(self.options.convention)
             columns["pose"] = pose_columns.read_pose(table, self.convention)
+            self._doubt_unit(columns["pose"])
         image_ids, people = split_head_ids(table.text("id")) if "id" in table else (None, None)
         if people is not None:
             columns["person"] = people
         paths, lines = table.text(self._image_column(table)), np.array(table.lines)
         del table, people
-        return self.list_paths(paths, columns, lines, image_ids)
+        listing = self.list_paths(paths, columns, lines, image_ids)
+        listing.skipped += [
+            Skip(without_image_suffix(name), "no_heads", "its list of heads is empty", heads=0)
+            for name in empty
+        ]
+        return listing
+
+    def _doubt_unit(self, pose: Floats) -> None:
+        """The other unit gives sound rotations too, so only the spread of the angles gives it away."""
+        if not isinstance(self.convention, Euler) or len(pose) < _TELLING_ROWS:
+            return
+        largest = np.nan_to_num(np.abs(pose)).max(axis=1)
+        if self.convention.radians and np.median(largest) > 2 * np.pi:
+            doubt = "most rows have an angle past a full turn. Are they in degrees"
+        elif not self.convention.radians and 0 < np.percentile(largest, 95) <= np.pi:
+            doubt = "nearly all angles are within 3.2 degrees of zero. Are they in radians"
+        else:
+            return
+        logging.getLogger(__name__).warning("%s: %s? See --convention.", self.label_path, doubt)
 
     def _image_column(self, table: Table) -> str:
         """Of columns such as `image` and `path`, the one that holds file names."""
@@ -116,7 +144,7 @@ def _json_rows(data: bytes, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
                 yield number, row
                 continue
             heads = row.pop("heads") if isinstance(row.get("heads"), list) else [{}]
-            for head in heads:
+            for head in heads or [{_NO_HEADS: 1}]:
                 yield number, _flattened(row | head)
         except (ValueError, TypeError, RecursionError) as error:
             raise InputError(f"{name}, line {number}: not one JSON object a line ({error})") from error

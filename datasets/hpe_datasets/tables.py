@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 MAX_TABLE_BYTES = 4 << 30
 _HEADER_SEARCH_LINES = 100
 _SEPARATORS = (",", ";", "\t", "|")
-# A leading apostrophe is the escape, so text that looks escaped already gets another one.
-_FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
+# A leading apostrophe is the escape, so text that looks escaped already gets another one. So does text
+# that starts with a space, which can hide a formula and would be lost on reading.
+_FORMULA = re.compile(r"'*[\s=+\-@]")
 
 
 def escape_cell(text: str) -> str:
@@ -132,7 +133,7 @@ def read_table(
 ) -> Table:
     """Read CSV or TSV from a path or from bytes, with any usual separator, decimal mark and letter case.
 
-    The header is the first line that has one of the columns `keys`; a title above it is passed over.
+    The header is the line that has one of the columns `keys`; a title above it is passed over.
     Those columns and the ones in `text` are kept as written, so that an id `007` is not the number 7.
     """
     import pandas as pd
@@ -142,7 +143,7 @@ def read_table(
     lines = [decode_text(line, name) for line in source[: 1 << 20].splitlines(True)[:_HEADER_SEARCH_LINES]]
     header = find_header(lines, keys)
     if header is None:
-        raise InputError(f"{name}: found no header row with a column called {' or '.join(keys)}")
+        raise InputError(f"{name}: found no header row with a column called {' or '.join(list(keys)[:3])}")
     line, separator, columns = header
     if repeated := sorted({column for column in columns if column and columns.count(column) > 1}):
         raise InputError(f"{name}, line {line + 1}: more than one column is called {', '.join(repeated)}")
@@ -180,7 +181,11 @@ def read_table(
 
 
 def find_header(lines: Sequence[str], keys: Collection[str]) -> tuple[int, str, list[str]] | None:
-    """The number, separator and column names of the first line that has one of the columns `keys`."""
+    """The number, separator and column names of the line that has one of the columns `keys`.
+
+    A title may have such a word too, as in `File,labels.xlsx`, so it is the first one with the most names.
+    """
+    found = []
     for number, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
         splits = {
             separator: [*map(column_key, next(csv.reader([line[:100_000]], delimiter=separator), []))]
@@ -188,5 +193,5 @@ def find_header(lines: Sequence[str], keys: Collection[str]) -> tuple[int, str, 
         }
         separator = max(splits, key=lambda separator: len(splits[separator]))
         if any(column in keys for column in splits[separator]):
-            return number, separator, splits[separator]
-    return None
+            found.append((number, separator, splits[separator]))
+    return max(found, key=lambda line: sum(cell[:1].isalpha() for cell in line[2]), default=None)

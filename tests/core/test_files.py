@@ -133,7 +133,7 @@ def test_ambiguous_tables_name_the_cause(data, message):
 
 
 def test_text_stays_text_in_a_spreadsheet_and_comes_back():
-    texts = ["=1+1", "+x", "-x", "@x", "'=x", "'plain", "a,b", 'a"\nb', "NA"]
+    texts = ["=1+1", "+x", "-x", "@x", "'=x", "'plain", "a,b", 'a"\nb', "NA", " x", " =x", "' x"]
     data = format_csv(["id", "n"], [(text, -1.5) for text in texts])
     assert b"\n'=1+1,-1.5" in data
     assert read_table(data, ["id"]).text("id").tolist() == texts

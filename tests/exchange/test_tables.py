@@ -292,3 +292,55 @@ def test_labels_made_on_the_stored_pixels(tmp_path):
     data = convert(rows, tmp_path, exif="stored").image_bytes(0)
     untouched = cv2.imread(str(tmp_path / "a.jpg"), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
     np.testing.assert_array_equal(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR), untouched)
+
+
+@pytest.mark.parametrize("title", ["Image", "File,labels.xlsx", "Poses, by image, 2024", "image,,,,,,,,,,"])
+def test_a_title_that_has_a_column_s_name(title, rows, store, tmp_path):
+    (tmp_path / "titled.csv").write_text(f"{title}\n{rows.to_csv(index=False)}")
+    titled = relabel(tmp_path / "titled.csv", tmp_path / "titled", convention="300w-lp")
+    assert_same_labels(titled, store)
+
+
+@pytest.mark.parametrize("placeholder", [-1, 0])
+def test_a_placeholder_is_not_taken_for_a_nose(placeholder, rows, tmp_path):
+    rows.loc[2, ["nose_x", "nose_y"]] = placeholder
+    store = convert(rows, tmp_path)
+    assert store.heads["note"][2].startswith("approximate")
+    np.testing.assert_allclose(store.heads["box_xyxy"][2], rows.loc[2, BOX].astype(float), atol=1e-3)
+
+
+def test_a_row_with_only_a_nose_among_rows_with_boxes(rows, tmp_path):
+    rows.loc[2, BOX] = np.nan
+    store = convert(rows, tmp_path)
+    assert (len(store), store.heads["note"][2]) == (len(rows), "approximate: size guessed from the image")
+
+
+def test_a_json_line_with_no_heads_is_counted(rows, tmp_path):
+    head = rows.iloc[0][ANGLES + BOX].to_dict()
+    lines = [{"image": rows["image"][2], "heads": []}, {"image": rows["image"][0], "heads": [head]}]
+    (tmp_path / "labels.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    store = relabel(tmp_path / "labels.jsonl", tmp_path / "out", convention="300w-lp")
+    assert reasons(store) == {"photos/take0/img_001": "no_heads"}
+    assert store.manifest["counts"] == {
+        "images": {"found": 2, "written": 1, "skipped": 1},
+        "heads": {"found": 1, "written": 1, "skipped": 0},
+    }
+
+
+def test_angles_in_the_other_unit_get_a_warning(rows, tmp_path, caplog):
+    in_radians = rows.assign(**np.radians(rows[ANGLES]))
+    convert(rows, tmp_path, "a")
+    convert(in_radians, tmp_path, "b", convention="300w-lp-radians")
+    assert not caplog.text
+    convert(in_radians, tmp_path, "c")
+    assert "c.csv" in caplog.text
+    assert "in radians?" in caplog.text
+    convert(rows, tmp_path, "d", convention="300w-lp-radians")
+    assert "in degrees?" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "advice"), [("biwi.tgz", "Unpack it"), ("poses.XLSX", "as CSV")])
+def test_files_that_need_a_step_first(name, advice, tmp_path):
+    (tmp_path / name).write_bytes(b"packed")
+    with pytest.raises(InputError, match=advice):
+        relabel(tmp_path / name, tmp_path / "out")

@@ -18,6 +18,7 @@ FITTED = "fitted to the landmarks"
 _GUESSED_SIZE = "approximate: size guessed from the image"
 _GUESSED_EDGE_SHARE = 0.5  # Of the image's shorter side.
 _LEAST_POINTS = 6
+_SWAPPED_AXES = "x and y are swapped in these landmarks. --repair swap-xy mends them"
 
 Faults = dict[int, tuple[str, str]]
 
@@ -82,7 +83,7 @@ def place_from_landmarks(heads: Heads, size_wh: Array) -> tuple[Heads, Faults]:
     ignore = np.zeros(len(points), bool) if heads.ignore is None else np.array(heads.ignore)
     ignore[rows] |= verdict.ignore
     faults = {
-        int(rows[at]): (reason, detail.replace("--swap-axes", "--repair swap-xy"))
+        int(rows[at]): (reason, _SWAPPED_AXES if reason == "swapped_axes" else detail)
         for at, (reason, detail) in verdict.faults.items()
     }
     return replace(heads, note=notes, ignore=ignore), faults
@@ -107,7 +108,8 @@ def place_from_box(heads: Heads, kind: str, size_wh: Array) -> Heads:
         )
         if heads.box_xyxy is None and (unposed := np.isnan(heads.rotation[:, :1, 0])).any():
             heads.box_xyxy = np.where(unposed, head_box(*guess), np.nan)
-    if (unsized := np.isnan(heads.edge_px) & size_wh.all(axis=1) & (box is None)).any():
+    no_box = box is None or np.isnan(box).all(axis=1)
+    if (unsized := np.isnan(heads.edge_px) & size_wh.all(axis=1) & no_box).any():
         edge_px = np.where(unsized, _GUESSED_EDGE_SHARE * size_wh.min(axis=1), heads.edge_px)
         heads = replace(heads, edge_px=edge_px, note=_noted(heads, unsized, _GUESSED_SIZE))
     return heads
