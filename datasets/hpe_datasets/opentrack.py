@@ -110,9 +110,10 @@ class Opentrack(LoadedReader):
             columns["nose_xy"] = np.where(np.isfinite(nose), nose, columns.get("nose_xy", np.nan))
         elif "pt2d_68" in file:
             columns["landmarks"] = read("pt2d_68", LANDMARK_COUNT, 2) - FIRST_PIXEL
-        if "group" in file and file["group"].shape == (count,):
-            columns["group"] = file["group"].asstr()[()]
-        elif "sequence_starts" in file:
+        for name in ("group", "note"):  # What `export` adds.
+            if name in file and file[name].shape == (count,):
+                columns[name] = file[name].asstr()[()]
+        if "group" not in columns and "sequence_starts" in file:
             sequence = np.searchsorted(file["sequence_starts"][: count + 1], np.arange(count), "right") - 1
             columns["group"] = np.array([f"{self.label_path.stem}/sequence{n}" for n in sequence], object)
         return columns

@@ -19,6 +19,7 @@ from hpe_convert.jobs.export import FORMATS, export
 from hpe_convert.jobs.export.names import safe_names
 from hpe_convert.jobs.split import split
 from hpe_convert.jobs.thermal import thermal
+from hpe_convert.store import Plan, Provenance, Shard, StoreOptions, run
 from hpe_datasets.conventions import CONVENTIONS
 
 TABLES = ["csv", "tsv", "jsonl"]
@@ -337,7 +338,7 @@ def test_an_export_cut_short_changes_nothing(error, store, tmp_path, monkeypatch
 def test_a_write_that_fails_ends_with_a_message(format, store, tmp_path):
     import resource
 
-    run = subprocess.run(
+    process = subprocess.run(
         [
             sys.executable,
             "-B",
@@ -353,8 +354,8 @@ def test_a_write_that_fails_ends_with_a_message(format, store, tmp_path):
         capture_output=True,
         text=True,
     )
-    assert (run.returncode, (tmp_path / "out").exists()) == (1, False)
-    assert run.stderr.endswith("Nothing was exported.\n")
+    assert (process.returncode, (tmp_path / "out").exists()) == (1, False)
+    assert process.stderr.endswith("Nothing was exported.\n")
 
 
 @pytest.mark.parametrize(
@@ -385,3 +386,34 @@ def test_the_demo_step_and_the_command(tmp_path):
         "export", tmp_path / "export/store", tmp_path / "t", "--format=table", "--split=default", "--json"
     )
     assert json.loads(result.stdout)["heads"] == {"train": 32, "val": 4, "test": 4}
+
+
+@pytest.mark.parametrize("format", POSE_FORMATS)
+def test_a_damaged_shard_is_not_exported(format, store, tmp_path):
+    data = bytearray(store.shard_paths[0].read_bytes())
+    data[data.index(store.image_bytes(3)) + 900] ^= 1
+    store.shard_paths[0].write_bytes(data)
+    with pytest.raises(InputError, match=r"shard-00000\.h5.*has changed"):
+        export(store, tmp_path / "out", format)
+    assert not (tmp_path / "out").exists()
+
+
+def test_no_id_makes_a_thermal_export_write_outside_its_folder(tmp_path):
+    ids = awkward_ids(tmp_path)
+    source = thermal(write_thermal_set(tmp_path / "set", len(ids)), tmp_path / "thermal")
+    shard = Shard.join([source.read_shard(number) for number in range(len(source.shard_paths))])
+    shard.columns["images/id"] = np.array(ids, object)
+    plan = Plan("thermal", [lambda: [shard]], Provenance("odd", "test"), "")
+    store = run(plan, tmp_path / "odd", StoreOptions(workers=1))
+    before = files_under(tmp_path)
+    written = files_under(export(store, tmp_path / "a/b/c/d/out", "thermal").path)
+    assert files_under(tmp_path) == before | {f"a/b/c/d/out/{name}": data for name, data in written.items()}
+    assert sum(name.startswith("masks/") for name in written) == 8 * len(ids)
+
+
+@pytest.mark.parametrize("format", [*TABLES, "coco", "directmhp", "opentrack"])
+def test_an_approximate_cube_comes_back_as_approximate(format, rows, tmp_path):
+    store = convert(rows.drop(columns=["nose_x", "nose_y"]), tmp_path)
+    out = export(store, tmp_path / "out", format).path
+    back = relabel(out, tmp_path / "back", convention="300w-lp" if format in TABLES else None)
+    assert set(back.heads["note"]) == {"approximate: placed from the box"}

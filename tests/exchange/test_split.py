@@ -124,3 +124,20 @@ def test_mistakes_get_a_message(option, message, store):
     assert result.exit_code == 2
     assert message in result.stderr
     assert not (store.path / "splits").exists()
+
+
+def test_an_id_that_starts_with_a_space_is_in_a_part(tmp_path):
+    rows = make_rows()
+    rows["id"] = [f"photo{n}#0" for n in range(len(rows))]
+    rows = rows.drop_duplicates("image").assign(id=lambda rows: "' " + rows["id"])
+    store = convert(rows, tmp_path, images=False)
+    assert store.heads["id"][0] == " photo0#0"
+    split(store)
+    assert_partition(store, read_split(store, "default"), store.heads["group"])
+
+
+def test_a_split_by_image_holds_for_the_crops_of_those_images(store, tmp_path):
+    (store.path / "splits").mkdir()
+    (store.path / "splits" / "mine.csv").write_text("id,part\nphotos/take0/img_000,test\n")
+    crops = relabel(store, tmp_path / "crops", size=16)
+    assert crops.split("mine", "test").tolist() == store.split("mine", "test").tolist() == [0, 1]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hpe_convert.errors import InputError
+from hpe_convert.outputs import write_whole
 from hpe_convert.store import Store, open_store
 from hpe_convert.store.format import SPLITS
 from hpe_datasets.arrays import Array, Floats
@@ -234,10 +235,5 @@ def _save(store: Store, labels: Mapping[str, Array], overwrite: bool) -> list[Pa
             raise InputError(f"{path} holds another split. Choose another --name, or pass --overwrite.")
     (store.path / SPLITS).mkdir(exist_ok=True)
     for path, data in files.items():
-        draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-        try:
-            draft.write_bytes(data)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(path, data)
     return list(files)

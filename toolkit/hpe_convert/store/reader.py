@@ -22,6 +22,7 @@ from hpe_convert.store.format import (
     MANIFEST,
     SKIPPED,
     SPLITS,
+    checksum,
     loaded,
 )
 from hpe_convert.store.shard import Shard, is_per_image, unknown_like
@@ -155,6 +156,12 @@ class Store:
                 parts.append(loaded(file[name][wanted[numbers == number] - starts[number]]))
         return np.concatenate(parts)[order] if parts else self.take(name, [0])[:0]
 
+    def verify_shard(self, number: int) -> None:
+        """Raises `DamagedStore` unless the shard is as it was written. A copy of it would hide damage for good."""
+        path = self.shard_paths[number]
+        if not path.is_file() or checksum(path) != self.manifest["shards"][number].get("checksum"):
+            raise DamagedStore(f"{path}: the shard is missing or has changed since it was written")
+
     def read_shard(self, number: int, *, images: bool = True) -> Shard:
         """One whole shard, for going through a store of any size in bounded memory."""
         with self._open(number) as file:
@@ -230,10 +237,8 @@ class Store:
         ids = set(table.text("id")[parts == part])
         if not ids:
             raise InputError(f"{saved[name]} has no part {part!r}; it has: {', '.join(sorted(set(parts)))}")
-        image_ids = self.images["id"][self.heads["image"]]
-        return np.flatnonzero(
-            [a in ids or b in ids for a, b in zip(self.heads["id"], image_ids, strict=True)]
-        )
+        # A head's id starts with its source image's, also in a store of crops.
+        return np.flatnonzero([head in ids or head.rpartition("#")[0] in ids for head in self.heads["id"]])
 
     def _starts(self, name: str) -> Array:
         return self.image_starts if is_per_image(name) else self.head_starts

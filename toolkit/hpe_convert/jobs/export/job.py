@@ -205,6 +205,8 @@ def _write_shard(
     exporter: Exporter, number: int, names: Sequence[str], parts: Sequence[str], part_of: Array
 ) -> tuple[list[_Written], _Skipped]:
     store = exporter.store
+    if exporter.images or not store.has_images:  # Else it would take reading every image for a few labels.
+        store.verify_shard(number)
     shard = store.read_shard(number, images=exporter.images and exporter.reads_images)
     shard.images = [image and drop_orientation(image) for image in shard.images if isinstance(image, bytes)]
     head_image, written, skipped = shard.columns["heads/image"], [], []

@@ -67,6 +67,7 @@ class Opentrack(Exporter):
             **({"pt2d_68": landmarks + FIRST_PIXEL} if complete.all() else {}),
             "head_id": batch.heads("id"),
             "group": batch.heads("group"),
+            "note": batch.heads("note"),
             "images": batch.image_rows[batch.heads("image")],
         }
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from hpe_convert.cube import BOX_SIDE_EDGES, cube2pose
-from hpe_convert.errors import DamagedStore
 from hpe_convert.jobs.relabel.labelling import Labeller, euler_convention
 from hpe_convert.jobs.relabel.placing import FROM_BOX, Faults
 from hpe_convert.jobs.relabel.sources import Choices, Source, Work, refuse
+from hpe_convert.outputs import write_whole
 from hpe_convert.store import Provenance, Shard, Store
-from hpe_convert.store.format import JOURNAL, MANIFEST, SPLITS, checksum
+from hpe_convert.store.format import JOURNAL, MANIFEST, SPLITS
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 from hpe_datasets.records import Heads, Item, Listing
@@ -118,8 +118,7 @@ def copy_splits(source: Path, target: Path) -> None:
     for path in sorted((source / SPLITS).glob("*.csv")):
         if not (copy := target / SPLITS / path.name).exists():
             copy.parent.mkdir(exist_ok=True)
-            copy.with_suffix(".tmp").write_bytes(path.read_bytes())
-            copy.with_suffix(".tmp").replace(copy)
+            write_whole(copy, path.read_bytes())
 
 
 def _copy_part(
@@ -130,10 +129,7 @@ def _copy_part(
     images: bool,
     labeller: Labeller | None,
 ) -> tuple[Shard, Faults]:
-    # The copy gets a checksum of its own, which would hide any damage for good.
-    path = store.shard_paths[number]
-    if not path.is_file() or checksum(path) != store.manifest["shards"][number]["checksum"]:
-        raise DamagedStore(f"{path}: the shard is missing or has changed since it was written")
+    store.verify_shard(number)
     shard = store.read_shard(number, images=images)
     head_rows = np.flatnonzero(np.isin(shard.columns["heads/image"], image_rows))
     shard = shard.take(
