@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from hpe_convert import InputError, open_store, relabel
+from hpe_convert import InputError, export, open_store, relabel
 from hpe_convert.demo.faces import write_aflw2000
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux signals and limits")
@@ -197,6 +197,18 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_store(big, undisturbed, c
     assert not (tmp_path / "out" / "manifest.json").exists()
     assert finish(process)[0] == 0
     assert contents(tmp_path / "out") == undisturbed
+
+
+def test_an_export_on_a_cluster_equals_the_local_one(big, cluster, tmp_path, monkeypatch):
+    relabel(big, tmp_path / "store", size=16)
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")  # The workers have another working folder.
+    local, remote = (
+        export("../store", name, "webdataset", scheduler=scheduler).path
+        for name, scheduler in (("local", None), ("remote", cluster[0]))
+    )
+    assert len(contents(local)) > 10
+    assert contents(remote) == contents(local)
 
 
 def test_a_lost_scheduler(big, undisturbed, cluster, tmp_path):

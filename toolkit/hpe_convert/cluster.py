@@ -21,8 +21,8 @@ def cluster_executor(address: str) -> Iterator[Executor]:
     from distributed.comm.addressing import get_address_host_port
 
     # Dask logs a traceback for each fault that is reported here in a line.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client", "tornado.application"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         get_address_host_port(address)  # A client that trips over its address hangs at exit.
         client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
