@@ -11,7 +11,8 @@ from support import run_cli
 
 from hpe_convert import InputError, StoreOptions, open_store, relabel
 from hpe_convert.errors import DamagedStore
-from hpe_convert.store import Plan, Provenance, make_shard, run, split_evenly
+from hpe_convert.store import Plan, Provenance, Shard, make_shard, run, split_evenly
+from hpe_datasets.errors import Skip
 from hpe_datasets.records import Heads, Item
 
 
@@ -177,3 +178,35 @@ def test_unfinished_and_newer_stores_do_not_open(clean_store, tmp_path):
     assert "newer hpe-convert" in run_cli("info", out).stderr
     (out / "manifest.json").unlink()
     assert "unfinished" in run_cli("info", out).stderr
+
+
+def test_a_sheet_replaces_no_other_file_unasked(clean_store, tmp_path):
+    (sheet := tmp_path / "photo.png").write_bytes(b"mine")
+    refused = run_cli("info", clean_store.path, "--sheet", sheet)
+    assert (refused.exit_code, sheet.read_bytes()) == (2, b"mine")
+    for options in (["--overwrite"], []):
+        assert run_cli("info", clean_store.path, "--sheet", sheet, *options).exit_code == 0
+        assert sheet.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("mistake", [{"only": ["typo"]}, {"format": "biwi"}, {"within": {"edge": (0, 1)}}])
+def test_a_run_that_writes_nothing_leaves_the_folder_as_it_was(mistake, rendered, clean_store, tmp_path):
+    old = shutil.copytree(clean_store.path, tmp_path / "old")
+    before = {path: path.read_bytes() for path in old.iterdir()}
+    for out in (old, tmp_path / "new"):
+        with pytest.raises(InputError):
+            relabel(rendered, out, overwrite=True, **mistake)
+    assert {path: path.read_bytes() for path in old.iterdir()} == before
+    assert not (tmp_path / "new").exists()
+
+
+def test_overwriting_gives_a_fresh_store_s_bytes_when_the_first_shard_is_empty(clean_store, tmp_path):
+    empty = Shard(skipped=[Skip("lost", "no_image")])
+    tasks = [lambda: [empty], lambda: [clean_store.read_shard(0)]]
+    old = shutil.copytree(clean_store.path, tmp_path / "old")
+    for out in (old, tmp_path / "new"):
+        run(Plan("test", tasks, Provenance("a", "b"), ""), out, StoreOptions(workers=1, overwrite=True))
+    assert {path.name: path.read_bytes() for path in old.iterdir()} == {
+        path.name: path.read_bytes() for path in (tmp_path / "new").iterdir()
+    }
+    assert open_store(old).manifest["skipped_by_reason"] == {"no_image": 1}

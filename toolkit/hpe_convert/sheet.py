@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from hpe_convert import draw
+from hpe_convert.outputs import free_path, write_whole
 from hpe_convert.store import Store, open_store
 from hpe_convert.transforms import crop_affine, transform_box, transform_points
 from hpe_datasets.arrays import Array, Floats
@@ -53,9 +54,16 @@ def head_tile(store: Store, head_row: int, size_px: int = TILE_PX) -> Array:
 
 
 def write_sheet(
-    store: str | os.PathLike[str] | Store, path: str | os.PathLike[str], *, count: int = 24
+    store: str | os.PathLike[str] | Store,
+    path: str | os.PathLike[str],
+    *,
+    count: int = 24,
+    overwrite: bool = False,
 ) -> Path:
-    """Write a contact sheet of up to `count` heads, spread evenly over the order of their yaws."""
+    """Write a contact sheet of up to `count` heads, spread evenly over the order of their yaws.
+
+    A file that holds anything but this very sheet is replaced only with `overwrite`.
+    """
     store, path = open_store(store), Path(path)
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise InputError(f"{path}: a sheet is a .png or .jpg file")
@@ -68,6 +76,7 @@ def write_sheet(
         caption = f"ignore: {heads['note'][row]}"[: size_px // 7] if heads["ignore"][row] else pose
         tiles.append(draw.with_caption(head_tile(store, row, size_px), [heads["id"][row], caption]))
     sheet = draw.tile_grid(tiles, columns=int(np.ceil(np.sqrt(1.5 * count))))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix.lower(), sheet)[1].tobytes())
+    data = cv2.imencode(path.suffix.lower(), sheet)[1].tobytes()
+    if not (path.is_file() and path.read_bytes() == data):
+        write_whole(free_path(path, overwrite), data)
     return path

@@ -10,4 +10,4 @@ from hpe_convert.sheet import write_sheet
 def run(out: Path) -> list[Path]:
     folder = out / "relabel"
     store = relabel(write_aflw2000(folder / "source", 120), folder / "store", overwrite=True)
-    return [store.path, write_sheet(store, folder / "sheet.png")]
+    return [store.path, write_sheet(store, folder / "sheet.png", overwrite=True)]

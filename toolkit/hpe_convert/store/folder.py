@@ -6,7 +6,6 @@ a receipt to it, so a run that was stopped anywhere can tell what is whole.
 
 import json
 import os
-import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,14 +13,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hpe_convert.errors import JobFailed
 from hpe_convert.store.format import JOURNAL, MANIFEST, SKIPPED, SPLITS, checksum
+from hpe_convert.store.lock import sole_scratch
 from hpe_convert.store.reader import read_manifest
 from hpe_datasets.errors import InputError, Skip
 
 _SCRATCH = ".partial"
-_LOCK = "lock"
-_LOCK_WAIT_S = 2  # Long enough for the workers of a killed run to notice and exit.
 
 
 class Receipt(NamedTuple):
@@ -40,29 +37,19 @@ class Folder:
         self.path, self.scratch = path, path / _SCRATCH
         self.receipts: dict[str, Receipt] = {}
         self._header: dict[str, Any] = {}
+        # The files of a store to replace. They stay until there is a shard to show for their loss.
+        self._outgoing: set[str] = set()
 
     @contextmanager
     def claim(self, key: str, files: Sequence[str], overwrite: bool) -> Iterator[None]:
         """Hold the folder for the run `key`, which writes `files`. `receipts` then has the shards to keep."""
-        from filelock import FileLock, Timeout
-
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path}: is a file; a store needs a folder")
         if not self.scratch.exists():
             self._check(key, files, overwrite)  # Refuse before anything is touched.
-        self.scratch.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.scratch / _LOCK).acquire(timeout=_LOCK_WAIT_S)
-        except Timeout:
-            raise JobFailed(
-                f"{self.path}: another run is writing there. Wait for it, or use another folder."
-            ) from None
-        with lock:
-            try:
-                self._start(key, files, overwrite)
-                yield
-            finally:
-                shutil.rmtree(self.scratch, ignore_errors=True)
+        with sole_scratch(self.scratch, self.path):
+            self._start(key, files, overwrite)
+            yield
 
     def _check(self, key: str, files: Sequence[str], overwrite: bool) -> set[str]:
         """The files of the store that is there now. Raises `InputError` if the run may not write here."""
@@ -109,30 +96,30 @@ class Folder:
             if not all(whole):
                 (self.path / MANIFEST).unlink(missing_ok=True)
         else:
-            self._remove(own)
+            self.receipts, self._outgoing = {}, own
         self._header = {"key": key, "files": list(files)}
-        self.write_journal()
+        if not self._outgoing:
+            self.write_journal()
 
     def _is_whole(self, receipt: Receipt) -> bool:
         path = self.path / receipt.file
         return not receipt.images or (path.is_file() and checksum(path) == receipt.checksum)
 
-    def _remove(self, own: set[str]) -> None:
-        self.receipts = {}
-        if not own:
-            return
+    def _remove_outgoing(self) -> None:
         # Should this be cut short, the journal still says whose the remaining files are.
-        self._header = {"key": None, "files": sorted(own)}
-        self.write_journal()
+        self.write(JOURNAL, json.dumps({"key": None, "files": sorted(self._outgoing)}).encode() + b"\n")
         (self.path / MANIFEST).unlink(missing_ok=True)
-        for path in [*(self.path / SPLITS).glob("*.csv"), *(self.path / name for name in own)]:
+        for path in [*(self.path / SPLITS).glob("*.csv"), *(self.path / name for name in self._outgoing)]:
             path.unlink(missing_ok=True)
         with suppress(OSError):
             (self.path / SPLITS).rmdir()
+        self._outgoing = set()
+        self.write_journal()
 
     def abandon(self) -> None:
-        """Give the folder up after a run that wrote nothing."""
-        (self.path / JOURNAL).unlink()
+        """Give the folder up after a run that wrote nothing. A store that it was to replace stays."""
+        if not self._outgoing:
+            (self.path / JOURNAL).unlink()
 
     def _read_journal(self) -> None:
         self._header, self.receipts = {}, {}
@@ -155,10 +142,13 @@ class Folder:
     def accept(self, receipt: Receipt, scratch_file: Path | None) -> None:
         """Move a worker's shard into the store. Only this process does, so a stray worker can change nothing."""
         if scratch_file:
+            if self._outgoing:
+                self._remove_outgoing()
             self._publish(scratch_file, receipt.file)
         self.receipts[receipt.file] = receipt
-        with (self.path / JOURNAL).open("a") as journal:
-            journal.write(json.dumps(receipt) + "\n")
+        if not self._outgoing:
+            with (self.path / JOURNAL).open("a") as journal:
+                journal.write(json.dumps(receipt) + "\n")
 
     def _publish(self, scratch_file: Path, name: str) -> None:
         with scratch_file.open("r+b") as stream:

@@ -15,6 +15,7 @@ def info(
         Path | None, typer.Option(metavar="FILE.png", help="Draw the labels on a sample of the images.")
     ] = None,
     count: Annotated[int, typer.Option(metavar="N", min=1, max=400, help="Images on the sheet.")] = 24,
+    overwrite: shared.Overwrite = False,
     as_json: shared.AsJson = False,
 ) -> None:
     """Summarise a store: counts, skips, angle ranges and provenance."""
@@ -24,7 +25,7 @@ def info(
     if sheet:
         from hpe_convert.sheet import write_sheet
 
-        write_sheet(store, sheet, count=count)
+        write_sheet(store, sheet, count=count, overwrite=overwrite)
         typer.echo(f"wrote {sheet}", err=True)
     if as_json:
         shared.print_json(summary)

@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpe_convert.errors import InputError, JobFailed
+from hpe_convert.errors import InputError
 from hpe_convert.jobs.relabel.sources import EXPORT_RECORD
+from hpe_convert.store.lock import sole_scratch
 
 _HARMLESS = {".DS_Store"}
-_LOCK_WAIT_S = 2  # Long enough for the workers of a killed run to notice and exit.
 
 
 @dataclass(frozen=True)
@@ -73,27 +73,13 @@ class Destination:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        from filelock import FileLock, Timeout
-
         self._check()
-        fresh = not self.path.exists()
-        self._work.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self._work / "lock").acquire(timeout=_LOCK_WAIT_S)
-        except Timeout:
-            raise JobFailed(f"{self.path}: another export is writing there") from None
-        with lock:
-            try:
-                self._check()
-                for folder in (self.stage, self.drafts):
-                    shutil.rmtree(folder, ignore_errors=True)
-                    folder.mkdir(parents=True)
-                yield
-            finally:
-                shutil.rmtree(self._work, ignore_errors=True)
-                if fresh and not self.single:
-                    with suppress(OSError):
-                        self.path.rmdir()
+        with sole_scratch(self._work, self.path):
+            self._check()
+            for folder in (self.stage, self.drafts):
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(parents=True)
+            yield
 
     def publish_file(self, name: str) -> None:
         self.skipped_path.unlink(missing_ok=True)
