@@ -86,10 +86,23 @@ def test_decoding_only_the_top_rows_changes_no_pixel_and_prints_nothing(option, 
     corners = rng.uniform(-30, 190, (60, 2))
     boxes = np.hstack([corners, corners + rng.uniform(10, 150, (60, 1))])
     affines = views.view_affine(boxes, 16, GEOMETRY, views.random_draws(0, 0, range(60)))
-    cut = [views.read_view(data, (150, 203), affine, 16) for affine in affines]
+    arguments = [data] * 60, np.tile((150, 203), (60, 1)), affines, 16
+    cut = list(views.read_views(*arguments))
     monkeypatch.setattr(views, "_top_rows", lambda data, *_: data)
-    np.testing.assert_array_equal(cut, [views.read_view(data, (150, 203), affine, 16) for affine in affines])
+    np.testing.assert_array_equal(cut, list(views.read_views(*arguments)))
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+@pytest.mark.parametrize("size", [16, 40, 100, 300, 700])
+def test_a_view_at_any_scale_keeps_a_spot_in_its_place(lossless, size):
+    y, x = np.indices((640, 640))
+    spot = (255 * np.exp(-((x - 301) ** 2 + (y - 350) ** 2) / 5000)).round().astype(np.uint8)
+    sizes_wh = np.array([(640, 640)])
+    affine = views.view_affine(views.image_box(sizes_wh), size)
+    (view,) = views.read_views([encode_image(spot, lossless=lossless)], sizes_wh, affine, size)
+    centre = (np.indices((size, size)) * view[..., 0]).sum((1, 2)) / view[..., 0].sum()
+    np.testing.assert_allclose((centre + 0.5) * 640 / size - 0.5, (350, 301), atol=max(0.3, 12 / size))
 
 
 def test_whole_images_carry_all_their_heads_and_crops_leave_out_the_ignored(scenes):
@@ -103,6 +116,18 @@ def test_whole_images_carry_all_their_heads_and_crops_leave_out_the_ignored(scen
     assert sorted(int(sample["row"]) for sample in HeadCrops(scenes, 8)) == list(
         np.flatnonzero(~scenes.heads["ignore"])
     )
+
+
+def test_a_head_that_is_painted_over_is_ignored(scenes):
+    dataset, covered = WholeImages(scenes, 120, Augmentation(0, 0, 0, 0, 0, 0, occlusion=1)), 0
+    for epoch in range(20):
+        dataset.set_epoch(epoch)
+        batch = dataset[list(range(9))]
+        for sample, head in batch["ignore"][:, :2].nonzero().tolist():
+            x, y = batch["box_xyxy"][sample, head].view(2, 2).mean(0).int().tolist()
+            assert batch["image"][sample, 0, y - 7 : y + 7, x - 7 : x + 7].unique().numel() == 1
+            covered += 1
+    assert covered
 
 
 def test_a_mix_keeps_its_shares_and_reaches_every_sample(faces, scenes):

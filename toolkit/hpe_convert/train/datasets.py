@@ -135,22 +135,22 @@ class _StoreDataset(Dataset[Batch]):
         size, thermal = self.size, "thermal/canthus" in self._labels
         images = np.empty((len(affine), size, size, 3), np.uint8)
         raw = np.full((len(affine), int(thermal), size, size), np.nan, np.float32)
-        colours = views.colour_matrices(self.augment, draws) if self.augment and draws is not None else None
-        sizes_wh = store.images["size_wh"][image_rows].tolist()
-        for at, row in enumerate(image_rows.tolist()):
-            data = store.image_bytes(row)
-            try:
-                view = views.read_view(data, sizes_wh[at], affine[at], size)
-                if thermal and store.thermal:
-                    values = one_channel(decode_image(data)).astype(np.float32)
-                    raw[at, 0] = views.warp_pixels(values, affine[at], size)
-            except BadSample as bad:
-                raise InputError(f"{store.path}, image {store.images['id'][row]}: {bad}") from bad
-            if self.augment and draws is not None and colours is not None:
-                cv2.transform(view, colours[at], images[at])
-                views.blur_and_occlude(images[at], self.augment, draws[at])
+        files = [store.image_bytes(row) for row in image_rows.tolist()]
+        try:
+            bgr = views.read_views(files, store.images["size_wh"][image_rows], affine, size)
+            if self.augment and draws is not None:
+                views.distort(bgr, self.augment, draws, images)
             else:
-                cv2.cvtColor(view, cv2.COLOR_BGR2RGB, images[at])
+                for view, image in zip(bgr, images, strict=True):
+                    cv2.cvtColor(view, cv2.COLOR_BGR2RGB, image)
+            for at, data in enumerate(files if thermal and store.thermal else ()):
+                raw[at, 0] = views.warp_pixels(
+                    one_channel(decode_image(data)).astype(np.float32), affine[at], size
+                )
+        except BadSample as bad:
+            for row in image_rows.tolist():  # Decoding them one by one names the culprit.
+                decode_image(store.image_bytes(row), f"{store.path}, image {store.images['id'][row]}")
+            raise InputError(f"{store.path}: {bad}") from bad
         return {"image": images, "affine": affine} | ({"raw": raw} if thermal else {})
 
     def _column(self, store: Store, name: str, rows: Array) -> Array:
@@ -281,6 +281,10 @@ class WholeImages(_StoreDataset):
         for name, values in labels.items():
             values[~valid] = -1 if name == "row" else False if values.dtype == bool else np.nan
         ignore = valid & self._ignored[number][labels["row"]]
+        if self.augment and draws is not None:  # A head that is all but painted over cannot be learnt.
+            corner, size_wh = np.split(views.occluders(self.augment, draws, self.size)[:, None], 2, axis=2)
+            low, high = np.split(scale_boxes(labels["box_xyxy"], 0.6), 2, axis=2)
+            ignore |= ((corner <= low) & (high <= corner + size_wh)).all(2)
         labels |= {"image_row": rows, "valid": valid, "ignore": ignore}
         if "hull" in labels:
             counted = (valid & ~ignore)[..., None, None, None, None]

@@ -76,8 +76,9 @@ def train(
         "source" if recipe.box == "source" else "protocol" if all(map(has_protocol_boxes, opened)) else "head"
     )
     frame = opened[0].manifest["rotation_frame"]
-    model = Model(make_network(recipe.network), framing_of(opened[0], kind), recipe.margin, frame)
-    training = _training_set(opened, recipe, kind, split, mix)
+    margin = recipe.protocol_margin if kind == "protocol" else recipe.margin
+    model = Model(make_network(recipe.network), framing_of(opened[0], kind), margin, frame)
+    training = _training_set(opened, recipe, model, split, mix)
     Batches(
         training, recipe.batch_size, True, world=hardware.world
     )  # Refuses a bad batch size before any work.
@@ -149,12 +150,12 @@ def _identity(store: Store, rows: Any) -> str:
 
 
 def _training_set(
-    stores: list[Store], recipe: Recipe, kind: str, split: str | None, mix: Sequence[float] | None
+    stores: list[Store], recipe: Recipe, model: Model, split: str | None, mix: Sequence[float] | None
 ) -> HeadCrops | WholeImages:
     config = recipe.network
     if isinstance(config, CubeConfig):
         return WholeImages(stores, config.size, recipe.augment, split=split, weights=mix, seed=recipe.seed)
-    boxes = [boxes_of_kind(store, kind) for store in stores]
+    boxes = [boxes_of_kind(store, model.framing.kind) for store in stores]
     crops = HeadCrops(
         stores,
         config.size,
@@ -162,7 +163,7 @@ def _training_set(
         split=split,
         weights=mix,
         seed=recipe.seed,
-        margin=recipe.margin,
+        margin=model.margin,
         boxes=boxes,
     )
     yaws = np.concatenate(

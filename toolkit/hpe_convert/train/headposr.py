@@ -6,8 +6,6 @@ from torch import Tensor, nn
 from hpe_convert.train.configs import HeadPosrConfig
 from hpe_convert.train.trunks import make_trunk, normalise
 
-_DEGREES_PER_UNIT = 45.0  # Keeps the last layer's outputs near 1.
-
 
 def rows_to_rotation(rows: Tensor) -> Tensor:
     """Two rough rows (..., 2, 3) to the rotation (..., 3, 3) nearest to their directions.
@@ -71,9 +69,9 @@ class HeadPosr(nn.Module):
         with torch.autocast(images.device.type, enabled=False):
             values: Tensor = self.head(tokens.transpose(1, 2).reshape(features.shape).float())
             if self.config.head != "linear":
-                values = values.mean((2, 3))  # The paper's sum, up to a factor that the weights absorb.
+                values = values.sum((2, 3))
             if self.config.output == "euler":
-                return values * _DEGREES_PER_UNIT
+                return values
             return rows_to_rotation(values.view(-1, 2, 3) + torch.eye(2, 3, device=values.device))
 
     def loss(self, output: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -41,7 +41,8 @@ class StoreDataModule(lightning.LightningDataModule):
         loader = make_loader(self.train, self.batch_size, train=True, workers=self.workers)
         # Lightning starts the workers before it tells the sampler which epoch a resumed run is in.
         if self.trainer and isinstance(loader.sampler, Batches):
-            loader.sampler.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
+            progress: Any = self.trainer.fit_loop.epoch_progress.current
+            loader.sampler.set_epoch(progress.processed)
         return loader
 
     def val_dataloader(self) -> DataLoader[Batch] | list[Any]:

@@ -184,14 +184,8 @@ class Predictor:
         yield from (heads if heads.person else Skip(heads.item.id, *reason, heads=0) for heads in found)
 
     def _poses(self, model: Model, frames: Sequence[Frame], affines: Floats, size: int) -> Poses:
-        images = np.stack(
-            [
-                views.read_view(frame.data, frame.size_wh, affine, size)
-                if isinstance(frame.data, bytes)
-                else views.warp_pixels(views.to_bgr8(frame.data), affine, size)
-                for frame, affine in zip(frames, affines, strict=True)
-            ]
-        )
+        sizes_wh = np.array([frame.size_wh for frame in frames])
+        images = np.stack([*views.read_views([frame.data for frame in frames], sizes_wh, affines, size)])
         rgb = torch.from_numpy(images).to(self.device).flip(3).permute(0, 3, 1, 2)
         return find_poses(model.network, rgb, self.threshold)
 

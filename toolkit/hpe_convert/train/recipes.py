@@ -21,7 +21,7 @@ class Recipe:
     """batch_size: the total over all devices.
     schedule: "step" divides `lr` by 10 after each `step_epochs`; "one-cycle" rises to it and falls to nothing.
     box: what HeadPosr's crops are cut by. "stored" is the protocol's box if there is one, else the head box.
-    margin: the fraction of that box added on each side.
+    margin, protocol_margin: the fraction added on each side of that box; a protocol's has room already.
     """
 
     network: NetworkConfig
@@ -33,13 +33,15 @@ class Recipe:
     step_epochs: int = 30
     weight_decay: float = 0.0
     box: Literal["stored", "source"] = "stored"
-    margin: float = 0.0
+    margin: float = 0.1
+    protocol_margin: float = 0.0
     validate_every: int = 1
     seed: int = 0
 
     def __post_init__(self) -> None:
         counts = dict.fromkeys(("epochs", "batch_size", "step_epochs", "validate_every"), (1, 1_000_000))
-        check_fields(self, lr=(1e-12, 10), weight_decay=(0, 10), margin=(-0.4, 4), seed=(0, 2**31), **counts)
+        margins = dict.fromkeys(("margin", "protocol_margin"), (-0.4, 4))
+        check_fields(self, lr=(1e-12, 10), weight_decay=(0, 10), seed=(0, 2**31), **counts, **margins)
 
     def changed(self, changes: Mapping[str, Any]) -> "Recipe":
         """A copy with other values for any fields of the recipe, its network or its augmentation.
@@ -86,7 +88,7 @@ PRESETS = {
     "cube-cpu": replace(_SHORT, network=CubeConfig("resnet18", 3, 96, 8, width=48, head_width=32), epochs=80),
     "eh38": _EH38,
     "eh64": replace(_EH38, network=HeadPosrConfig(layers=6, heads=4)),
-    "headposr-cpu": replace(_SHORT, margin=-0.1),
+    "headposr-cpu": replace(_SHORT, protocol_margin=-0.1),
 }
 
 

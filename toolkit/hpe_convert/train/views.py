@@ -1,8 +1,7 @@
 """A sample's pixels: one random transform, the least decoding that it needs, one warp, then distortions."""
 
-import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -80,24 +79,24 @@ def _top_rows(data: bytes, size_wh: Sequence[int], rows: int) -> bytes:
     )
 
 
-def _shrink_factor(affine: Floats) -> int:
-    """The largest power of two by which the image can shrink and still have a pixel for each of the view's."""
-    return 1 << max(int(1 / math.hypot(affine.item(0), affine.item(1))).bit_length() - 1, 0)
+def _shrink_factors(affine: Floats) -> Array:
+    """The largest powers of two by which images can shrink and still have a pixel for each of their views'."""
+    return np.asarray(1 << np.log2(1 / transforms.scale_of(affine) + 1e-9).clip(0).astype(int))
 
 
-def warp_pixels(pixels: Array, affine: Floats, size_px: int, shrunk: int = 1) -> Array:
-    """The view of decoded pixels of any type, averaged first where the warp alone would alias.
+def _from_shrunk(affine: Floats, factor: Array) -> Floats:
+    """The same views, of images that are `factor` times smaller."""
+    return transforms.compose(transforms.crop_affine((0, 0), 1, factor), affine)
 
-    `shrunk` says how many times smaller they already are than the image that `affine` is for.
-    """
-    while shrunk < _shrink_factor(affine) and min(pixels.shape[:2]) > 1:
-        height, width = (side // 2 for side in pixels.shape[:2])
-        pixels = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
-        shrunk *= 2
-    (a, b, x), (c, d, y) = affine.tolist()
-    half = (shrunk - 1) / 2
-    matrix = [[a * shrunk, b * shrunk, x + (a + b) * half], [c * shrunk, d * shrunk, y + (c + d) * half]]
-    return cv2.warpAffine(pixels, np.array(matrix), (size_px, size_px))
+
+def warp_pixels(pixels: Array, affine: Floats, size_px: int) -> Array:
+    """The view of decoded pixels of any type, averaged first where the warp alone would alias."""
+    factor = min(int(_shrink_factors(affine)), *pixels.shape[:2])
+    if factor > 1:
+        height, width = (side // factor for side in pixels.shape[:2])
+        whole = pixels[: factor * height, : factor * width]
+        pixels = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
+    return cv2.warpAffine(pixels, _from_shrunk(affine, np.array(factor)), (size_px, size_px))
 
 
 def to_bgr8(pixels: Array) -> Array:
@@ -111,21 +110,34 @@ def to_bgr8(pixels: Array) -> Array:
     )
 
 
-def read_view(data: bytes, size_wh: Sequence[int], affine: Floats, size_px: int) -> Array:
-    """The BGR view of an encoded image. A JPEG is decoded only as finely, and as far down, as the view needs."""
-    if not data.startswith(b"\xff\xd8"):
-        return warp_pixels(to_bgr8(decode_image(data)), affine, size_px)
-    shrunk = min(_shrink_factor(affine), 8)
-    (a, b, x), (c, d, y) = affine.tolist()
-    lowest = max((a * (v - y) - c * (u - x)) / (a * d - b * c) for u in (0, size_px) for v in (0, size_px))
-    data = _top_rows(data, size_wh, max(int(lowest), 0) + 4 * _shrink_factor(affine))
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _JPEG_FLAGS[shrunk] | cv2.IMREAD_IGNORE_ORIENTATION)
-    if pixels is None:
-        raise BadSample("broken_image", "the pixels cannot be decoded")
-    return warp_pixels(pixels, affine, size_px, shrunk)
+def read_views(
+    images: Sequence[bytes | Array], sizes_wh: Array, affines: Floats, size_px: int
+) -> Iterator[Array]:
+    """The BGR views of encoded or decoded images. A JPEG is decoded only as finely, and as far down, as needed."""
+    factors = _shrink_factors(affines)
+    corners = transforms.transform_points(
+        np.indices((2, 2)).reshape(2, 4).T * size_px, transforms.invert(affines)
+    )
+    rows = corners[..., 1].max(1).clip(0).astype(int) + 4 * factors
+    plans = zip(sizes_wh.tolist(), rows.tolist(), factors.tolist(), strict=True)
+    reduced = _from_shrunk(affines, factors.clip(max=8))
+    for at, (image, (size_wh, last_row, factor)) in enumerate(zip(images, plans, strict=True)):
+        if not (isinstance(image, bytes) and image.startswith(b"\xff\xd8")):
+            yield warp_pixels(
+                to_bgr8(decode_image(image) if isinstance(image, bytes) else image), affines[at], size_px
+            )
+            continue
+        data = np.frombuffer(_top_rows(image, size_wh, last_row), np.uint8)
+        pixels = cv2.imdecode(data, _JPEG_FLAGS[min(factor, 8)] | cv2.IMREAD_IGNORE_ORIENTATION)
+        if pixels is None:
+            raise BadSample("broken_image", "the pixels cannot be decoded")
+        if factor > 8:
+            yield warp_pixels(pixels, reduced[at], size_px)
+        else:
+            yield cv2.warpAffine(pixels, reduced[at], (size_px, size_px))
 
 
-def colour_matrices(augment: Augmentation, draws: Floats) -> Floats:
+def _colour_matrices(augment: Augmentation, draws: Floats) -> Floats:
     """(B, 3, 4): from BGR to RGB with saturation, contrast, white balance and brightness changed in one pass."""
     change = (2 * draws[:, _COLOUR, None] - 1) * augment.colour
     saturation, contrast, brightness = 1 + 2 * change[:, :1], change[:, 1:2], change[:, 2:3]
@@ -133,15 +145,24 @@ def colour_matrices(augment: Augmentation, draws: Floats) -> Floats:
     return np.concatenate([mix, np.repeat(128 * (brightness - contrast), 3, 1)], 2).astype(np.float32)
 
 
-def blur_and_occlude(view: Array, augment: Augmentation, draws: Floats) -> None:
-    """Distort one view (S, S, 3) in place."""
-    size = len(view)
-    chance, strength = draws[_BLUR].tolist()
-    if chance < augment.blur:
-        # OpenCV's built-in kernels, of sigma 0.7 and 1, are twice as fast as computed ones.
-        cv2.GaussianBlur(view, (5, 5) if strength * size > 128 else (3, 3), 0, view)
-    chance, width, height, x, y, *colour = draws[_OCCLUSION].tolist()
-    if chance < augment.occlusion:
-        width, height = int(size * (0.1 + 0.3 * width)), int(size * (0.1 + 0.3 * height))
-        corner = int(x * (size - width)), int(y * (size - height))
-        cv2.rectangle(view, (*corner, width, height), [255 * value for value in colour], cv2.FILLED)
+def occluders(augment: Augmentation, draws: Floats, size_px: int) -> Array:
+    """The rectangle that covers part of each view, as (B, 4) x, y, width, height; an empty one for none."""
+    numbers = draws[:, _OCCLUSION]
+    size_wh = (size_px * (0.1 + 0.3 * numbers[:, 1:3])).astype(int) * (numbers[:, :1] < augment.occlusion)
+    return np.hstack([(numbers[:, 3:5] * (size_px - size_wh)).astype(int), size_wh])
+
+
+def distort(views_bgr: Iterable[Array], augment: Augmentation, draws: Floats, out_rgb: Array) -> None:
+    """Recolour, blur and occlude views into a batch (B, S, S, 3), each while it is still in the cache."""
+    size = out_rgb.shape[1]
+    colours, covers = _colour_matrices(augment, draws), occluders(augment, draws, size).tolist()
+    blurs, paints = draws[:, _BLUR].tolist(), (255 * draws[:, _OCCLUSION][:, 5:]).tolist()
+    for view, out, colour, (chance, strength), cover, paint in zip(
+        views_bgr, out_rgb, colours, blurs, covers, paints, strict=True
+    ):
+        cv2.transform(view, colour, out)
+        if chance < augment.blur:
+            # OpenCV's built-in kernels, of sigma 0.7 and 1, are twice as fast as computed ones.
+            cv2.GaussianBlur(out, (5, 5) if strength * size > 128 else (3, 3), 0, out)
+        if cover[2]:
+            cv2.rectangle(out, cover, paint, cv2.FILLED)
