@@ -23,9 +23,8 @@ _NOISE_MM[list(CANTHI)] = 1.2
 _LEAST_SIGNAL = 0.25  # A weaker direction would be shrunk by 94% or more, so solving for it only costs time.
 _FRONTAL_MM2 = 60.0  # A profile must leave this much less squared error than a frontal pose to be preferred.
 SKIN_DEPTH_MM = 0.3  # A surface must be this far in front of a vertex to hide it.
-CANTHUS_DEPTH_MM = (
-    2.0  # Landmarks cannot place the lid fold beside a canthus, so that alone must not hide it.
-)
+# Landmarks cannot place the lid fold beside a canthus, so that alone must not hide it.
+CANTHUS_DEPTH_MM = 2.0
 _CHUNK = 128
 _LARGEST_PX = 1e9
 _BASES: WeakKeyDictionary[FaceModel, dict[tuple[bool, float], Basis]] = WeakKeyDictionary()

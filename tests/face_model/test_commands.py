@@ -9,7 +9,7 @@ from support import run_cli
 
 import dl3dmm
 from hpe_convert.demo.thermal import write_thermal_set
-from hpe_convert.jobs.model_mesh import HIDDEN_RGB, RING_RGB, VISIBLE_RGB
+from hpe_convert.jobs.model.mesh import HIDDEN_RGB, RING_RGB, VISIBLE_RGB
 from hpe_convert.jobs.thermal import thermal
 from hpe_datasets.landmark_files import format_pts
 
@@ -144,7 +144,7 @@ def test_export_fits_a_landmark_file_and_refuses_what_it_cannot(faces, store, tm
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
 def test_view_without_a_display_says_so(store, monkeypatch):
-    monkeypatch.setattr("hpe_convert.jobs.model_mesh.require_extra", lambda _: None)
+    monkeypatch.setattr("hpe_convert.jobs.model.mesh.require_extra", lambda _: None)
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
     result = run_cli("model", "view", store.path)

@@ -4,8 +4,9 @@ from .jobs.canthus import CanthusMeter, canthus, draw_canthi, fetch_detector, sc
 from .jobs.evaluate import evaluate
 from .jobs.export import export
 from .jobs.info import store_info
-from .jobs.model import learn_model, model_info
-from .jobs.model_mesh import export_head, view_head
+from .jobs.model.info import model_info
+from .jobs.model.learn import learn_model
+from .jobs.model.mesh import export_head, view_head
 from .jobs.panoptic import panoptic
 from .jobs.relabel import relabel
 from .jobs.split import split

@@ -23,7 +23,7 @@ ModelToFit = Annotated[
 
 
 def _print(result: dict[str, Any], as_json: bool) -> None:
-    from hpe_convert.jobs.model import describe_model
+    from hpe_convert.jobs.model.info import describe_model
 
     if as_json:
         shared.print_json(result)
@@ -43,7 +43,7 @@ def info(
     as_json: shared.AsJson = False,
 ) -> None:
     """Describe a face model."""
-    from hpe_convert.jobs.model import model_info
+    from hpe_convert.jobs.model.info import model_info
 
     _print(model_info(model), as_json)
 
@@ -76,7 +76,7 @@ def learn(
     as_json: shared.AsJson = False,
 ) -> None:
     """Learn a sparse dictionary model from registered meshes."""
-    from hpe_convert.jobs.model import learn_model
+    from hpe_convert.jobs.model.learn import learn_model
 
     result = learn_model(
         meshes,
@@ -101,7 +101,7 @@ def export(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Write a fitted head as a mesh, coloured by visibility and canthus region."""
-    from hpe_convert.jobs.model_mesh import export_head
+    from hpe_convert.jobs.model.mesh import export_head
 
     export_head(source, out, head, model=model, overwrite=overwrite)
     typer.echo(out)
@@ -110,7 +110,7 @@ def export(
 @app.command()
 def view(source: Fitted, head: HeadId = None, model: ModelToFit = None) -> None:
     """Show a fitted head in a window. Needs the open3d extra."""
-    from hpe_convert.jobs.model_mesh import view_head
+    from hpe_convert.jobs.model.mesh import view_head
 
     view_head(source, head, model=model)
 

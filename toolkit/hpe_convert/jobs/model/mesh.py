@@ -14,9 +14,10 @@ from trimesh.visual import ColorVisuals
 import dl3dmm
 from hpe_convert.errors import JobFailed
 from hpe_convert.extras import require_extra
-from hpe_convert.jobs.model import AnyPath, check_output_file, write_output_file
+from hpe_convert.jobs.model.info import AnyPath
 from hpe_convert.jobs.thermal import MODEL_FILE
 from hpe_convert.jobs.thermal.checks import judge
+from hpe_convert.outputs import free_path, write_whole
 from hpe_convert.store import Store, open_store
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
@@ -73,9 +74,9 @@ def export_head(
     file_type = out.suffix.lower().removeprefix(".")
     if file_type not in _FILE_TYPES:
         raise InputError(f"{out}: the name must end in .ply or .obj")
-    check_output_file(out, overwrite, [])
+    free_path(out, overwrite)
     content = head_mesh(source, head, model=model).export(file_type=file_type)
-    write_output_file(out, content.encode() if isinstance(content, str) else bytes(content))
+    write_whole(out, content.encode() if isinstance(content, str) else bytes(content))
 
 
 def view_head(source: AnyPath | Store, head: str | None = None, *, model: AnyPath | None = None) -> None:
@@ -125,9 +126,8 @@ def _stored_head(store: Store, head: str | None) -> trimesh.Trimesh:
     if len(coefficients) != face.n_components or not np.isfinite(coefficients).all():
         raise InputError(f"{store.path}: {ids[rows[0]]} was not fitted with the store's {MODEL_FILE}")
     ring_mm = store.manifest.get("thermal", {}).get("ring_mm", dl3dmm.RING_MM)
-    regions = dl3dmm.canthus_regions(
-        face, ring_mm=ring_mm, protocol="paper"
-    )  # Without a width, rings are edges.
+    # Without a width, rings are edges.
+    regions = dl3dmm.canthus_regions(face, ring_mm=ring_mm, protocol="paper")
     return _coloured(face, coefficients, rotation, np.unpackbits(packed, count=len(face.mean)) > 0, regions)
 
 
