@@ -38,7 +38,7 @@ def thermal(
     ring_mm: Annotated[
         float | None,
         typer.Option(
-            metavar="MM", help="A ring's step along the surface.  [default: 3; edges on the paper's mesh]"
+            metavar="MM", help="A ring's step along the surface.  [default: 2.8; edges on the paper's mesh]"
         ),
     ] = None,
     subject: Annotated[

@@ -57,7 +57,7 @@ def thermal(
     calibration: True estimates the annotators' offsets from the source, if it is large enough and the protocol
         is not the paper's. A calibration file, or a store that has one, is reused. False does without.
     protocol: "paper" is the method of Ferrari et al.: affine camera, ridge, hidden point removal, rings of edges.
-    ring_mm: the step of a ring along the surface. By default 3 mm, or one edge on the paper's mesh.
+    ring_mm: the step of a ring along the surface. By default 2.8 mm, or one edge on the paper's mesh.
     subject: a regular expression that finds the subject in a frame's path, where the usual rules do not.
     swap_axes: read x as y and y as x.
 
