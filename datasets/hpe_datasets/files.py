@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from pathlib import Path
@@ -18,6 +19,7 @@ MAX_IMAGE_BYTES = 256 << 20
 # Photographs hardly compress, and even blank bitmaps with text labels stay far below this.
 MAX_ZIP_EXPANSION = 200
 _SMALL_ZIP_BYTES = 1 << 30
+_UTF8_FLAG = 0x800
 
 
 class File(NamedTuple):
@@ -142,9 +144,7 @@ class _Zip:
                 f"{path}: not a whole zip archive ({error}). Was the download cut short?"
             ) from error
         self.members = {
-            name: member
-            for member in self._archive.infolist()
-            if not (name := member.filename.replace("\\", "/").removeprefix("./")).endswith("/")
+            name: member for member in self._archive.infolist() if not (name := _name(member)).endswith("/")
         }
         expanded = sum(member.file_size for member in self.members.values())
         if expanded > max(_SMALL_ZIP_BYTES, MAX_ZIP_EXPANSION * path.stat().st_size):
@@ -161,6 +161,14 @@ class _Zip:
                 inherited.close()
         with self._archive.open(self.members[name]) as stream:
             return stream.read(count_bytes)
+
+
+def _name(member: zipfile.ZipInfo) -> str:
+    name = member.filename
+    if not (name.isascii() or member.flag_bits & _UTF8_FLAG):
+        with suppress(UnicodeError):  # macOS writes UTF-8 names without saying so.
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/").removeprefix("./")
 
 
 @lru_cache(maxsize=2)

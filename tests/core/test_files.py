@@ -162,3 +162,11 @@ def test_one_bad_cell_in_a_long_table_with_decimal_commas():
     numbers = read_table(b"id;yaw\n" + b"a;1,5\n" * 300_000 + b"b;n/a\n", ["id"]).numbers("yaw")
     assert (numbers[:-1] == 1.5).all()
     assert np.isnan(numbers[-1])
+
+
+def test_accents_in_a_zip_that_does_not_declare_utf8(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("tXXte.mat", "x")
+    (tmp_path / "a.zip").write_bytes((tmp_path / "a.zip").read_bytes().replace(b"XX", "ê".encode()))
+    tree = files.FileTree(tmp_path / "a.zip")
+    assert [(file.name, tree.read(file)) for file in tree.files] == [("tête.mat", b"x")]

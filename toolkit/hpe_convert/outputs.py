@@ -29,6 +29,9 @@ def drafting(path: Path) -> Iterator[Path]:
         with draft.open("r+b") as stream:
             os.fsync(stream.fileno())
         draft.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # A full disk names no file, and the draft's name means nothing to the user.
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

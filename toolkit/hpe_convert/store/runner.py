@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from hpe_convert import __version__
-from hpe_convert.cluster import cluster_executor
 from hpe_convert.errors import JobFailed
 from hpe_convert.parallel import run_all
 from hpe_convert.progress import progress_bar
@@ -40,9 +39,6 @@ def run(plan: Plan, out: str | os.PathLike[str], options: StoreOptions) -> Store
     if corrections:
         corrections.check_frame(plan.rotation_frame)
         manifest["corrections"] = corrections.summary
-    if options.scheduler and options.overwrite:
-        with cluster_executor(options.scheduler):  # A mistyped address must not cost the old store.
-            pass
     writer = _ShardWriter(folder.scratch, options, corrections)
     tasks = {shard_name(number): task for number, task in enumerate(plan.tasks)}
     key = fingerprint(
