@@ -62,6 +62,21 @@ def test_a_wrong_unit_is_refused_and_leaves_nothing(source, tmp_path, unit):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_wrong_unit_is_refused_even_if_every_face_is_doubted(source, tmp_path):
+    points = scene((10, 5, 0)).keypoints
+    points[2] += (0, 70)
+    table = write_keypoints(tmp_path / "points.csv", [("glasses.png", points)])
+    command = ("canthus", source / "glasses.png", tmp_path / "out", "--keypoints", table, "--unit", "celsius")
+    run = run_cli(*command)
+    assert (run.exit_code, "not their unit" in run.stderr) == (2, True)
+
+
+def test_options_take_any_letter_case_and_labels_need_a_store(source, tmp_path):
+    assert canthus(source, tmp_path / "a", protocol="Paper").record["options"]["protocol"] == "paper"
+    run = run_cli("canthus", source, tmp_path / "b", "--keypoints", "labels")
+    assert (run.exit_code, "needs a thermal store" in run.stderr) == (2, True)
+
+
 def test_every_input_is_a_row_or_listed(source, tmp_path):
     for name in ("lonely", "empty", "garbled"):
         shutil.copy(source / "glasses.png", source / f"{name}.png")

@@ -23,6 +23,17 @@ def test_a_frontal_face_reads_its_warmer_canthus_and_not_the_blackbody():
     assert face.location.canthi[0, 0] < face.location.canthi[1, 0]  # The subject's right is the image's left.
 
 
+@pytest.mark.parametrize("px_per_mm", [1.0, 1.6])
+def test_a_clipped_canthus_is_refined_to_the_middle_of_its_plateau(px_per_mm):
+    view = scene(px_per_mm=px_per_mm)
+    frame = grey8(view.celsius)
+    for canthus in view.canthi.round().astype(int).tolist():
+        cv2.circle(frame, canthus, round(9 * px_per_mm), 255, -1)
+    face = measure(frame, view.keypoints, None)
+    assert face.reason == "saturated"
+    assert np.linalg.norm(face.reading.refined - view.canthi, axis=1).max() < 2.5 * px_per_mm
+
+
 def test_the_face_maximum_may_lie_elsewhere_and_one_hot_pixel_is_smoothed_away():
     view = scene(px_per_mm=1.3)
     frame = view.celsius.copy()

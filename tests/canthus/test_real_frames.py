@@ -1,10 +1,11 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 from canthus.helpers import read_rows
 
-from hpe_convert.jobs.canthus import canthus
+from hpe_convert.jobs.canthus import CanthusMeter, canthus
 from hpe_convert.metrics import face_size_px, nme_percent
 from hpe_datasets.keypoints import parse_openpose
 from hpe_datasets.radiometric import decode_thermal
@@ -40,6 +41,27 @@ def test_profiles_and_glasses_give_no_reading(samples, detector, tmp_path):
     rows = read_rows(canthus(samples / "terravic", tmp_path).table)
     read = {row["image"][:3] for row in rows if row["intensity"]}
     assert {"t11", "t22"} <= read <= {"t04", "t08", "t11", "t14", "t20", "t22"}
+
+
+def test_other_views_of_a_frame_get_the_same_answer(samples, detector):
+    def faces(name, scale, turn_deg=0, gamma=1):
+        values = decode_thermal(next(samples.glob(name)).read_bytes()).values
+        if gamma != 1:
+            values = np.uint8(255 * (values / 255) ** gamma)
+        size_wh = np.array(values.shape[::-1])
+        matrix = scale * cv2.getRotationMatrix2D(size_wh / 2, turn_deg, 1)
+        size = np.round(scale * size_wh).astype(int)
+        frame = cv2.warpAffine(values, matrix, size, borderMode=cv2.BORDER_REPLICATE)
+        return [face for view in (frame, frame[:, ::-1]) for face in meter.measure(view)]
+
+    meter = CanthusMeter()
+    for change in ((1.25, -8), (0.9, 5), (2,)):
+        for bare in ("terravic/t11*", "radiometric/*/frontal_a.png", "radiometric/*/*.npy"):
+            assert [face.reason for face in faces(bare, *change)] == ["", ""]
+    for change in ((1.25, -8), (1.7, 0, 1.5), (0.5,)):
+        for glasses in ("terravic/t16*", "terravic/t25*"):
+            assert [face.reason in ("glasses", "uncertain") for face in faces(glasses, *change)] == [True] * 2
+        assert all(face.reason for face in faces("terravic/t19*", *change))
 
 
 def test_real_files_of_other_formats(samples):

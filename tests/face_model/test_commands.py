@@ -108,10 +108,10 @@ def test_landmark_lists_as_people_write_them(tmp_path, form, separator):
     assert anchors.nearest_vertices[17:].tolist() == list(range(51)) and not anchors.valid[:17].any()
 
 
-@pytest.mark.parametrize("name", ["head.ply", "head.OBJ"])
-def test_export_shows_the_store_s_pose_visibility_and_regions(head, store, tmp_path, name):
+@pytest.mark.parametrize(("name", "key"), [("head.ply", "id"), ("head.OBJ", "path")])
+def test_export_shows_the_store_s_pose_visibility_and_regions(head, store, tmp_path, name, key):
     assert (
-        run_cli("model", "export", store.path, tmp_path / name, "--id", store.images["id"][1]).exit_code == 0
+        run_cli("model", "export", store.path, tmp_path / name, "--id", store.images[key][1]).exit_code == 0
     )
     mesh = trimesh.load_mesh(tmp_path / name, process=False)
     scale = np.linalg.norm(store.thermal["camera"][1, 0, :3])

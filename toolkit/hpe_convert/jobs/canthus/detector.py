@@ -20,7 +20,8 @@ _MIN_BOX_LOGIT = -0.25
 _MIN_MESH_LOGIT = -1.5
 _MAX_PLACES = 64
 _CERTAIN_MERIT = 10.0
-SURE_LOGIT = 5.0
+_SURE_LOGIT = 5.0
+_MIN_EVIDENCE, _SURE_EVIDENCE = 3.0, 7.5
 # Added to a logit when choosing. On bare eyes the positive tends to take the cold brows for eyes.
 _PREFERENCE = {Tones.POSITIVE: 0.0, Tones.NEGATIVE: 2.0, Tones.SHARP: 6.0}
 _LOOK_EVERY_FRAMES = 6
@@ -49,9 +50,13 @@ class Detector:
     def track(self, frame: Array) -> list[Face]:
         """The faces in the next frame of a video. The search for new ones is spread over the frames."""
         frame = _without_gaps(frame)
-        followed = [face for old in self._tracked if (face := self._follow(frame, old))]
+        followed = [
+            replace(face, box_logit=old.box_logit)
+            for old in self._tracked
+            if (face := self._follow(frame, old))
+        ]
         faces, views = _distinct(followed), _views(frame)
-        lost = len(followed) < sum(face.logit >= SURE_LOGIT for face in self._tracked)
+        lost = len(followed) < sum(face.logit >= _SURE_LOGIT for face in self._tracked)
         if self._frames == 0 or lost:
             faces = self._search(frame, views, faces, _MAX_PLACES)
         elif self._frames % _LOOK_EVERY_FRAMES == 0:
@@ -80,8 +85,7 @@ class Detector:
                 continue
             most -= 1
             face = self._settle(frame, crop)
-            # Either network alone sees faces in ears and folds of cloth.
-            if face and face.logit + 3 * box_logit >= 3:
+            if face and (face := replace(face, box_logit=box_logit)).evidence >= _MIN_EVIDENCE:
                 faces = _distinct([*faces, face])
         return faces
 
@@ -101,7 +105,7 @@ class Detector:
         if sharp.logit <= 0:
             return face
         sharp = self._both_ways(frame, self._mesh(frame, sharp.crop, Tones.SHARP, mirror=True))
-        return max(face, sharp, key=_merit) if sharp.logit >= SURE_LOGIT else face
+        return max(face, sharp, key=_merit) if sharp.logit >= _SURE_LOGIT else face
 
     def _both_ways(self, frame: Array, last: Face) -> Face:
         """The mean of the mesh on a crop and on its mirror image, which cancels the network's lean."""
@@ -119,6 +123,12 @@ class Detector:
         if np.abs(face.landmarks - old.landmarks)[:, :2].mean() > 0.05 * old.crop.side:
             return self._both_ways(frame, face)
         return face
+
+
+def is_sure(face: Face) -> bool:
+    """Whether a face may give a reading."""
+    # If the positive looks most like a photograph, the eyes are dark or the brows are taken for them.
+    return face.logit >= _SURE_LOGIT and face.evidence >= _SURE_EVIDENCE and face.tones is not Tones.POSITIVE
 
 
 def _merit(face: Face) -> float:
@@ -155,7 +165,7 @@ def _distinct(faces: list[Face]) -> list[Face]:
     kept: list[Face] = []
     for face in sorted(faces, key=_merit, reverse=True):
         # A doubtful face next to a better one is most likely its ear, collar or brow.
-        reach = 1 if face.logit >= SURE_LOGIT else 2
+        reach = 1.3 if face.logit >= _SURE_LOGIT else 2
         if not any(other.crop.covers(face.crop, reach) or face.crop.covers(other.crop) for other in kept):
             kept.append(face)
     return kept

@@ -94,7 +94,7 @@ def canthus(
     """
     if not 0 < window_s <= _MAX_WINDOW_S:
         raise InputError(f"the window must be above 0 and at most {_MAX_WINDOW_S} seconds, not {window_s}")
-    out = Path(out)
+    out, protocol = Path(out), (protocol or "default").lower()
     _check_out(out, [source, keypoints, model], overwrite)
     frames, entries, origin = open_source(source, keypoints)
     if origin == DETECTOR:
@@ -102,7 +102,7 @@ def canthus(
     if ring_mm is None and protocol != "paper" and isinstance(frames.place, Store):
         ring_mm = frames.place.manifest["options"].get("ring_mm")  # So that regions can be compared.
     model_path = None if model is None else os.fspath(model)
-    settings = Settings(unit, model_path, protocol or "default", ring, ring_mm, max_turn_deg, window_s)
+    settings = Settings(unit, model_path, protocol, ring, ring_mm, max_turn_deg, window_s)
     meter_for.cache_clear()
     locator = meter_for(settings).locator
 
@@ -198,7 +198,9 @@ def _run(batches: list[Batch], workers: int | None, progress: bool) -> Tally:
 
 
 def _refuse_if_useless(tally: Tally, source: str | os.PathLike[str], unit: str | None) -> None:
-    if unit and tally.unit_is_wrong(least_faces=1):
+    # Faces that the detector doubts, as it does all with glasses, count only where there are no others.
+    reasons = {row["reason"] for row in tally.rows}
+    if unit and (tally.unit_is_wrong(least_faces=1) or reasons == {"wrong_unit"}):
         low, high = FACE_CELSIUS
         raise InputError(
             f"{source}: read as {unit}, no face is between {low:g} and {high:g} C, so that is not their unit. "

@@ -16,7 +16,7 @@ _MAX_MISFIT_MM = 8.0
 _EYES_AND_NOSE = slice(27, 48)  # The detector's mouth and chin wander on thermal faces.
 _EYE_LIDS = np.array([[37, 38, 40, 41], [43, 44, 46, 47]])
 # A mean face is smoother than any real one, whose far canthus hides sooner. The ray test turns it this much more.
-_EXTRA_TURN = 0.2
+_EXTRA_TURN = 0.3
 _FOREHEAD_MM = 35.0
 _OUTLINE_INSET = 0.1  # Keeps what is beside a narrow face, such as a blackbody, out of its maximum.
 

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import dl3dmm
-from hpe_convert.jobs.canthus.detector import SURE_LOGIT, Detector
+from hpe_convert.jobs.canthus.detector import Detector, is_sure
 from hpe_convert.jobs.canthus.locate import Location, Locator
-from hpe_convert.jobs.canthus.networks import Tones
 from hpe_convert.jobs.canthus.reading import MAX_TURN_DEG, Reading, read_face
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
@@ -157,13 +156,7 @@ class CanthusMeter:
             )
         if keypoints is None:
             faces = self._detector.track(values) if track else self._detector.detect(values)
-            # If the positive looks most like a photograph, the eyes are dark or the brows are taken for them.
-            places = [
-                self.locator.from_landmarks(
-                    f.landmarks, f.logit >= SURE_LOGIT and f.tones is not Tones.POSITIVE
-                )
-                for f in faces
-            ]
+            places = [self.locator.from_landmarks(face.landmarks, is_sure(face)) for face in faces]
         else:
             places = [self.locator.from_keypoints(person) for person in _as_people(keypoints)]
         scale = get_unit(unit) if unit else None

@@ -67,11 +67,20 @@ class Crop(NamedTuple):
 
 @dataclass(frozen=True)
 class Face:
-    """iBUG landmarks (68, 3) in pixels, the logit of their being a face, and the tones that showed it."""
+    """iBUG landmarks (68, 3) in pixels, the logit of their being a face, and the tones that showed it.
+
+    `box_logit` is what the box network made of the place when the face was first found.
+    """
 
     landmarks: Floats
     logit: float
     tones: Tones
+    box_logit: float = 0.0
+
+    @property
+    def evidence(self) -> float:
+        """The word of both networks. Either alone sees faces in ears and folds of cloth."""
+        return self.logit + 3 * self.box_logit
 
     @cached_property
     def crop(self) -> Crop:

@@ -17,6 +17,7 @@ MIN_PX_PER_MM = 0.21  # A face about 30 pixels wide, on which a region has about
 FACE_CELSIUS = (12.0, 50.0)  # Outside this the unit is wrong, or it is no face.
 CANTHUS_CELSIUS = (25.0, 45.0)
 _SIGMA_MM = 1.5
+_ROUNDING = 1e-6  # Of float32 sums, as a share of their value.
 # Glass is opaque in the far infrared and near room temperature. A bare eye is about as warm as the face.
 _COLD_EYE_SHARE = 0.3
 _COLD_EYE_CELSIUS = 3.0
@@ -153,6 +154,10 @@ def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _S
     if has_gaps:
         mask &= np.isfinite(smooth)
     _, value, _, (x, y) = cv2.minMaxLoc(smooth, mask)
+    if x >= 0:  # Of a plateau, as clipping leaves, the middle: its first pixel is always at the top.
+        plateau = cv2.findNonZero(mask & (smooth >= value - _ROUNDING * abs(value))).reshape(-1, 2)
+        if len(plateau) > 1:
+            x, y = plateau[np.square(plateau - plateau.mean(axis=0)).sum(axis=1).argmin()].tolist()
     whole = min(x_low, y_low) >= -0.5 and x_high <= width - 0.5 and y_high <= height - 0.5
     xy = _NOWHERE if x < 0 else (float(left + x * step), float(top + y * step))
     return _Spot(xy, math.nan if x < 0 else value, patch[mask.view(bool)], whole, has_gaps)

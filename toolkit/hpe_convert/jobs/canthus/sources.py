@@ -61,9 +61,8 @@ class Source:
         """The key and the keypoints (P, 5, 3) of an image or frame; None for both under the detector."""
         if self.keypoints is None:
             return None, None
-        name = entry.name + (
-            ".png" if isinstance(entry.where, int) else ""
-        )  # A store's ids have no extension.
+        # A store's ids have no extension.
+        name = entry.name + (".png" if isinstance(entry.where, int) else "")
         key = self.keypoints.key_for(name, frame, name_is_unique=entry.name_is_unique)
         if key is None and isinstance(self.place, Store) and isinstance(entry.where, int):
             key = self.keypoints.key_for(self.place.images["path"][entry.where], name_is_unique=False)
@@ -107,6 +106,8 @@ def open_source(
         return Source(place, None), entries, DETECTOR
     if str(keypoints) == LABELS and isinstance(place, Store):
         return Source(place, KeypointFiles(_label_keypoints(place))), entries, LABELS
+    if str(keypoints) == LABELS and not Path(keypoints).exists():
+        raise InputError(f"{path}: --keypoints labels needs a thermal store; `hpe-convert thermal` makes one")
     return Source(place, KeypointFiles(keypoints), len(entries) == 1), entries, "keypoints"
 
 

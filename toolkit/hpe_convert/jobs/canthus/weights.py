@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from hpe_convert.outputs import write_whole
 from hpe_datasets.errors import InputError
 from hpe_datasets.files import FileTree
 
@@ -83,7 +84,7 @@ def _cache(source: Path) -> None:
     folder = detector_folder()
     folder.mkdir(parents=True, exist_ok=True)
     for name, data in models.items():
-        (folder / name).write_bytes(data)
+        write_whole(folder / name, data)
 
 
 def _is_genuine(name: str, data: bytes) -> bool:

@@ -39,7 +39,7 @@ def head_mesh(
     rings go from red to green, at half the brightness where hidden.
 
     source: a thermal store, or a `.pts`, LJSON or JSON landmark file to fit now.
-    head: the id of a store's head or image; its first head by default.
+    head: the id of a store's head or image, or the image's path; its first head by default.
     model: the model to fit to a landmark file. A store has its own.
     """
     if isinstance(source, Store) or Path(source).is_dir():
@@ -111,11 +111,8 @@ def _stored_head(store: Store, head: str | None) -> trimesh.Trimesh:
     if "coefficients" not in store.thermal or not (store.path / MODEL_FILE).is_file():
         raise InputError(f"{store.path} has no fitted meshes; `hpe-convert thermal` makes a store that does")
     ids = store.heads["id"]
-    rows = (
-        [0]
-        if head is None
-        else np.flatnonzero((ids == head) | (store.images["id"][store.heads["image"]] == head))
-    )
+    names = [ids, *(store.images[column][store.heads["image"]] for column in ("id", "path"))]
+    rows = [0] if head is None else np.flatnonzero(np.any([column == head for column in names], axis=0))
     if not len(rows):
         raise InputError(f"{store.path} has no head or image {head!r}; its ids look like {ids[0]!r}")
     coefficients, packed, rotation = (
