@@ -100,6 +100,31 @@ def test_noise_is_a_fault_with_no_convention(tmp_path):
     assert run_cli("validate", store.path).exit_code == 1
 
 
+@pytest.mark.parametrize("wrong_heads", [30, 80, 130, 170])
+def test_a_fault_of_one_source_is_named_but_not_applied_to_all(tmp_path, wrong_heads):
+    wrong = write_store(tmp_path / "wrong", FAULTS["yaw negated"][2](random_heads(wrong_heads)))
+    sound = write_store(tmp_path / "sound", random_heads(200 - wrong_heads, 1))
+    (finding,) = validate(relabel([wrong.path, sound.path], tmp_path / "merged")).findings
+    assert (finding.kind, finding.option, finding.commands) == ("negated_angle", "--convention opal", ())
+    assert "but not in all" in finding.message
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_labels_turned_at_random_are_no_fault_of_a_part(tmp_path, seed):
+    heads = random_heads(100, seed, spread=[1, 0.2][seed % 2])
+    assert validate(write_store(tmp_path, turned(heads, range(12), 25, seed))).findings == []
+
+
+def test_a_handful_of_heads_is_enough(tmp_path):
+    check_fault(random_heads(6), "yaw negated", tmp_path)
+
+
+def test_with_too_few_heads_no_fault_is_ruled_out(tmp_path):
+    result = validate(write_store(tmp_path, FAULTS["yaw negated"][2](random_heads(4))))
+    assert "no dataset-wide fault" not in result.headline
+    assert any("Euler order" in text for text in result.not_run)
+
+
 def test_swapped_positions(tmp_path):
     heads = random_heads(50)
     (finding,) = validate(write_store(tmp_path, replace(heads, nose_xy=heads.nose_xy[:, ::-1]))).findings

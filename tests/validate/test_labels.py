@@ -11,6 +11,7 @@ from validate.helpers import NASTY_IDS, heads_of, random_heads, turned, write_st
 
 import dl3dmm
 from hpe_convert import relabel
+from hpe_convert.jobs.thermal import thermal
 from hpe_convert.jobs.validate import validate
 from hpe_convert.jobs.validate.reproject import reproject
 from hpe_convert.metrics import geodesic_deg
@@ -104,6 +105,12 @@ def test_it_says_which_evidence_is_independent(rendered):
     assert "consistency, not accuracy" in validate(rendered, points="landmarks").headline
 
 
+def test_a_merged_store_does_not_claim_to_know(rendered, tmp_path):
+    other = write_store(tmp_path / "table", random_heads(5))
+    merged = relabel([rendered.path, other.path], tmp_path / "merged", images=False)
+    assert [one.independent for one in validate(merged).evidence] == [None, True]
+
+
 def test_crops_and_workers_change_nothing(rendered, tmp_path):
     crops = relabel(rendered.path, tmp_path, size=64)
     np.testing.assert_allclose(validate(crops).heads["nme"], validate(rendered).heads["nme"], atol=0.01)
@@ -157,6 +164,11 @@ def test_real_turned_labels(aflw2000, tmp_path, points, least_found):
     assert result.flagged[wrong].mean() >= least_found
     assert result.flagged[~wrong].mean() <= 0.02
     assert result.ok
+
+
+def test_real_profiles_fitted_with_another_model(samples, tmp_path):
+    store = thermal(samples / "charlotte", tmp_path, model=samples / "models", images=False)
+    assert validate(store).flagged.mean() <= 0.02
 
 
 def test_real_rotated_copies_are_not_checked(samples, tmp_path):

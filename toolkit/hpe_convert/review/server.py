@@ -65,9 +65,8 @@ def review(
         raise JobFailed(
             f"cannot listen on port {port}: {error.strerror}. Choose another with --port."
         ) from error
-    logging.getLogger("waitress.queue").setLevel(
-        logging.ERROR
-    )  # It would warn whenever a request has to wait.
+    # It would warn whenever a request has to wait.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     url = f"http://{server.effective_host}:{server.effective_port}/{secret}/"
     try:
         on_ready(url, session.file.path)

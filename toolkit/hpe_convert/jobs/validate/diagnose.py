@@ -2,31 +2,41 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import permutations, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpe_convert.jobs.validate.findings import Finding, Flag
-from hpe_convert.jobs.validate.heads import MAX_NOSE_OFFSET_MM, SWAP_TEXT, SWAPS, point_words, unswapped
+from hpe_convert.jobs.validate.heads import (
+    MAX_NOSE_OFFSET_MM,
+    MAX_TURN_DEG,
+    SWAP_TEXT,
+    SWAPS,
+    point_words,
+    unswapped,
+)
 from hpe_convert.metrics import geodesic_deg
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import CONVENTIONS, STANDARD, Euler, get_convention
 from hpe_datasets.errors import InputError
 from hpe_datasets.rotations import nearest_rotation
 
-MIN_HEADS = 12
+MIN_HEADS = 5
 FAULTY_SHARE = 0.2  # More flagged heads than this, and than FEW_HEADS, are the dataset's fault.
 SWAPPED_SHARE = 0.1
-FEW_HEADS = 4
+PART_SHARE = 0.05  # This many heads are a part of the dataset, such as one source of a merged store.
+FEW_HEADS = MIN_HEADS - 1
 _SAMPLE = 600
 _CLIP_DEG = 45  # A few wild labels must not decide.
-_MAX_OFFSET_DEG = (
-    12  # Datasets disagree on what frontal is. This much of it is no evidence for any convention.
-)
+# Datasets disagree on what frontal is. This much of it is no evidence for any convention.
+_MAX_OFFSET_DEG = 12
 _EXPLAINED_DEG = 18
+# Heads chosen for their error fit some other reading better by chance, so more is asked of a part.
+_PART_HEADS, _PART_EXPLAINED_DEG = 12, 9
 # A reading is ruled out by this much log likelihood, in all and a head, and this much mean error. The last two
 # keep a small bias of the model from becoming a fault in a large store.
 _MIN_LOSS, _MIN_LOSS_A_HEAD, _MIN_LOSS_DEG = 20.0, 0.15, 0.6
@@ -108,9 +118,9 @@ def diagnose(
                 )
         # The first set is the fullest, and a second search could only repeat it less surely.
         if len(rows) >= MIN_HEADS and not searched:
-            searched, rows = True, rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE)).astype(int)]
-            known = [fault.kind for fault in faults]
-            if fault := _search(subject, rows, found["implied"][rows], implied[rows], known):
+            searched, known = True, [fault.kind for fault in faults]
+            search = partial(_search, subject, found["implied"], implied, known)
+            if fault := search(rows, _EXPLAINED_DEG) or _fault_of_a_part(search, flags[name], len(rows)):
                 faults = [fault, *(other for other in faults if other.kind not in fault.kind)]
         if not faults and not findings:
             faults = _unexplained(subject, name, found, counts)
@@ -118,6 +128,20 @@ def diagnose(
             if not any(fault.kind in kind for kind in findings):
                 findings[fault.kind] = fault
     return list(findings.values()) or ([] if searched else _tiny_angles(subject))
+
+
+def _fault_of_a_part(
+    search: Callable[[Array, float], Finding | None], flags: Sequence[Flag], checked: int
+) -> Finding | None:
+    """A reading that explains the flagged heads only. It has no command, which would spoil the other heads."""
+    rows = np.array([flag.row for flag in flags if flag.reason == "rotation"])
+    if len(rows) < max(_PART_HEADS, PART_SHARE * checked) or not (fault := search(rows, _PART_EXPLAINED_DEG)):
+        return None
+    text = (
+        f"in at least {len(rows):,} of {checked:,} heads, but not in all, {fault.message}. --table shows which. "
+        f"Relabel only the part that they come from, with {fault.option}"
+    )
+    return replace(fault, message=text, commands=())
 
 
 def _readings(source: Euler) -> list[_Reading]:
@@ -157,9 +181,16 @@ def _ruled_out(errors_deg: Floats) -> Array:
 
 
 def _search(
-    subject: Subject, rows: Array, implied: Floats, repaired: Floats, known_swaps: Sequence[str]
+    subject: Subject,
+    implied: Floats,
+    repaired: Floats,
+    known_swaps: Sequence[str],
+    rows: Array,
+    explained_deg: float,
 ) -> Finding | None:
-    """The simplest reading that fits as well as any. `repaired` is `implied` with the known swaps undone."""
+    """The simplest reading that fits `rows` as well as any. `repaired` is `implied` with the known swaps undone."""
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE)).astype(int)]
+    implied, repaired = implied[rows], repaired[rows]
     readings = _readings(subject.source_convention)
     values = {
         read: subject.euler_deg[rows] if read == STANDARD else read.from_matrix(subject.rotation[rows])
@@ -183,8 +214,11 @@ def _search(
         return None
     fitting = [(reading, n) for n, reading in enumerate(readings) if not ruled_out[n]]
     best, number = min(fitting, key=lambda one: (len(one[0].differences()), errors[one[1]].mean().round(2)))
-    if np.median(errors[number]) > _EXPLAINED_DEG or [k for k, _ in best.differences()] in ([], known_swaps):
+    if np.median(errors[number]) > explained_deg or [k for k, _ in best.differences()] in ([], known_swaps):
         return None
+    sound = geodesic_deg(subject.rotation[rows], repaired) < MAX_TURN_DEG
+    if (sound & (errors[number] > 2 * MAX_TURN_DEG)).sum() > max(1, PART_SHARE * len(rows)):
+        return None  # It would mend one part of the dataset and spoil another.
     # The same fault can often be put in terms of the source's numbers and of the store's.
     twins = [r for r, n in fitting if r.swap == best.swap and np.abs(errors[n] - errors[number]).mean() < 0.2]
     before, after = np.median([geodesic_deg(subject.rotation[rows], implied), errors[number]], axis=1)

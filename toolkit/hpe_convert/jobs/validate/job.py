@@ -19,6 +19,8 @@ from hpe_datasets.errors import InputError
 StoreLike = str | os.PathLike[str] | Store
 # Landmarks show a head as seen along its ray, which at the edge of a wide lens is this far from the camera's axis.
 OFF_AXIS_DEG = 35.0
+# A thermal store's rotations come from its own model and camera, and in profile two such fits differ this much more.
+OTHER_MODEL_DEG = 10.0
 
 
 def validate(
@@ -61,10 +63,8 @@ def validate(
     identities = integrity.Identities(scan.heads)
     flags = scan.flags + identities.duplicates()
     findings += _from_flags(flags, scan.heads["id"])
-    heads, evidence = (
-        _unknown(len(store)) | {name: scan.heads[name] for name in ("id", "ignore", "rotation")},
-        [],
-    )
+    heads = _unknown(len(store)) | {name: scan.heads[name] for name in ("id", "ignore", "rotation")}
+    evidence = []
     with np.errstate(all="ignore"):
         raised = {}
         for name, measures in scan.sets.items():
@@ -92,8 +92,12 @@ def validate(
 
 
 def _max_turn_deg(store: Store) -> float:
+    return MAX_TURN_DEG + OFF_AXIS_DEG * _in_camera_frame(store) + OTHER_MODEL_DEG * bool(store.thermal)
+
+
+def _in_camera_frame(store: Store) -> bool:
     """Only a perspective camera's own frame differs from what the picture shows."""
-    return MAX_TURN_DEG + (0 if store.manifest["rotation_frame"] == "viewing_ray" else OFF_AXIS_DEG)
+    return bool(store.manifest["rotation_frame"] != "viewing_ray")
 
 
 def _unknown(count: int) -> dict[str, Array]:
@@ -110,9 +114,8 @@ def _add_columns(
     first = np.isnan(heads["turn_deg"])
     for key, column in found.items():
         if key.startswith(("nme_", "turn_deg")):
-            heads.setdefault(key.removesuffix("_deformed"), np.full(len(first), np.nan))[first] = column[
-                first
-            ]
+            merged = heads.setdefault(key.removesuffix("_deformed"), np.full(len(first), np.nan))
+            merged[first] = column[first]
     rows, ratio = first | ((score > 1) & (heads["score"] <= 1)), found["size_ratio"]
     heads["implied_rotation"][rows] = found["implied"][rows]
     heads["implied_nose_xy"][rows] = found["nose_xy"][rows]
@@ -145,7 +148,9 @@ def _origin(store: Store, name: str, heads: Mapping[str, Array]) -> tuple[bool |
     derived = "not independent: computed from the poses, so they show faults of conversion only"
     if name == "manual" or (source == "300w-lp" and all(head.endswith("_0#0") for head in heads["id"])):
         return True, "independent: placed by people, and not computed from the poses"
-    if "landmarks_manual" in store.heads or source in ("aflw2000", "300w-lp", "opentrack"):
+    # Manual points are kept apart only where the others are derived, but a merged store may have some of each.
+    all_have_manual = "landmarks_manual" in store.heads and " + " not in source
+    if all_have_manual or source in ("aflw2000", "300w-lp", "opentrack"):
         return False, derived
     if "camera" in store.thermal or source == "panoptic" or heads["fitted"].any():
         return False, "not independent: the poses were fitted to them, so they show how well that went"
@@ -190,7 +195,7 @@ def _not_run(store: Store, scan: Scan, heads: Mapping[str, Array], labels_only: 
             < MIN_HEADS
         ),
         f"turns of less than {_max_turn_deg(store):g} degrees: the rotations are in the camera's frame, and "
-        "landmarks show a head as seen along its ray": checked and _max_turn_deg(store) > MAX_TURN_DEG,
+        "landmarks show a head as seen along its ray": checked and _in_camera_frame(store),
         f"the labels of {_counted(int(heads['ignore'].sum()), 'head')} marked to be ignored": heads[
             "ignore"
         ].any(),

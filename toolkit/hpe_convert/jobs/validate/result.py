@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hpe_convert.jobs.validate.diagnose import MIN_HEADS
 from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
 from hpe_convert.jobs.validate.heads import point_words
 from hpe_convert.outputs import free_path, write_whole
@@ -99,20 +100,22 @@ class Validation:
             words = {
                 "damage": "the store is damaged",
                 "fault": "the dataset as a whole has a fault",
-                "leak": "it overlaps the other store",
+                "leak": "the stores overlap",
                 "gate": "the NME gate failed",
             }
             levels = {finding.level for finding in self.findings}
-            return (
-                "; ".join(text for level, text in words.items() if level in levels)
-                .capitalize()
-                .replace("nme", "NME")
-                + "."
-            )
+            text = "; ".join(text for level, text in words.items() if level in levels)
+            return f"T{text[1:]}."
         if not self.evidence:
             return "No damage found, but the labels could not be checked: there are no usable landmarks."
-        text = f"No damage and no dataset-wide fault. {counts['checked']:,} of {counts['heads']:,} heads were checked"
-        text += f" against landmarks, and {counts['flagged']:,} flagged."
+        text = (
+            "No damage and no dataset-wide fault." if counts["checked"] >= MIN_HEADS else "No damage found."
+        )
+        text += (
+            " {checked:,} of {heads:,} heads were checked against landmarks, and {flagged:,} flagged.".format(
+                **counts
+            )
+        )
         if not any(one.independent for one in self.evidence):
             text += " No points are known to be independent of the poses, so this shows consistency, not accuracy."
         return text

@@ -42,10 +42,9 @@ class Scan:
 
 def scan_store(store: Store, checks: Checks, workers: int | None, progress: bool) -> Scan:
     calls = [partial(_scan_shard, store.path, number, checks) for number in range(len(store.shard_paths))]
-    if set(checks.point_sets):
-        dl3dmm.fit_points(
-            np.eye(3), np.eye(3, 2)
-        )  # Load the compiled kernel once, before workers are forked.
+    if checks.point_sets:
+        # Load the compiled kernel once, before workers are forked.
+        dl3dmm.fit_points(np.eye(3), np.eye(3, 2))
     parts = {}
     with (
         progress_bar("validate", len(calls), "shard", show=progress) as advance,
