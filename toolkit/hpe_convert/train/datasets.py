@@ -19,7 +19,6 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.images import decode_image
-from hpe_datasets.radiometric import one_channel
 
 StoreLike: TypeAlias = str | os.PathLike[str] | Store
 Batch: TypeAlias = dict[str, Tensor]
@@ -144,9 +143,9 @@ class _StoreDataset(Dataset[Batch]):
                 for view, image in zip(bgr, images, strict=True):
                     cv2.cvtColor(view, cv2.COLOR_BGR2RGB, image)
             for at, data in enumerate(files if thermal and store.thermal else ()):
-                raw[at, 0] = views.warp_pixels(
-                    one_channel(decode_image(data)).astype(np.float32), affine[at], size
-                )
+                values = decode_image(data).astype(np.float32)
+                grey = values if values.ndim == 2 else cv2.cvtColor(values, cv2.COLOR_BGR2GRAY)
+                raw[at, 0] = views.warp_pixels(grey, affine[at], size)
         except BadSample as bad:
             for row in image_rows.tolist():  # Decoding them one by one names the culprit.
                 decode_image(store.image_bytes(row), f"{store.path}, image {store.images['id'][row]}")
