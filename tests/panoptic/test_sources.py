@@ -116,6 +116,48 @@ def test_stills_are_stored_untouched_and_each_fault_is_named(tmp_path):
     assert frames_of(label(folder, images=True)) == list(range(9))
 
 
+def test_stills_are_not_given_up_for_a_worse_video(tmp_path):
+    folder = sequence(tmp_path / "seq")
+    for node in (0, 1):
+        for frame in range(5):
+            write_still(folder, node, frame, numbered(frame))
+        video = film(folder, node, map(numbered, range(2)))
+    video.write_bytes(b"")
+    store = label(folder, images=True)
+    assert frames_of(store, 0) == frames_of(store, 1) == list(range(5))
+    assert store.manifest["skipped_by_reason"] == {"missing_image": 2}
+
+
+@pytest.mark.parametrize("options", [{}, {"size": 32}])
+def test_a_blank_frame_may_be_noisy(tmp_path, options):
+    folder = sequence(tmp_path / "seq", range(2), 1)
+    write_still(folder, 0, 0, numbered(0))
+    write_still(folder, 0, 1, np.random.default_rng(0).integers(0, 40, numbered(1).shape, np.uint8), ".png")
+    assert reasons(label(folder, images=True, **options)) == {"seq/00_00/00000001": "blank_frame"}
+
+
+def test_one_odd_record_spares_the_frame(tmp_path):
+    folder = sequence(tmp_path / "seq", range(4), 1)
+    faces = [json.loads(label_file(folder, FACES, frame).read_text()) for frame in range(4)]
+    faces[0]["people"][0]["face70"]["visibility"] = None
+    faces[1]["people"][0]["face70"]["landmarks"][60:62] = np.nan, -np.inf
+    faces[2]["people"][0]["face70"]["landmarks"][60] = "C"
+    del faces[3]["people"][0]["id"]
+    for frame, content in enumerate(faces):
+        label_file(folder, FACES, frame).write_text(json.dumps(content).replace('"C"', "-nan"))
+    store = label(folder)
+    assert reasons(store) == {"seq/00_00/00000003#-1": "dummy_id"}
+    assert np.isfinite(store.heads["rotation"][:, 0, 0]).tolist() == [True] * 7 + [False]
+    assert store.heads["note"][-1] == "body_only"
+    assert np.isnan(store.heads["landmarks"][[0, 2, 4], 20, 0]).tolist() == [False, True, True]
+
+
+def test_an_exclusion_from_no_sequence_is_pointed_out(tmp_path, caplog):
+    folder = sequence(tmp_path / "seq", range(2), 1)
+    assert frames_of(label(folder, exclude=["seq/0", "sqe/1"])) == [1]
+    assert "--exclude names 'sqe'" in caplog.text
+
+
 def test_a_still_without_labels_is_listed(tmp_path):
     folder = sequence(tmp_path / "seq", [4], 1)
     for frame in (2, 3, 4):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from hpe_datasets.errors import BadSample
 
 MAX_PEOPLE = 100  # The dome holds about ten.
 MIN_SCORE = 0.1  # The official toolbox trusts nothing at or below this.
+_NOT_FINITE = re.compile(rb"-?\b(?:nan|inf(?:inity)?)\b", re.IGNORECASE)
 
 # Rows of `Body.joints_cm`.
 NECK, NOSE, HIP_CENTRE, LEFT_SHOULDER, RIGHT_SHOULDER = 0, 1, 2, 3, 9
@@ -22,7 +24,7 @@ LEFT_EYE, LEFT_EAR, RIGHT_EYE, RIGHT_EAR = 15, 16, 17, 18
 
 @dataclass(frozen=True)
 class Faces:
-    """The F face records of a frame, in the file's order. A negative id marks a dummy record."""
+    """The F face records of a frame, in the file's order. A negative id marks a dummy record, or one without an id."""
 
     ids: list[int]
     landmarks_cm: Floats  # (F, 70, 3) iBUG's 68, then the pupils; NaN where missing
@@ -46,7 +48,7 @@ def parse_faces(data: bytes, name: str) -> Faces:
         try:
             face = record["face70"]
             points[row], scores[row] = _numbers(face["landmarks"], 210), _numbers(face["averageScore"], 70)
-            if len(seen_by := face.get("visibility", ())) == 70:
+            if len(seen_by := face.get("visibility") or ()) == 70:
                 views[row] = list(map(len, seen_by))
         except (KeyError, TypeError, ValueError):
             scores[row] = 0
@@ -67,19 +69,27 @@ def parse_bodies(data: bytes, name: str) -> Bodies:
 
 def _records(data: bytes, name: str, key: str) -> tuple[list[int], list[Any]]:
     try:
-        records = orjson.loads(data.removeprefix(codecs.BOM_UTF8))[key]
-        ids = [int(record["id"]) for record in records]
+        records = _decode(data.removeprefix(codecs.BOM_UTF8))[key]
+        ids = [int(record.get("id", -1)) for record in records]
     except orjson.JSONDecodeError as error:
         if not data.strip():
             raise BadSample("empty_json", f"{name} is empty") from error
         if data.count(b"{") > data.count(b"}"):
             raise BadSample("truncated_json", f"{name} is cut short at {len(data)} bytes") from error
         raise BadSample("invalid_json", f"{name}: {error}") from error
-    except (KeyError, TypeError, ValueError) as error:
-        raise BadSample("invalid_json", f"{name} has no list of {key}, each with an id") from error
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise BadSample("invalid_json", f"{name} has no list of {key} with whole numbers for ids") from error
     if len(ids) > MAX_PEOPLE:
         raise BadSample("invalid_json", f"{name} lists {len(ids)} {key}; the limit is {MAX_PEOPLE}")
     return ids, records
+
+
+def _decode(data: bytes) -> Any:
+    """C and Python both write numbers that JSON lacks. One such point must not cost the whole frame."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return orjson.loads(_NOT_FINITE.sub(b"null", data))
 
 
 def _numbers(values: Any, count: int) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +13,7 @@ from hpe_convert.jobs.panoptic.exclusions import parse_exclusions
 from hpe_convert.jobs.panoptic.planning import plan_sequence
 from hpe_convert.jobs.panoptic.scene import ReferenceHead
 from hpe_convert.jobs.panoptic.task import Recipe
+from hpe_convert.outputs import write_whole
 from hpe_convert.store import Plan, Provenance, Store, StoreKeywords, StoreOptions, fingerprint, run
 from hpe_convert.store.format import SPLITS
 from hpe_datasets.errors import BadSample, InputError, Skip
@@ -69,7 +71,15 @@ def panoptic(
     )
 
     root = Path(os.path.abspath(source))
-    folders = _choose(root, names)
+    found = {folder.name: folder for folder in find_sequences(root)}
+    if unknown := [name for name in names or () if name not in found]:
+        raise InputError(f"{root} has no sequence {unknown[0]!r}; it has: {', '.join(found)}")
+    # One list may serve several folders, so this is no error.
+    if absent := {rule.sequence for rule in exclusions if rule.sequence} - found.keys():
+        logging.getLogger(__name__).warning(
+            f"warning: --exclude names {min(absent)!r}, which is not in {root}"
+        )
+    folders = [found[name] for name in names or found]
     plans, refused = {}, {}
     for folder in folders:
         try:
@@ -113,13 +123,6 @@ def panoptic(
     return store
 
 
-def _choose(root: Path, names: list[str] | None) -> list[Path]:
-    found = {folder.name: folder for folder in find_sequences(root)}
-    if unknown := [name for name in names or () if name not in found]:
-        raise InputError(f"{root} has no sequence {unknown[0]!r}; it has: {', '.join(found)}")
-    return [found[name] for name in names or found]
-
-
 def _save_benchmark_split(store: Store) -> None:
     """Write splits/directmhp.csv, for the heads of those sequences that the benchmark has."""
     path = store.path / SPLITS / f"{DIRECTMHP}.csv"
@@ -127,6 +130,4 @@ def _save_benchmark_split(store: Store) -> None:
         return
     parts = ((head, directmhp.PARTS.get(head.partition("/")[0])) for head in store.heads["id"])
     path.parent.mkdir(exist_ok=True)
-    scratch = path.with_suffix(".part")
-    scratch.write_bytes(format_csv(["id", "part"], (row for row in parts if row[1])))
-    scratch.replace(path)
+    write_whole(path, format_csv(["id", "part"], (row for row in parts if row[1])))

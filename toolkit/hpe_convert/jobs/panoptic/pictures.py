@@ -95,11 +95,14 @@ class PictureReader:
 
 
 def _thumbnail(picture: Picture, name: str) -> Array:
-    """Every eighth pixel as 8-bit BGR, which a JPEG gives without being decoded in full."""
+    """The mean of every 8 x 8 pixels as 8-bit BGR, which a JPEG gives without being decoded in full."""
     import cv2
 
+    if isinstance(picture, bytes) and name.lower().endswith(".png"):
+        picture = decode_image(picture, name)
     if not isinstance(picture, bytes):
-        small = picture[::8, ::8] >> 8 * (picture.itemsize - 1)
+        small: Array = cv2.resize(picture, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
+        small >>= 8 * (picture.itemsize - 1)
         return np.broadcast_to(np.atleast_3d(small), (*small.shape[:2], 3))
     thumbnail = cv2.imdecode(np.frombuffer(picture, np.uint8), cv2.IMREAD_REDUCED_COLOR_8)
     if thumbnail is None:

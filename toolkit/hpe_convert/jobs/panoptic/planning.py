@@ -130,12 +130,17 @@ def _file_faults(recording: Recording, *, uses_bodies: bool) -> Iterator[Skip]:
 
 
 def _choose_footage(recording: Recording, extracted: Footage, frames: Array) -> Footage:
-    """Stills are cheaper to read, but the video wins if they lack a frame."""
-    footage = extracted.only(frames.tolist())
-    complete = len(footage.stills or ()) == len(frames)
-    if not extracted.stills or (not complete and (recording.folder / video_name(footage.node)).exists()):
-        return Footage(footage.node, None)
-    return footage
+    """Stills are cheaper to read, but the video wins if it has more of the frames."""
+    footage, video = extracted.only(frames.tolist()), Footage(extracted.node, None)
+    if not extracted.stills:
+        return video
+    if (stills := len(footage.stills or ())) == len(frames):
+        return footage
+    try:
+        length = probe_video(recording.folder / video_name(footage.node)).frame_count or np.inf
+    except InputError:
+        return footage
+    return video if (frames < length).sum() > stills else footage
 
 
 def _footage_digest(recording: Recording, footage: Footage) -> str:

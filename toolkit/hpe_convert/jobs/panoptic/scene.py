@@ -149,7 +149,7 @@ def _placeless(names: list[str], centre_cm: Floats, why: str) -> Array:
     """Why each record stands for nobody, or else empty. Those records lose their centre."""
     lost = np.full(len(names), "", object)
     lost[np.isnan(centre_cm[:, 0])] = why
-    lost[np.array(["-" in name for name in names], bool)] = "dummy_id: a negative id marks a placeholder"
+    lost[np.array(["-" in name for name in names], bool)] = "dummy_id: the id is negative or missing"
     centre_cm[lost != ""] = np.nan
     return lost
 

@@ -19,7 +19,7 @@ from hpe_datasets.panoptic import Bodies, Faces, Recording, parse_bodies, parse_
 from hpe_datasets.panoptic.labels import BODIES, FACES
 from hpe_datasets.records import Heads, Item
 
-NO_BODIES_NOTE = "approximate: no body data, so torsos were guessed"
+NO_BODIES_NOTE = "no body data, so torsos were guessed"
 _NO_FACES = Faces([], np.empty((0, 70, 3)), np.empty((0, 70), int))
 _NO_BODIES = Bodies([], np.empty((0, 19, 3)))
 
