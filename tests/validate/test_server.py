@@ -30,6 +30,15 @@ def kinds(file):
     return sorted(decision.kind for decision in load_corrections(file).decisions.values())
 
 
+def test_a_head_with_a_broken_image_can_be_rejected(rendered, tmp_path, file):
+    bad_huffman_table = rendered.image_bytes(0).replace(b"\xff\xc4", b"\xff\xc4\x00\x04\xff\xff\xff\xc4", 1)
+    store = write_store(tmp_path / "store", random_heads(1), images=[bad_huffman_table])
+    client = client_of(store, file)
+    assert client.get("/key/heads/0/image").status_code == 200
+    decide(client, 0, "reject")
+    assert kinds(file) == ["reject"]
+
+
 def test_decisions_are_on_disk_at_once_and_can_be_undone(nasty, file):
     client = client_of(nasty, file)
     decide(client, 0, "accept")

@@ -1,5 +1,7 @@
 """The picture behind a head's overlays, for the report and the editor."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from hpe_convert import draw
@@ -8,6 +10,7 @@ from hpe_convert.jobs.validate.heads import POINT_SETS
 from hpe_convert.jobs.validate.result import Validation
 from hpe_convert.transforms import crop_affine, transform_points
 from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.errors import BadSample
 from hpe_datasets.images import decode_image
 
 _VIEW_BOXES = 1.35
@@ -23,10 +26,11 @@ def doubtful_view(result: Validation, row: int, size_px: int) -> tuple[Array, Fl
     boxes = np.array([heads["box_xyxy"][row], head_box(*implied_pose(result, row))])
     low, high = bounding_box(boxes.reshape(4, 2)).reshape(2, 2)
     affine = crop_affine((low + high) / 2, max((high - low).max(), 1) * _VIEW_BOXES, size_px)
-    if not (data := store.image_bytes(heads["image"][row])):
-        return np.full((size_px, size_px, 3), draw.BACKGROUND, np.uint8), affine
-    image = decode_image(data, heads["id"][row])
-    return draw.warp_view(draw.to_canvas(image), affine, size_px), affine
+    # A head whose image is absent or broken can still be looked at, and rejected.
+    with suppress(BadSample):
+        if data := store.image_bytes(heads["image"][row]):
+            return draw.warp_view(draw.to_canvas(decode_image(data)), affine, size_px), affine
+    return np.full((size_px, size_px, 3), draw.BACKGROUND, np.uint8), affine
 
 
 def points_in_view(result: Validation, row: int, affine: Floats) -> dict[str, Floats]:
