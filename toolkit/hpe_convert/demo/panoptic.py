@@ -190,4 +190,4 @@ def run(out: Path) -> list[Path]:
     """Generate a dome, label every second frame straight from its videos, and draw the result."""
     folder = out / "panoptic"
     store = panoptic(write_dome(folder / "dome"), folder / "store", stride=2, overwrite=True)
-    return [store.path, write_sheet(store, folder / "sheet.png")]
+    return [store.path, write_sheet(store, folder / "sheet.png", overwrite=True)]
