@@ -14,7 +14,7 @@ def test_a_file_is_replaced_only_when_asked(tmp_path):
 
 def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
     write_whole(tmp_path / "a.csv", b"old")
-    with pytest.raises(OSError, match="full"), drafting(tmp_path / "a.csv") as draft:
+    with pytest.raises(OSError, match=r"full.*a\.csv"), drafting(tmp_path / "a.csv") as draft:
         draft.write_bytes(b"ha")
-        raise OSError("full")
+        raise OSError(28, "full")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
