@@ -91,10 +91,30 @@ def one_channel(pixels: Array, name: str = "frame") -> Array:
     return np.ascontiguousarray(pixels, pixels.dtype if pixels.dtype in _NATIVE_TYPES else np.float32)
 
 
+def fill_padding(values: Array) -> Array:
+    """A frame with the zeros that pad a crop raised to its lowest value. At 0 K they would swamp all contrast.
+
+    Zeros are left alone where they are most of the frame or near its other values, as a clipped background is.
+    """
+    if values.dtype == np.uint8 or values[[0, 0, -1, -1], [0, -1, 0, -1]].all():
+        return values
+    sample = values[:: 1 + len(values) // 64, :: 1 + values.shape[1] // 64]
+    rest = np.sort(sample[(sample != 0) & np.isfinite(sample)])
+    if rest.size < 0.4 * sample.size:
+        return values
+    # Resizing blends the padding's edge, so whatever lies far below the scene goes with it.
+    limit = 2 * float(rest[len(rest) // 10]) - float(rest[-1])
+    if limit <= 0:
+        return values
+    scene = rest[rest >= limit]
+    return np.where(values < limit, scene[len(scene) // 100], values)
+
+
 def to_grey8(values: Array) -> Array:
     """A frame for the eye: 8 bits as they are, anything else stretched over its 1st to 99.9th percentile."""
     if values.dtype == np.uint8:
         return values
+    values = fill_padding(values)
     known = values[np.isfinite(values)]
     black, white = np.percentile(known[:: 1 + known.size // 100_000], [1, 99.9]) if known.size else (0, 1)
     return np.asarray((255 * np.nan_to_num(stretch(values, float(black), float(white)))).round(), np.uint8)

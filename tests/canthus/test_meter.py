@@ -5,6 +5,7 @@ from canthus.helpers import LEFT_C, RIGHT_C, centikelvin, grey8, scene, with_gla
 
 from hpe_convert.jobs.canthus import CanthusMeter
 from hpe_datasets.errors import InputError
+from hpe_datasets.radiometric import to_grey8
 
 
 def measure(frame, keypoints, unit="celsius", **options):
@@ -162,3 +163,15 @@ def test_the_window_is_a_median_for_each_person():
 def test_bad_options(options):
     with pytest.raises(InputError):
         CanthusMeter(**options)
+
+
+def test_a_crops_padding_neither_hides_glasses_nor_washes_out_the_picture():
+    view = scene()
+    bare, glasses = (centikelvin(frame) for frame in (view.celsius, with_glasses(view)))
+    bare[:, :50] = glasses[:, :50] = 0
+    bare[:, 50] = glasses[:, 50] = 9000  # As resizing leaves it.
+    assert measure(bare, view.keypoints, None).reason == ""
+    assert measure(glasses, view.keypoints, None).reason == "glasses"
+    picture = to_grey8(bare)
+    assert picture[5, 300] < 10 and picture[130, 160] > 180
+    assert not bare[:, :50].any()

@@ -18,7 +18,7 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.keypoints import mark_missing
-from hpe_datasets.radiometric import get_unit, one_channel
+from hpe_datasets.radiometric import fill_padding, get_unit, one_channel
 
 _SAME_PERSON_MM = 70.0
 _FORGET_AFTER_FRAMES = 5
@@ -149,7 +149,7 @@ class CanthusMeter:
     def _measure(
         self, frame: ArrayLike, keypoints: ArrayLike | None, unit: str | None, track: bool
     ) -> list[Measurement]:
-        values = one_channel(np.asarray(frame))
+        values = fill_padding(one_channel(np.asarray(frame)))
         if unit and values.dtype == np.uint8:
             raise BadSample(
                 "not_radiometric", f"an 8-bit picture holds no temperatures, in {unit} or any unit"
