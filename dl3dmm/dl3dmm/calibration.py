@@ -26,6 +26,7 @@ MIN_SUBJECTS = 5
 _MOST_FRAMES = 400  # The estimate has settled by then.
 _MIN_POINTS = 12
 _ROUNDS = 3
+_CHUNK = 32  # Frames whose equations stay in the cache.
 _OFFSET_MM = 3.0  # How far annotators and models usually disagree.
 _RELIEF_CHANGE = 0.04  # The prior on stretching the whole face in depth.
 _SUBJECT_WEIGHT = 3.0  # All frames of one person count as this many independent faces.
@@ -149,9 +150,10 @@ def estimate_calibration(
     prior += drift.T @ drift + np.outer(relief, relief) / (_RELIEF_CHANGE * relief @ relief) ** 2
     moved = np.zeros(len(modes))
     for _ in range(_ROUNDS):
-        information, pull = _evidence(
-            replace(basis, mean=basis.mean + moved.reshape(-1, 3)), image, given, shares
-        )
+        now = replace(basis, mean=basis.mean + moved.reshape(-1, 3))
+        parts = (slice(start, start + _CHUNK) for start in range(0, len(image), _CHUNK))
+        evidence = [_evidence(now, image[part], given[part], shares[part]) for part in parts]
+        information, pull = map(sum, zip(*evidence, strict=True))
         moved += np.linalg.solve(information + prior, pull - prior @ moved)
     offsets = np.full((68, 3), np.nan)
     offsets[used] = np.where(seen[:, None], moved.reshape(-1, 3), np.nan)

@@ -25,7 +25,7 @@ _FRONTAL_MM2 = 60.0  # A profile must leave this much less squared error than a 
 SKIN_DEPTH_MM = 0.3  # A surface must be this far in front of a vertex to hide it.
 # Landmarks cannot place the lid fold beside a canthus, so that alone must not hide it.
 CANTHUS_DEPTH_MM = 2.0
-_CHUNK = 128
+_CHUNK = 64
 _LARGEST_PX = 1e9
 _BASES: WeakKeyDictionary[FaceModel, dict[tuple[bool, float], Basis]] = WeakKeyDictionary()
 

@@ -105,4 +105,4 @@ def run(out: Path) -> list[Path]:
 
     source = write_thermal_set(out / "thermal" / "source", 48)
     store = thermal(source, out / "thermal" / "store", workers=1, overwrite=True, progress=False)
-    return [source, store.path, write_sheet(store, out / "thermal" / "sheet.png", count=12)]
+    return [source, store.path, write_sheet(store, out / "thermal" / "sheet.png", count=12, overwrite=True)]
