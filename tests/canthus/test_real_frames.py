@@ -55,7 +55,7 @@ def test_other_views_of_a_frame_get_the_same_answer(samples, detector):
         return [face for view in (frame, frame[:, ::-1]) for face in meter.measure(view)]
 
     meter = CanthusMeter()
-    for change in ((1.25, -8), (0.9, 5), (2,)):
+    for change in ((1.25, -8), (0.9, 5), (0.85, 8), (2,)):
         for bare in ("terravic/t11*", "radiometric/*/frontal_a.png", "radiometric/*/*.npy"):
             assert [face.reason for face in faces(bare, *change)] == ["", ""]
     for change in ((1.25, -8), (1.7, 0, 1.5), (0.5,)):

@@ -21,7 +21,7 @@ _MIN_MESH_LOGIT = -1.5
 _MAX_PLACES = 64
 _CERTAIN_MERIT = 10.0
 _SURE_LOGIT = 5.0
-_MIN_EVIDENCE, _SURE_EVIDENCE = 3.0, 7.5
+_MIN_EVIDENCE, _SURE_EVIDENCE = 3.0, 6.5
 # Added to a logit when choosing. On bare eyes the positive tends to take the cold brows for eyes.
 _PREFERENCE = {Tones.POSITIVE: 0.0, Tones.NEGATIVE: 2.0, Tones.SHARP: 6.0}
 _LOOK_EVERY_FRAMES = 6
@@ -85,7 +85,12 @@ class Detector:
                 continue
             most -= 1
             face = self._settle(frame, crop)
-            if face and (face := replace(face, box_logit=box_logit)).evidence >= _MIN_EVIDENCE:
+            if not face:
+                continue
+            # Several places may lead to one face, and the best of them speaks for it.
+            same = [f for f in faces if f.crop.covers(face.crop, 0.5) and face.crop.covers(f.crop, 0.5)]
+            face = replace(face, box_logit=max([box_logit, *(f.box_logit for f in same)]))
+            if face.evidence >= _MIN_EVIDENCE:
                 faces = _distinct([*faces, face])
         return faces
 

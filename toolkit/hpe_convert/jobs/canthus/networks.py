@@ -69,7 +69,7 @@ class Crop(NamedTuple):
 class Face:
     """iBUG landmarks (68, 3) in pixels, the logit of their being a face, and the tones that showed it.
 
-    `box_logit` is what the box network made of the place when the face was first found.
+    `box_logit` is the box network's best word for the place where the face was first found.
     """
 
     landmarks: Floats
