@@ -76,8 +76,8 @@ class Table:
 
     def text(self, column: str) -> Array:
         """A column named in `read_table`'s `text`, as an array of `str`; an empty cell is an empty string."""
-        cells = self._column(column).to_numpy(object, na_value="")
-        return np.array([unescape_cell(str(cell).strip()) for cell in cells], object)
+        cells = [str(cell).strip() for cell in self._column(column).to_numpy(object, na_value="").tolist()]
+        return np.array([unescape_cell(cell) if "'" in cell else cell for cell in cells], object)
 
     def numbers(self, *columns: str) -> Floats:
         """Columns as (rows, len(columns)). A cell that is empty or not a number is NaN."""

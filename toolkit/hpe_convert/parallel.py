@@ -1,5 +1,6 @@
 """Run independent calls in this process, on all cores or on a Dask cluster."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -86,3 +87,14 @@ def _exit_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Listing a million images makes millions of tuples and no cycles, and the collector would walk them often."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, 50, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

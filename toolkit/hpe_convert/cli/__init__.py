@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import os
 from importlib import import_module
 from typing import Annotated, Any
@@ -9,7 +11,6 @@ from typer.core import TyperGroup
 
 from hpe_convert import __version__
 from hpe_convert.errors import InputError, JobFailed
-
 
 # In the order of `--help`: make a store, check it, use it.
 COMMANDS = (
@@ -98,4 +99,7 @@ def main() -> None:
     os.environ.setdefault(
         "OPENCV_LOG_LEVEL", "SILENT"
     )  # What it would warn of is reported with the file's name.
+    # Imports make many lasting objects: collecting them meanwhile, and again at exit, is a fifth of a short run.
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)
     app(prog_name="hpe-convert")

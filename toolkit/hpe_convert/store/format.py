@@ -43,7 +43,9 @@ def checksum(path: Path) -> str:
 def _stored(column: Array) -> Array:
     if column.dtype.kind in "OU":
         # Fixed-width text reads and writes in one copy, where variable-length text takes a heap call a row.
-        text = np.array([cell.encode(errors="backslashreplace") for cell in column.tolist()], "S")
+        cells = column.tolist()
+        plain = "".join(cells).isascii()
+        text = np.array(cells if plain else [cell.encode(errors="backslashreplace") for cell in cells], "S")
         return np.asarray(text.view(h5py.string_dtype("utf-8", text.itemsize)))
     if column.dtype.kind == "f":
         return column.astype(np.float32, copy=False)

@@ -14,6 +14,7 @@ from hpe_convert.jobs.relabel.repairs import REPAIRS
 from hpe_convert.jobs.relabel.selection import HeadFilter, IdList, checked_ranges, read_ids, select
 from hpe_convert.jobs.relabel.sources import Choices, DatasetSource, Source, Work
 from hpe_convert.jobs.relabel.stores import StoreSource, copy_splits, is_store
+from hpe_convert.parallel import rare_collections
 from hpe_convert.store import Plan, Shard, Store, StoreKeywords, StoreOptions, Task, fingerprint, run
 from hpe_datasets.conventions import STANDARD, get_convention
 from hpe_datasets.errors import InputError, Skip
@@ -24,6 +25,7 @@ EXIF_RULES = ("upright", "stored")
 SourcePath: TypeAlias = str | os.PathLike[str] | Store
 
 
+@rare_collections()
 def relabel(
     source: SourcePath | Sequence[SourcePath],
     out: str | os.PathLike[str],
