@@ -5,7 +5,6 @@ import operator
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -165,10 +164,14 @@ class Store:
     def read_shard(self, number: int, *, images: bool = True) -> Shard:
         """One whole shard, for going through a store of any size in bounded memory."""
         with self._open(number) as file:
-            columns = {name: loaded(file[name][()]) for name in self.column_names if name in file}
-            offsets = file[IMAGE_OFFSETS][()].tolist()
-            data = memoryview(file[IMAGE_BYTES][()] if images else b"")
-        return Shard(columns, [bytes(data[start:end]) for start, end in pairwise(offsets)])
+            found = {name: self._read(file, number, name) for name in self.column_names}
+            offsets = _byte_offsets(file)
+        with self.shard_paths[number].open("rb", buffering=0) as stream:
+            stream.seek(offsets[0])
+            files: list[bytes | Array] = [
+                stream.read(size) if images else b"" for size in np.diff(offsets).tolist()
+            ]
+        return Shard({name: column for name, column in found.items() if column is not None}, files)
 
     def image_bytes(self, image_row: int) -> bytes:
         """An image's encoded file; empty in a store without images."""
@@ -176,9 +179,7 @@ class Store:
         number = int(self.image_starts.searchsorted(row, "right")) - 1
         if number not in self._byte_offsets:
             with self._open(number) as file:
-                self._byte_offsets[number] = file[IMAGE_OFFSETS][()] + (
-                    file[IMAGE_BYTES].id.get_offset() or 0
-                )
+                self._byte_offsets[number] = _byte_offsets(file)
         row -= self.image_starts[number]
         start, end = self._byte_offsets[number][row : row + 2].tolist()
         # The bytes are contiguous, so a plain read does it, and no HDF5 state has to survive a fork.
@@ -244,13 +245,14 @@ class Store:
         return self.image_starts if is_per_image(name) else self.head_starts
 
     def _read(self, file: h5py.File, number: int, name: str) -> Array | None:
-        dataset = file.get(name)
-        if dataset is None:
+        try:
+            dataset = _whole(file, name)
+        except KeyError:
             return None
         start, end = self._starts(name)[number : number + 2]
         if len(dataset) != end - start:
             raise ValueError(f"{name} has {len(dataset)} rows, and the manifest says {end - start}")
-        return loaded(dataset[()])
+        return loaded(dataset)
 
     def _joined(self, name: str, parts: list[Array | None]) -> Array:
         """Shards of a merged store may lack a column that others have."""
@@ -272,8 +274,33 @@ class Store:
         try:
             with path.open("rb") as stream, h5py.File(stream, "r") as file:
                 yield file
-        except (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError) as error:
+        except (
+            OSError,
+            LookupError,
+            MemoryError,
+            RuntimeError,
+            ValueError,
+            TypeError,
+            OverflowError,
+        ) as error:
             raise DamagedStore(f"{path}: the shard cannot be read ({error})") from error
+
+
+def _whole(file: h5py.File, name: str) -> Array:
+    """`file[name][()]` at a third of the cost, which counts where a store has hundreds of shards."""
+    dataset = h5py.h5d.open(file.id, name.encode())
+    values = np.empty(dataset.shape, dataset.dtype)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+    return values
+
+
+def _byte_offsets(file: h5py.File) -> Array:
+    """Where each image starts in the shard's file, and where the last one ends."""
+    offsets, images = _whole(file, IMAGE_OFFSETS), h5py.h5d.open(file.id, IMAGE_BYTES.encode())
+    start = images.get_offset() if images.shape[0] else 0
+    if start is None or offsets[0] != 0 or offsets[-1] != images.shape[0] or (np.diff(offsets) < 0).any():
+        raise ValueError("the images do not lie end to end in one contiguous array")
+    return np.asarray(offsets + start)
 
 
 class _Group(Mapping[str, Array]):

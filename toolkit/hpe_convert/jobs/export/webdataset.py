@@ -8,6 +8,9 @@ from typing import Any
 from hpe_convert.jobs.export.base import Batch, Exporter, image_suffix, to_json
 from hpe_convert.store.format import CONVENTIONS
 
+_BLANK = tarfile.TarInfo("").tobuf()
+_REST_SUM = sum(b" " * 8 + _BLANK[156:])  # The checksum's own field counts as spaces.
+
 
 def image_documents(batch: Batch, heads: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     images = zip(
@@ -18,9 +21,17 @@ def image_documents(batch: Batch, heads: Sequence[dict[str, Any]]) -> Iterator[d
 
 def _member(name: str, data: bytes) -> tuple[bytes, bytes, bytes]:
     """A member's header, data and padding. `TarFile` would copy each image twice."""
-    header = tarfile.TarInfo(name)
-    header.size = len(data)
-    return header.tobuf(encoding="utf-8"), data, bytes(-len(data) % tarfile.BLOCKSIZE)
+    return _header(name, len(data)), data, bytes(-len(data) % tarfile.BLOCKSIZE)
+
+
+def _header(name: str, size: int) -> bytes:
+    if len(name) > tarfile.LENGTH_NAME or not name.isascii():
+        member = tarfile.TarInfo(name)
+        member.size = size
+        return member.tobuf(encoding="utf-8")
+    # `tobuf` takes longer than writing the image, so a plain name and the size go into a ready header.
+    start = b"%s%s%011o%s" % (name.encode().ljust(100, b"\0"), _BLANK[100:124], size, _BLANK[135:148])
+    return b"%s%06o\0 %s" % (start, sum(start) + _REST_SUM, _BLANK[156:])
 
 
 class WebDataset(Exporter):
