@@ -183,7 +183,8 @@ def _read_flir(data: bytes, name: str) -> Array:
         import flyr
     except ImportError as error:
         raise BadSample(
-            "missing_extra", f'{name}: a FLIR R-JPEG needs an extra: pip install "hpe-convert[flir]"'
+            "missing_extra",
+            f'{name}: a FLIR R-JPEG needs an extra. In the checkout, run: pip install ".[flir]"',
         ) from error
     try:
         with np.errstate(all="ignore"):

@@ -116,8 +116,10 @@ def _open(path: Path, *, probe: bool = True) -> Iterator[tuple[InputContainer, V
 
     # The whitelist keeps a playlist that is named like a video from opening addresses.
     options = {"protocol_whitelist": "file"} | ({} if probe else {"skip_frame": "all"})
+    # PyAV 18, the last for Python 3.11, fails on a title that is not UTF-8; later ones dropped the option.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
     try:
-        with av.open(str(path.resolve()), options=options, metadata_errors="replace") as container:
+        with av.open(str(path.resolve()), options=options, **lenient) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise InputError(f"{path}: holds no video that can be decoded")
             stream = container.streams.video[0]
