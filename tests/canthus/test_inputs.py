@@ -108,7 +108,7 @@ def test_a_flir_file_is_never_read_as_its_picture(monkeypatch):
     with pytest.raises(BadSample, match="FLIR"):
         decode_thermal(data)
     monkeypatch.setitem(sys.modules, "flyr", None)
-    with pytest.raises(BadSample, match=r"hpe-convert\[flir\]"):
+    with pytest.raises(BadSample, match=r'pip install "\.\[flir\]"'):
         decode_thermal(data)
 
 

@@ -75,5 +75,5 @@ def encode_shard(shard: Shard, images: Sequence[bytes]) -> list[bytes | memoryvi
             IMAGE_BYTES, (offsets[-1],), np.uint8, dcpl=layout, fill_time="never", track_times=False
         )
         start = room.id.get_offset() if offsets[-1] else 0
-    labels = buffer.getbuffer()
+    labels = memoryview(buffer.getvalue())
     return [labels[:start], bytes(max(0, start - len(labels))), *images, labels[start + offsets[-1] :]]
