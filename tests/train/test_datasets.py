@@ -162,6 +162,8 @@ def test_thermal_samples_keep_their_counts_and_swap_sides_in_a_mirror(tmp_path, 
             masks = batch["region_masks"][sample, side]
             assert masks[1:, y, x].all() and masks[0].sum() < masks[3].sum() < 500
             assert 30_600 < batch["raw"][sample, 0][masks[3]].max() < 31_100  # 33 to 38 C, in centikelvin.
+    wide = HeadCrops(store, 64, margin=2)[0]["raw"]
+    assert wide.isnan().any() and wide[wide.isfinite()].min() > 28_000
     mixed = WholeImages([store, faces], 64)[[0, len(store)]]
     assert (
         mixed["region_masks"].flatten(1).any(1).tolist() == [True, False]

@@ -6,12 +6,16 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 from support import run_cli
 
 import hpe_convert
 from hpe_convert.jobs.evaluate import evaluate
-from hpe_convert.jobs.evaluate_heads import Framing, evaluation_boxes
-from hpe_convert.jobs.evaluate_table import ImageFinder
+from hpe_convert.jobs.evaluate.heads import Framing, evaluation_boxes
+from hpe_convert.jobs.evaluate.table import ImageFinder
+from hpe_convert.train import load_model
+from hpe_convert.train.evaluation import evaluation_set
+from hpe_convert.transforms import invert, transform_points
 from hpe_datasets.conventions import angles_to_matrix, from_matrix, matrix_to_angles
 from hpe_datasets.tables import write_csv
 
@@ -133,9 +137,44 @@ def test_the_box_that_follows_from_the_label_is_never_used(tmp_path, faces, phot
 def test_finding_nothing_gives_no_error_figure(faces, cube_run):
     result = scores(cube_run, faces.path, "--threshold", 1)
     assert (result["missed"], result["found"], result["mae"]) == (31, 0, None)
+    assert "--crop" in result["notes"][0]
 
 
 def test_a_canthus_result_goes_to_its_own_scoring(tmp_path, faces):
     (tmp_path / "canthi.csv").write_text("")
     result = run_cli("evaluate", tmp_path, faces.path)
     assert result.exit_code == 2 and "checkpoint" not in result.stderr and "safetensors" not in result.stderr
+
+
+def test_rear_views_written_with_yaw_within_90_are_right(tmp_path, scenes):
+    angles = Rotation.from_matrix(scenes.heads["rotation"]).as_euler("XYZ", degrees=True)[:, [1, 0, 2]] * (
+        1,
+        -1,
+        1,
+    )
+    result = scores(table(tmp_path, scenes.heads["id"], angles), scenes.path)
+    assert result["rear"]["count"] and result["mae"] < 0.01
+
+
+def test_boxes_that_match_nothing_are_explained(tmp_path, faces):
+    header = "image,yaw,pitch,roll,x1,y1,x2,y2"
+    tight, fractions = (
+        np.hstack([faces.heads["euler_deg"], np.tile(box, (31, 1))])
+        for box in ([40, 40, 50, 50], [0, 0, 1, 1])
+    )
+    assert "lower --iou" in scores(table(tmp_path, faces.images["id"], tight, header), faces.path)["notes"][0]
+    path = table(tmp_path, faces.images["id"], fractions, header)
+    assert "fractions of the image" in run_cli("evaluate", path, faces.path).stderr
+
+
+def test_a_box_rule_is_refused_where_it_would_do_nothing(tmp_path, faces, cube_run):
+    for result in (cube_run, table(tmp_path, faces.heads["id"], faces.heads["euler_deg"])):
+        assert "--box" in run_cli("evaluate", result, faces.path, "--box", "source").stderr
+
+
+def test_the_edge_of_a_stored_crop_is_kept_out_of_view_or_noted(tmp_path, photos, cube_run, headposr_run):
+    crops = hpe_convert.relabel(photos, tmp_path, crop=0, workers=1)
+    dataset, _ = evaluation_set(load_model(cube_run), [crops], None, "")
+    corners = transform_points([(0, 0), (31, 31)], invert(dataset[list(range(31))]["affine"]))
+    assert (corners >= 0).all() and (corners <= crops.images["size_wh"][:, None] - 1).all()
+    assert "in view" in evaluate(headposr_run, crops).notes[0]

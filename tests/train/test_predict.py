@@ -90,6 +90,8 @@ def test_headposr_takes_boxes_from_a_cube_network_or_a_table(
 ):
     (detected,) = predict(headposr_run, folder / "wide.jpg", boxes=cube_run).found
     np.testing.assert_allclose(detected.nose_xy, [(179.5, 59.5)])
+    # The cube's head box, not the 120 pixels that the box head gives.
+    np.testing.assert_allclose(detected.box_xyxy, [(129.5, -2.5, 229.5, 97.5)])
     (tmp_path / "b.csv").write_text(
         "file,x,y,w,h\nwide.jpg,129.5,-2.5,100,100\nwide.jpg,0,0,50,50\ngone.jpg,0,0,9,9"
     )
@@ -122,3 +124,28 @@ def test_a_source_with_nothing_readable_is_refused(tmp_path, folder, cube_run):
     ]:
         result = run_cli("predict", cube_run, tmp_path / source, "--threshold", 1)
         assert result.exit_code == 2 and message in result.stderr
+
+
+def test_pictures_in_other_formats_are_read_or_listed(folder, cube_run, sees_one_head):
+    shutil.copy(folder / "wide.jpg", folder / "other.jfif")
+    (folder / "IMG_1.HEIC").write_bytes(bytes(4) + b"ftypheic" + bytes(99))
+    result = predict(cube_run, folder)
+    assert "other" in [heads.item.id for heads in result.found] and "IMG_1" in [
+        skip.id for skip in result.skipped
+    ]
+
+
+def test_outputs_that_collide_are_refused_before_any_is_written(tmp_path, folder, cube_run):
+    out = tmp_path / "out"
+    for options in (
+        ["--table", out / "t.csv", "--store", out],
+        ["--table", tmp_path],
+        ["--store", folder / "cut.jpg"],
+    ):
+        assert run_cli("predict", cube_run, folder, *options, "--overwrite").exit_code == 2
+    assert not out.exists()
+
+
+def test_ignored_heads_stay_ignored(tmp_path, scenes, headposr_run):
+    predict(headposr_run, scenes.path, boxes=scenes.path, store=tmp_path)
+    np.testing.assert_array_equal(hpe_convert.open_store(tmp_path).heads["ignore"], scenes.heads["ignore"])

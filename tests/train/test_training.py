@@ -13,6 +13,7 @@ import torch
 from support import run_cli
 from train.helpers import TINY, tiny_options
 
+from hpe_convert import InputError
 from hpe_convert.jobs.evaluate import evaluate
 from hpe_convert.train import (
     CubePreviews,
@@ -162,3 +163,23 @@ def test_the_hooks_score_anyones_lightning_module(tmp_path, faces):
     (logged,) = trainer.validate(TenDegreesOff(), StoreDataModule(None, crops, batch_size=8), verbose=False)
     assert logged == pytest.approx({"val_mae": 10 / 3, "val_geodesic": 10, "val_found": 1}, abs=1e-3)
     assert (tmp_path / "epoch-0001.jpg").exists()
+
+
+def test_a_launcher_never_changes_the_number_of_processes_unsaid(monkeypatch, faces, headposr_run):
+    for name, value in {
+        "NTASKS": "4",
+        "JOB_NAME": "job",
+        "PROCID": "3",
+        "LOCALID": "3",
+        "NODEID": "0",
+    }.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert "31 heads" in run_cli("evaluate", headposr_run, faces.path).stdout
+    monkeypatch.setenv("SLURM_NTASKS", "1")
+    with Hardware("cpu", 2).trainer() as trainer:
+        assert trainer.world_size == 2
+    with pytest.raises(InputError, match="--nodes needs"), Hardware("cpu", nodes=2).trainer():
+        pass
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "run")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert "torchrun started 2" in run_cli("evaluate", headposr_run, faces.path).stderr

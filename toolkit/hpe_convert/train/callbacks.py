@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hpe_convert import draw, transforms
 from hpe_convert.cube import cube2pose, pose2cube
-from hpe_convert.jobs.evaluate_scores import MIN_IOU, PoseScores, Predictions, score_poses
+from hpe_convert.jobs.evaluate.scores import MIN_IOU, PoseScores, Predictions, score_poses
 from hpe_convert.train.datasets import Batch, HeadCrops, WholeImages
 from hpe_convert.train.inference import Poses
 from hpe_convert.train.loaders import rank_and_world

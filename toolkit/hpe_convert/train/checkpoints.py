@@ -10,7 +10,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from hpe_convert.jobs.evaluate_heads import Framing
+from hpe_convert.jobs.evaluate.heads import Framing
+from hpe_convert.outputs import write_whole
 from hpe_convert.train.configs import CubeConfig, HeadPosrConfig, NetworkConfig
 from hpe_convert.train.cube_net import CubeNet
 from hpe_convert.train.headposr import HeadPosr
@@ -27,13 +28,6 @@ def make_network(config: NetworkConfig) -> Network:
     """A network with random weights, laid out as its convolutions run fastest."""
     network = CubeNet(config) if isinstance(config, CubeConfig) else HeadPosr(config)
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """Replace a file in one step, so that a run killed at any moment leaves the old one or the new."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(data)
-    partial.replace(path)
 
 
 def save_state(path: Path, state: dict[str, Any]) -> None:

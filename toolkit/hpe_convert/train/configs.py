@@ -25,6 +25,11 @@ def check_fields(config: Any, **ranges: tuple[float, float]) -> None:
             raise InputError(f"{field.name} must be between {low} and {high}, not {value!r}")
 
 
+def _check_size(size: int, stages: int) -> None:
+    if size % (2 << stages):
+        raise InputError(f"size must be a multiple of {2 << stages}, not {size}")
+
+
 @dataclass(frozen=True)
 class CubeConfig:
     """The cube network. The defaults are the paper's; the four booleans are its ablations."""
@@ -43,8 +48,7 @@ class CubeConfig:
 
     def __post_init__(self) -> None:
         check_fields(self, stages=(2, 4), size=(32, MAX_INPUT_PX), width=(8, 1024), head_width=(8, 1024))
-        if self.size % (2 << self.stages):
-            raise InputError(f"size must be a multiple of {2 << self.stages}, not {self.size}")
+        _check_size(self.size, self.stages)
         if self.head_width % 8:
             raise InputError(f"head_width must be a multiple of 8, not {self.head_width}")
         if self.stride == 8 and self.stages < 3:
@@ -81,8 +85,7 @@ class HeadPosrConfig:
             feedforward=(1, 16384),
             dropout=(0, 0.9),
         )
-        if self.size % (2 << self.stages):
-            raise InputError(f"size must be a multiple of {2 << self.stages}, not {self.size}")
+        _check_size(self.size, self.stages)
         if self.width % 4 or self.width % self.heads:
             raise InputError(f"width must be a multiple of 4 and of heads ({self.heads}), not {self.width}")
 

@@ -124,7 +124,8 @@ def encode_targets(
     counted = (down.transpose(1, 2) @ across == 0)[:, None]
 
     # `cube.relative_dimensions`, on the device.
-    lengths = (vertices.new_tensor(UNIT_CUBE - UNIT_CUBE.mean(0)).T @ vertices).norm(dim=-1)
+    centred = torch.tensor(UNIT_CUBE - UNIT_CUBE.mean(0)).to(vertices, non_blocking=True)
+    lengths = (centred.T @ vertices).norm(dim=-1)
     dimensions = torch.nn.functional.normalize(lengths, dim=-1) * 2**0.5
     corners, cells, weights = _neighbourhood(centre, learnt, map_wh)
     at_centre = {

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from hpe_convert import transforms
-from hpe_convert.jobs.evaluate_heads import first_heads, scale_boxes, scored_rows
+from hpe_convert.jobs.evaluate.heads import first_heads, scale_boxes, scored_rows
 from hpe_convert.store import Store, open_store
 from hpe_convert.train import views
 from hpe_convert.train.configs import MAX_INPUT_PX, Augmentation
@@ -145,7 +145,7 @@ class _StoreDataset(Dataset[Batch]):
             for at, data in enumerate(files if thermal and store.thermal else ()):
                 values = decode_image(data).astype(np.float32)
                 grey = values if values.ndim == 2 else cv2.cvtColor(values, cv2.COLOR_BGR2GRAY)
-                raw[at, 0] = views.warp_pixels(grey, affine[at], size)
+                raw[at, 0] = views.warp_pixels(grey, affine[at], size, np.nan)
         except BadSample as bad:
             for row in image_rows.tolist():  # Decoding them one by one names the culprit.
                 decode_image(store.image_bytes(row), f"{store.path}, image {store.images['id'][row]}")
@@ -257,8 +257,10 @@ class WholeImages(_StoreDataset):
         part: str = "train",
         weights: Sequence[float] | None = None,
         seed: int = 0,
+        margin: float = 0.0,
     ) -> None:
         super().__init__(stores, size, augment, split, part, weights, seed)
+        self.margin = margin
         self._first_heads = [first_heads(store) for store in self.stores]
         self._slots = max(int(np.diff(first).max()) for first in self._first_heads)
         self._ignored = [
@@ -272,7 +274,10 @@ class WholeImages(_StoreDataset):
     def _read(self, number: int, rows: Array, draws: Floats | None) -> dict[str, Array]:
         store, first = self.stores[number], self._first_heads[number]
         affine = views.view_affine(
-            views.image_box(store.images["size_wh"][rows]), self.size, self.augment, draws
+            scale_boxes(views.image_box(store.images["size_wh"][rows]), 1 + 2 * self.margin),
+            self.size,
+            self.augment,
+            draws,
         )
         head_rows = first[rows, None] + np.arange(self._slots)
         valid = head_rows < first[rows + 1, None]

@@ -13,8 +13,8 @@ import torch
 from filelock import FileLock, Timeout
 
 from hpe_convert.errors import JobFailed
-from hpe_convert.jobs.evaluate_heads import boxes_of_kind, framing_of, has_protocol_boxes, split_parts
-from hpe_convert.jobs.evaluate_scores import check_frame
+from hpe_convert.jobs.evaluate.heads import boxes_of_kind, framing_of, has_protocol_boxes, split_parts
+from hpe_convert.jobs.evaluate.scores import check_frame
 from hpe_convert.store import Store, fingerprint
 from hpe_convert.train import run_folder
 from hpe_convert.train.callbacks import CubePreviews, PoseMetrics
@@ -96,7 +96,7 @@ def train(
     data = StoreDataModule(
         training, validation, batch_size=recipe.batch_size, workers=hardware.loader_workers
     )
-    options = {
+    options: dict[str, Any] = {
         "max_epochs": recipe.epochs,
         "plugins": [run_folder.SafeCheckpointIO()],
         "default_root_dir": out,

@@ -6,8 +6,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from hpe_convert.jobs.relabel.stores import is_store
 from hpe_convert.store import open_store
-from hpe_convert.store.format import MANIFEST
 from hpe_convert.train.datasets import open_stores
 from hpe_datasets import video
 from hpe_datasets.arrays import Array
@@ -16,6 +16,9 @@ from hpe_datasets.exif import turn_upright
 from hpe_datasets.files import MAX_IMAGE_BYTES, File, FileTree, distinct_ids, split_suffix
 from hpe_datasets.images import IMAGE_SUFFIXES, check_image
 from hpe_datasets.records import Item
+
+# Tried, so that each is either read (some are JPEGs by another name) or listed with the reason.
+_OTHER_PICTURES = (".jfif", ".jpe", ".heic", ".heif", ".avif", ".gif", ".jxl", ".jp2", ".dng")
 
 
 class Frame(NamedTuple):
@@ -29,10 +32,6 @@ class Frame(NamedTuple):
     size_wh: tuple[int, int]
 
 
-def is_store(path: str | os.PathLike[str]) -> bool:
-    return (Path(path) / MANIFEST).is_file() and any(Path(path).glob("shard-*.h5"))
-
-
 def is_video(file: File | None) -> bool:
     return file is not None and split_suffix(file.name)[1] in video.VIDEO_SUFFIXES
 
@@ -41,7 +40,7 @@ class Frames:
     """Lists a source's pictures, streams them once, and reads any of them again. Cheap to pickle."""
 
     def __init__(self, source: str | os.PathLike[str], stride: int = 1) -> None:
-        self.tree, self.stride, self.from_store = FileTree(source), stride, is_store(source)
+        self.tree, self.stride, self.from_store = FileTree(source), stride, is_store(Path(source))
 
     def listing(self) -> list[Item]:
         """The images and whole videos. An id is the path under the source without its extension."""
@@ -51,9 +50,8 @@ class Frames:
                 Item(*names, None, row)
                 for row, names in enumerate(zip(images["id"], images["path"], strict=True))
             ]
-        files = [
-            file for file in self.tree.files if is_video(file) or split_suffix(file.name)[1] in IMAGE_SUFFIXES
-        ]
+        suffixes = {*IMAGE_SUFFIXES, *_OTHER_PICTURES, *video.VIDEO_SUFFIXES}
+        files = [file for file in self.tree.files if split_suffix(file.name)[1] in suffixes]
         if not files:
             raise InputError(f"{self.tree.path}: found no images or videos")
         paths = [file.name for file in files]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hpe_convert.cube import cube2euler
+from hpe_convert.cube import cube2pose, head_box
 from hpe_convert.train.checkpoints import Network
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 from hpe_convert.train.cube_decode import decode
@@ -31,8 +31,10 @@ def find_poses(network: Network, images: Tensor, threshold: float = DEFAULT_THRE
         output = network(images)
     if isinstance(network, CubeNet):
         found = decode(output, network.config.stride, threshold)
-        score, box, cube = (np.concatenate(column) for column in zip(*found, strict=True))
+        score, _, cube = (np.concatenate(column) for column in zip(*found, strict=True))
         sample = np.repeat(np.arange(len(found)), [len(heads.score) for heads in found])
-        return Poses(sample, cube2euler(cube), cube, box, score)
+        # The box that was learnt may be a protocol's; the cube's own head box means the same in every store.
+        pose = cube2pose(cube)
+        return Poses(sample, matrix_to_angles(pose.rotation), cube, head_box(*pose), score)
     values = output.cpu().double().numpy()
     return Poses(np.arange(len(values)), values if values.ndim == 2 else matrix_to_angles(values))

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import torch
 
-from hpe_convert.train.checkpoints import FORMAT_VERSION, load_model, write_whole
+from hpe_convert.outputs import free_path, write_whole
+from hpe_convert.train.checkpoints import FORMAT_VERSION, load_model
 from hpe_convert.train.cube_net import CubeNet
 from hpe_datasets.errors import InputError
 
@@ -24,8 +25,7 @@ def export_onnx(
     out = Path(out)
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: the file's name must end in .onnx")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists. Pass --overwrite to replace it.")
+    free_path(out, overwrite)
     if not find_spec("onnxscript"):
         raise InputError("ONNX export needs onnx and onnxscript: pip install onnx onnxscript")
     model = load_model(checkpoint)
@@ -54,6 +54,5 @@ def export_onnx(
     program.model.metadata_props["hpe_convert"] = json.dumps(
         {"format_version": FORMAT_VERSION} | model.describe()
     )
-    out.parent.mkdir(parents=True, exist_ok=True)
     write_whole(out, program.model_proto.SerializeToString())
     return out

@@ -12,6 +12,7 @@ import numpy as np
 from hpe_convert import draw
 from hpe_convert.cube import pose2cube
 from hpe_convert.jobs.export.names import safe_names
+from hpe_convert.outputs import free_path, write_whole
 from hpe_convert.progress import progress_bar
 from hpe_convert.store import (
     Plan,
@@ -24,7 +25,7 @@ from hpe_convert.store import (
     run,
     split_evenly,
 )
-from hpe_convert.train.checkpoints import load_model, write_whole
+from hpe_convert.train.checkpoints import load_model
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 from hpe_convert.train.devices import Hardware
 from hpe_convert.train.frames import Frame, Frames, is_video
@@ -37,7 +38,7 @@ from hpe_datasets.records import Heads, Item, RotationFrame
 from hpe_datasets.tables import format_csv
 
 COLUMNS = ("id", "image", "score", "yaw", "pitch", "roll", "x1", "y1", "x2", "y2")
-COLUMNS += ("nose_x", "nose_y", "edge", "rotation_frame", "note")  # type: ignore[assignment]
+COLUMNS += ("nose_x", "nose_y", "edge", "ignore", "rotation_frame", "note")  # type: ignore[assignment]
 _VIDEO_FRAME_BYTES = 1 << 18  # Roughly, once encoded; it only sets the size of shards.
 _NOTHING_FOUND = ("no_head", "no_box")
 
@@ -57,10 +58,11 @@ class Prediction:
     def to_csv(self) -> bytes:
         """A row per head, then a row with only an id and a note for each picture that gave none."""
         rows: list[list[object]] = [
-            [f"{heads.item.id}#{person}", heads.item.path, *values, self.rotation_frame, ""]
+            [f"{heads.item.id}#{person}", heads.item.path, *values, int(ignore), self.rotation_frame, ""]
             for heads in self.found
-            for person, values in zip(
+            for person, ignore, values in zip(
                 heads.person,
+                heads.ignore,
                 np.column_stack([heads.score, heads.euler_deg, heads.box_xyxy, heads.nose_xy, heads.edge_px])
                 .round(4)
                 .tolist(),
@@ -125,7 +127,6 @@ def predict(
     )
 
     if table is not None:
-        Path(table).parent.mkdir(parents=True, exist_ok=True)
         write_whole(Path(table), prediction.to_csv())
     if overlays is not None:
         _write_overlays(frames, listing, found, Path(overlays))
@@ -147,10 +148,16 @@ def _check_outputs(
     """Refuse, before any work, outputs that would replace an input or, unasked, anything else."""
     source = frames.tree.path.resolve()
     read = [source, *(Path(path).resolve() for path in inputs if path is not None)]
-    for path in (Path(path) for path in (table, overlays, store) if path is not None):
-        if path.resolve() in read:
+    outputs = [Path(path).resolve() for path in (table, overlays, store) if path is not None]
+    for number, path in enumerate(outputs):
+        if path in read:
             raise InputError(f"{path} is an input of this run. Write to another place.")
-        if not overwrite and path.exists() and (path.is_file() or any(path.iterdir())):
+        if store is not None and number < len(outputs) - 1 and path.is_relative_to(outputs[-1]):
+            raise InputError(f"{path} is in the store's folder. Write it beside the store.")
+    for path in (Path(path) for path in (overlays, store) if path is not None):
+        if path.is_file():
+            raise InputError(f"{path} is a file. Give a folder's name.")
+        if not overwrite and path.exists() and any(path.iterdir()):
             raise InputError(f"{path} exists. Pass --overwrite to replace it, or write to another place.")
     if overlays is not None and (
         source.is_relative_to(folder := Path(overlays).resolve()) or folder.is_relative_to(source)
@@ -158,6 +165,8 @@ def _check_outputs(
         raise InputError(
             f"{overlays}: overlays could replace, or be taken for, the source's pictures. Use a folder apart."
         )
+    if table is not None:
+        free_path(table, overwrite)
 
 
 def _overlay(frame: Frame, heads: FoundHeads | None) -> Array:
@@ -232,6 +241,7 @@ def _shard(frames: Frames, found: Sequence[FoundHeads]) -> Iterator[Shard]:
             [item.image.name if item.image and is_video(item.image) else item.id] * count,
             *heads.pose,
             person=heads.person,
+            ignore=heads.ignore,
             note=[
                 "approximate: model-labelled, placed from the box"
                 if np.isnan(score)

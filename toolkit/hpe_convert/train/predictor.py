@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,15 @@ import torch
 
 from hpe_convert import transforms
 from hpe_convert.cube import Pose, box2pose, cube2pose, head_box
-from hpe_convert.jobs.evaluate import names_checkpoint
-from hpe_convert.jobs.evaluate_heads import evaluation_boxes, scale_boxes
-from hpe_convert.jobs.evaluate_table import ImageFinder, read_named_rows
+from hpe_convert.jobs.evaluate.heads import evaluation_boxes, scale_boxes
+from hpe_convert.jobs.evaluate.job import names_checkpoint
+from hpe_convert.jobs.evaluate.table import ImageFinder, read_named_rows
+from hpe_convert.jobs.relabel.stores import is_store
 from hpe_convert.store import open_store
 from hpe_convert.train import views
 from hpe_convert.train.checkpoints import Model, load_model
 from hpe_convert.train.cube_net import CubeNet
-from hpe_convert.train.frames import Frame, is_store
+from hpe_convert.train.frames import Frame
 from hpe_convert.train.inference import Poses, find_poses
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix
@@ -34,6 +36,7 @@ class FoundHeads(NamedTuple):
 
     item: Item
     person: list[str]  # What follows "#" in each head's id.
+    ignore: Array  # As in the store that gave the box.
     score: Floats
     box_xyxy: Floats
     euler_deg: Floats
@@ -54,13 +57,14 @@ class GivenBoxes:
     rows: list[list[int]]  # For each image.
     box_xyxy: Floats
     person: Sequence[str] | Array
+    ignore: Array
     find: ImageFinder
     sizes_wh: Array | None = None
     used: set[int] = field(default_factory=set)
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], model: Model) -> "GivenBoxes":
-        if is_store(path):
+        if is_store(Path(path)):
             store = open_store(path)
             images, paths, sizes_wh = (
                 store.images["id"].tolist(),
@@ -69,7 +73,7 @@ class GivenBoxes:
             )
             image_of, ids = store.heads["image"], store.heads["id"]
             boxes = evaluation_boxes(store, model.framing)[0]  # The stored box would give the label away.
-            usable = np.isfinite(boxes).all(1)
+            usable, ignore = np.isfinite(boxes).all(1), store.heads["ignore"]
         else:
             table, ids, names = read_named_rows(path)
             if (given := read_box(read_landmarks(table)[1])) is None:
@@ -84,7 +88,7 @@ class GivenBoxes:
                     f"{path}, line {table.lines[wrong.argmax()]}: not a box with a width and a height"
                 )
             paths, image_of = np.unique(names, return_inverse=True)
-            images, sizes_wh = paths.tolist(), None
+            images, sizes_wh, ignore = paths.tolist(), None, np.zeros(len(boxes), bool)
         rows: list[list[int]] = [[] for _ in images]
         for row in np.flatnonzero(usable).tolist():
             rows[image_of[row]].append(row)
@@ -92,7 +96,7 @@ class GivenBoxes:
         person = [
             name.rpartition("#")[2] if sizes_wh is not None else f"d{row}" for row, name in enumerate(ids)
         ]
-        return cls(os.fspath(path), images, rows, boxes, person, ImageFinder(images, paths), sizes_wh)
+        return cls(os.fspath(path), images, rows, boxes, person, ignore, ImageFinder(images, paths), sizes_wh)
 
     def of(self, frame: Frame) -> list[int]:
         image = next((row for row in map(self.find, (frame.item.id, frame.item.path)) if row >= 0), None)
@@ -140,7 +144,7 @@ class Predictor:
             raise InputError(
                 "HeadPosr does not find heads. Give --boxes: a store, a table or a cube checkpoint."
             )
-        elif is_store(boxes) or not names_checkpoint(boxes):
+        elif is_store(Path(boxes)) or not names_checkpoint(boxes):
             self.given = GivenBoxes.read(boxes, model)
         else:
             self.detector = load_model(boxes)
@@ -205,8 +209,9 @@ class Predictor:
         found = []
         for number, frame in enumerate(frames):
             here = (poses.sample == number) & np.isfinite(poses.euler_deg).all(1)
+            person = [f"d{n}" for n in range(here.sum())]
             found.append(
-                FoundHeads(frame.item, [f"d{n}" for n in range(here.sum())], *(c[here] for c in columns))
+                FoundHeads(frame.item, person, np.zeros(len(person), bool), *(c[here] for c in columns))
             )
         return found
 
@@ -215,7 +220,16 @@ class Predictor:
         rows = self.given.of(frame)
         unknown = np.full((len(rows), 3), np.nan)
         person, boxes = [self.given.person[row] for row in rows], self.given.box_xyxy[rows]
-        return FoundHeads(frame.item, person, unknown[:, 0], boxes, unknown, unknown[:, :2], unknown[:, 0])
+        return FoundHeads(
+            frame.item,
+            person,
+            self.given.ignore[rows],
+            unknown[:, 0],
+            boxes,
+            unknown,
+            unknown[:, :2],
+            unknown[:, 0],
+        )
 
     def _estimate(self, frames: list[Frame], found: list[FoundHeads]) -> list[FoundHeads]:
         """HeadPosr's poses in place of the detector's, or for boxes that had none."""

@@ -12,6 +12,7 @@ import torch
 from lightning.pytorch.plugins.io import CheckpointIO
 
 from hpe_convert.errors import JobFailed
+from hpe_convert.outputs import write_whole
 from hpe_convert.train.callbacks import PoseMetrics
 from hpe_convert.train.checkpoints import (
     FORMAT_VERSION,
@@ -19,7 +20,6 @@ from hpe_convert.train.checkpoints import (
     Model,
     load_state,
     save_state,
-    write_whole,
 )
 from hpe_convert.train.sync_norm import mean_over_ranks
 from hpe_datasets.errors import InputError

@@ -30,8 +30,8 @@ def conv_bn_relu(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.
 
 def normalise(images: Tensor) -> Tensor:
     """RGB (B, 3, H, W), uint8, to float32 with ImageNet's statistics, on the images' device."""
-    mean = torch.tensor(_IMAGENET_MEAN, device=images.device).view(3, 1, 1) * 255
-    std = torch.tensor(_IMAGENET_STD, device=images.device).view(3, 1, 1) * 255
+    mean = torch.tensor(_IMAGENET_MEAN).to(images.device, non_blocking=True).view(3, 1, 1) * 255
+    std = torch.tensor(_IMAGENET_STD).to(images.device, non_blocking=True).view(3, 1, 1) * 255
     return (images.float() - mean) / std
 
 

@@ -89,14 +89,16 @@ def _from_shrunk(affine: Floats, factor: Array) -> Floats:
     return transforms.compose(transforms.crop_affine((0, 0), 1, factor), affine)
 
 
-def warp_pixels(pixels: Array, affine: Floats, size_px: int) -> Array:
+def warp_pixels(pixels: Array, affine: Floats, size_px: int, outside: float = 0) -> Array:
     """The view of decoded pixels of any type, averaged first where the warp alone would alias."""
     factor = min(int(_shrink_factors(affine)), *pixels.shape[:2])
     if factor > 1:
         height, width = (side // factor for side in pixels.shape[:2])
         whole = pixels[: factor * height, : factor * width]
         pixels = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
-    return cv2.warpAffine(pixels, _from_shrunk(affine, np.array(factor)), (size_px, size_px))
+    return cv2.warpAffine(
+        pixels, _from_shrunk(affine, np.array(factor)), (size_px, size_px), borderValue=outside
+    )
 
 
 def to_bgr8(pixels: Array) -> Array:

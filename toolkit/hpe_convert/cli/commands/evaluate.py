@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -7,7 +7,18 @@ from hpe_convert.cli import options as shared
 from hpe_convert.cli.commands.train import Device, Devices, LoaderWorkers, Threshold, is_first_process, pairs
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 
+if TYPE_CHECKING:
+    from hpe_convert.jobs.canthus import CanthusScore
+
 app = typer.Typer()
+
+
+def _canthus_score(result: Path, store: Path) -> "CanthusScore | None":
+    if not (result.is_dir() or result.stem == "canthi"):  # Spares a table of poses the import.
+        return None
+    from hpe_convert.jobs import canthus
+
+    return canthus.score_canthi(result, store) if canthus.is_canthus_result(result) else None
 
 
 @app.command()
@@ -44,29 +55,24 @@ def evaluate(
     as_json: shared.AsJson = False,
 ) -> None:
     """Score a network, a table of predicted poses or found canthi against a store."""
-    from hpe_convert.jobs import canthus
     from hpe_convert.jobs.evaluate import evaluate as evaluate_poses
 
-    scores = (
-        canthus.score_canthi(result, store)
-        if canthus.is_canthus_result(result)
-        else evaluate_poses(
-            result,
-            store,
-            split=split,
-            part=part,
-            box=box,
-            seed=seed,
-            threshold=threshold,
-            min_iou=iou,
-            convention=convention,
-            columns=pairs(column, "--column", "yaw=Heading"),
-            device=device,
-            devices=devices,
-            workers=workers,
-        )
+    scores = _canthus_score(result, store) or evaluate_poses(
+        result,
+        store,
+        split=split,
+        part=part,
+        box=box,
+        seed=seed,
+        threshold=threshold,
+        min_iou=iou,
+        convention=convention,
+        columns=pairs(column, "--column", "yaw=Heading"),
+        device=device,
+        devices=devices,
+        workers=workers,
     )
-    if not is_first_process():
+    if not is_first_process(devices):
         return
     if as_json:
         shared.print_json(scores.to_json())

@@ -27,9 +27,9 @@ def pairs(values: list[str] | None, option: str, example: str) -> dict[str, str]
     return dict(pair.split("=", 1) for pair in values or ())
 
 
-def is_first_process() -> bool:
+def is_first_process(world: int) -> bool:
     """With several devices this command runs once for each, and only the first prints."""
-    return not any(
+    return world == 1 or not any(
         int(os.environ.get(name, 0)) for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
     )
 
@@ -67,7 +67,7 @@ def train(
     ] = None,
     device: Device = "auto",
     devices: Devices = 1,
-    nodes: Annotated[int, typer.Option(metavar="N", min=1, help="Machines; run the command on each.")] = 1,
+    nodes: Annotated[int, typer.Option(metavar="N", min=1, help="Machines, under torchrun or srun.")] = 1,
     precision: Annotated[str, typer.Option(metavar="KIND", help="auto, 32, bf16 or fp16.")] = "auto",
     workers: LoaderWorkers = None,
     stop_after: Annotated[
@@ -103,7 +103,7 @@ def train(
         stop_after=stop_after,
         overwrite=overwrite,
     )
-    if not is_first_process():
+    if not is_first_process(devices * nodes):
         return
     if as_json:
         last = {name: value if value == value else None for name, value in run.history[-1].items()}

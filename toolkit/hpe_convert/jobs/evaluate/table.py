@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from hpe_convert.jobs.evaluate_heads import first_heads, scored_rows
-from hpe_convert.jobs.evaluate_scores import PoseScores, Predictions, check_frame, score_poses
+from hpe_convert.jobs.evaluate.heads import first_heads, scored_rows
+from hpe_convert.jobs.evaluate.scores import PoseScores, Predictions, check_frame, score_poses
 from hpe_convert.store import Store
 from hpe_datasets import pose_columns
 from hpe_datasets.arrays import Array, Floats
@@ -96,6 +96,8 @@ def score_table(
         image_row[loose] = [find(name) for name in names[loose]]
         given = pose_columns.read_box(pose_columns.read_landmarks(table)[1])
         box = box if given is None else given
+        if 0 < np.fmax.reduce(np.abs(box), axis=None, initial=0) < 2:
+            raise InputError(f"{table.name}: the boxes are fractions of the image. Give them in pixels.")
         bare = loose & posed & (image_row >= 0) & ~np.isfinite(box).all(1)
         head_row[bare] = _lone_heads(store, image_row[bare], table, bare)
     if not (known := image_row >= 0).any():
@@ -126,6 +128,16 @@ def score_table(
         and np.abs(euler_deg[used]).max() <= np.pi < (scores.all.mae or 0)
     ):
         notes.append("every angle is within pi of 0. If they are radians, pass --convention 300w-lp-radians")
+    if scores.missed and scores.false_detections:
+        cropped = " Boxes are read in the pixels of this store's crops." * ("to_source" in store.images)
+        notes.append(
+            f"{scores.false_detections:,} rows overlap no free head by {min_iou:g}, and are not scored. If they "
+            f"are meant for the missed heads, lower --iou or leave out the box columns.{cropped}"
+        )
+    if scores.all.count and (scores.all.geodesic or 0) < 0.01:
+        notes.append(
+            "these poses are the store's own labels. If other columns hold the predictions, use --column"
+        )
     how = f"matched by box, at an IoU of {min_iou:g}" if (predictions.head_row < 0).any() else "matched by id"
     return replace(scores, box=f"the table's own; rows {how}", notes=tuple(notes))
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpe_convert.cube import bounding_box
-from hpe_convert.jobs.evaluate_heads import box_iou, first_heads, label_boxes
+from hpe_convert.jobs.evaluate.heads import box_iou, first_heads, label_boxes
 from hpe_convert.metrics import angle_error_deg, constant_offset, geodesic_deg
 from hpe_convert.store import Store
 from hpe_datasets.arrays import Array, Floats
@@ -109,12 +109,12 @@ def check_frame(store: Store, frame: str) -> tuple[str, ...]:
 
 def _match(store: Store, predictions: Predictions, min_iou: float) -> Array:
     """Each prediction's head row, or -1. Detections go one to one, by their best overlap with any of a head's boxes."""
-    from scipy.optimize import linear_sum_assignment
-
     matched = predictions.head_row.copy()
     loose = np.flatnonzero(matched < 0)
     if not len(loose):
         return matched
+    from scipy.optimize import linear_sum_assignment
+
     heads, first = store.heads, first_heads(store)
     kinds = [heads["box_xyxy"], label_boxes(store)]
     kinds += [heads["source_box_xyxy"]] if "source_box_xyxy" in heads else []
@@ -134,10 +134,14 @@ def _match(store: Store, predictions: Predictions, min_iou: float) -> Array:
 
 def _head_errors(predicted_deg: Floats, rotation: Floats, true_deg: Floats) -> Floats:
     """(N, 4): the errors of yaw, pitch and roll, and the geodesic error."""
+    # Most matrix-to-angle code keeps yaw within 90, and so writes a rear view with pitch and roll near 180.
+    folded = (np.abs(wrap_deg(predicted_deg[:, 1:])) > 90).all(1, keepdims=True)
+    predicted = angles_to_matrix(predicted_deg)
+    predicted_deg = np.where(folded, matrix_to_angles(predicted), predicted_deg)
     # A few labels are stored as the unusual one of a rotation's two Euler solutions. Either is right for those.
     stored, usual = (angle_error_deg(predicted_deg, true) for true in (true_deg, matrix_to_angles(rotation)))
     angles = np.where(usual.sum(1, keepdims=True) < stored.sum(1, keepdims=True) - 1, usual, stored)
-    return np.column_stack([angles, geodesic_deg(angles_to_matrix(predicted_deg), rotation)])
+    return np.column_stack([angles, geodesic_deg(predicted, rotation)])
 
 
 def _mean(errors: Floats) -> Errors:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hpe_convert.extras import require_extra
-from hpe_convert.jobs.evaluate_heads import split_parts
-from hpe_convert.jobs.evaluate_scores import MIN_IOU, PoseScores
+from hpe_convert.jobs.evaluate.heads import split_parts
+from hpe_convert.jobs.evaluate.scores import MIN_IOU, PoseScores
 from hpe_convert.store import Store, open_store
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 from hpe_datasets.errors import InputError
@@ -53,8 +53,12 @@ def evaluate(
             "--threshold must be from 0 to 1, --iou above 0 and at most 1, and --seed not negative"
         )
     part = part or ("val" if split and split_parts(store, split) & {"val", "test"} == {"val"} else "test")
+    labels = ("id", "image", "ignore", "cube", "rotation", "euler_deg", "box_xyxy")
+    store.load(*(f"heads/{name}" for name in labels))
     if not names_checkpoint(predictions):
-        from hpe_convert.jobs.evaluate_table import score_table
+        if (box, seed, threshold) != ("auto", 0, DEFAULT_THRESHOLD):
+            raise InputError("--box, --seed and --threshold are for a checkpoint, not for a table")
+        from hpe_convert.jobs.evaluate.table import score_table
 
         return score_table(predictions, store, split, part, convention, columns, min_iou)
     require_extra("train")
