@@ -30,7 +30,8 @@ def drafting(path: Path) -> Iterator[Path]:
             os.fsync(stream.fileno())
         draft.replace(path)
     except OSError as error:
-        error.filename = str(path)  # A full disk names no file, and the draft's name means nothing to the user.
+        # A full disk names no file, and the draft's name means nothing to the user.
+        error.filename = str(path)
         raise
     finally:
         draft.unlink(missing_ok=True)

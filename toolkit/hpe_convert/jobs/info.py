@@ -61,7 +61,7 @@ def describe(info: Mapping[str, Any]) -> str:
         "made by": f"hpe-convert {info['tool_version']} {info['job']}, store format {info['format_version']}",
         "protocol": info["protocol"] or "default",
         "options": ", ".join(
-            f"{key}={value}" for key, value in info["options"].items() if value not in (None, {})
+            f"{key}={value}" for key, value in info["options"].items() if value not in (None, {}, [])
         ),
         "corrected": "{file}: {correct} corrected, {reject} rejected, {accept} accepted".format(**corrections)
         if corrections

@@ -10,7 +10,7 @@ from hpe_convert.store.plan import (
     fingerprint,
     split_evenly,
 )
-from hpe_convert.store.reader import Store, open_store
+from hpe_convert.store.reader import Store, is_store, open_store
 from hpe_convert.store.runner import run
 from hpe_convert.store.shard import Shard
 
@@ -23,6 +23,7 @@ __all__ = [
     "StoreOptions",
     "Task",
     "fingerprint",
+    "is_store",
     "make_shard",
     "open_store",
     "run",

@@ -34,6 +34,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def is_store(path: Path) -> bool:
+    """Whether a folder holds a store, finished or not."""
+    return (path / JOURNAL).is_file() or ((path / MANIFEST).is_file() and any(path.glob("shard-*.h5")))
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     if not path.is_file():

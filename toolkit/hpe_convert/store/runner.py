@@ -77,7 +77,8 @@ class _ShardWriter:
     corrections: Corrections | None
 
     def __call__(self, name: str, task: Task) -> tuple[Receipt, Path | None]:
-        gc.collect(1)  # An exception that a task kept holds its frames, and with them the last shard's images.
+        # An exception that a task kept holds its frames, and with them the last shard's images.
+        gc.collect(1)
         shard = Shard.join([self._finish_part(part) for part in task()])
         if not shard.image_count:
             return Receipt(name, 0, 0, "", [], shard.skipped), None

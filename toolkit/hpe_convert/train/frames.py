@@ -6,8 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from hpe_convert.jobs.relabel.stores import is_store
-from hpe_convert.store import open_store
+from hpe_convert.store import is_store, open_store
 from hpe_convert.train.datasets import open_stores
 from hpe_datasets import video
 from hpe_datasets.arrays import Array

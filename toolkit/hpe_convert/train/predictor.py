@@ -14,8 +14,7 @@ from hpe_convert.cube import Pose, box2pose, cube2pose, head_box
 from hpe_convert.jobs.evaluate.heads import evaluation_boxes, scale_boxes
 from hpe_convert.jobs.evaluate.job import names_checkpoint
 from hpe_convert.jobs.evaluate.table import ImageFinder, read_named_rows
-from hpe_convert.jobs.relabel.stores import is_store
-from hpe_convert.store import open_store
+from hpe_convert.store import is_store, open_store
 from hpe_convert.train import views
 from hpe_convert.train.checkpoints import Model, load_model
 from hpe_convert.train.cube_net import CubeNet

@@ -13,9 +13,19 @@ from hpe_convert.jobs.relabel.placing import BOX_KINDS
 from hpe_convert.jobs.relabel.repairs import REPAIRS
 from hpe_convert.jobs.relabel.selection import HeadFilter, IdList, checked_ranges, read_ids, select
 from hpe_convert.jobs.relabel.sources import Choices, DatasetSource, Source, Work
-from hpe_convert.jobs.relabel.stores import StoreSource, copy_splits, is_store
+from hpe_convert.jobs.relabel.stores import StoreSource, copy_splits
 from hpe_convert.parallel import rare_collections
-from hpe_convert.store import Plan, Shard, Store, StoreKeywords, StoreOptions, Task, fingerprint, run
+from hpe_convert.store import (
+    Plan,
+    Shard,
+    Store,
+    StoreKeywords,
+    StoreOptions,
+    Task,
+    fingerprint,
+    is_store,
+    run,
+)
 from hpe_datasets.conventions import STANDARD, get_convention
 from hpe_datasets.errors import InputError, Skip
 from hpe_datasets.records import ReadOptions

@@ -15,7 +15,7 @@ from hpe_convert.jobs.relabel.placing import FROM_BOX, Faults
 from hpe_convert.jobs.relabel.sources import Choices, Source, Work, refuse
 from hpe_convert.outputs import write_whole
 from hpe_convert.store import Provenance, Shard, Store
-from hpe_convert.store.format import JOURNAL, MANIFEST, SPLITS
+from hpe_convert.store.format import SPLITS
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 from hpe_datasets.records import Heads, Item, Listing
@@ -33,11 +33,6 @@ _RUNNER_ENTRIES |= {
 _RUN_OPTIONS = {"images", "crop", "size", "corrections"}
 _EXTRA_COLUMNS = ("landmarks", "landmarks_manual", "source_box_xyxy", "rotation_camera")
 _POSE_COLUMNS = ("cube", "rotation", "euler_deg", "box_xyxy", "note", *_EXTRA_COLUMNS)
-
-
-def is_store(path: Path) -> bool:
-    """Whether a folder holds a store, finished or not."""
-    return (path / JOURNAL).is_file() or ((path / MANIFEST).is_file() and any(path.glob("shard-*.h5")))
 
 
 class StoreSource(Source):
