@@ -107,7 +107,7 @@ class Euler(Convention):
         both = wrap_deg(np.stack([solution, 180 + solution * [1, -1, 1]]) * self.signs)
         tilt = np.abs(both[..., [angle != "yaw" for angle in self.angles]]).sum(axis=-1, keepdims=True)
         best = np.where(tilt[1] < tilt[0], both[1], both[0])[..., [*map(self.angles.index, self.columns)]]
-        return np.radians(best) if self.radians else best
+        return np.asarray(np.radians(best) if self.radians else best)
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ def probe_video(path: Path) -> VideoInfo:
     """Read a video's header. Raises InputError if the file is not a readable video."""
     with _open(path) as (_, stream):
         rate = stream.average_rate or stream.guessed_rate
-        return VideoInfo((stream.width, stream.height), float(rate) if rate else None, stream.frames)
+        size_wh = stream.codec_context.width, stream.codec_context.height
+        return VideoInfo(size_wh, float(rate) if rate else None, stream.frames)
 
 
 def iter_frames(path: Path) -> Iterator[NDArray[Any]]:
@@ -100,11 +101,12 @@ def write_video(path: Path, frames_bgr: Iterable[NDArray[np.uint8]], fps: float,
     with av.open(str(path.resolve()), "w") as container:
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), x264_options)
         assert isinstance(stream, av.VideoStream)
+        encoder = stream.codec_context
         for index, pixels in enumerate(frames_bgr):
             if index == 0:
-                stream.height, stream.width = pixels.shape[:2]
+                encoder.height, encoder.width = pixels.shape[:2]
                 # Halved colour planes, which every player reads, need even sides.
-                stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
+                encoder.pix_fmt = "yuv444p" if encoder.height % 2 or encoder.width % 2 else "yuv420p"
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="bgr24")))
         container.mux(stream.encode(None))
 
@@ -116,18 +118,17 @@ def _open(path: Path, *, probe: bool = True) -> Iterator[tuple[InputContainer, V
 
     # The whitelist keeps a playlist that is named like a video from opening addresses.
     options = {"protocol_whitelist": "file"} | ({} if probe else {"skip_frame": "all"})
-    # PyAV 18, the last for Python 3.11, fails on a title that is not UTF-8; later ones dropped the option.
-    lenient: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
     try:
-        with av.open(str(path.resolve()), options=options, **lenient) as container:
+        with av.open(str(path.resolve()), options=options) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise InputError(f"{path}: holds no video that can be decoded")
             stream = container.streams.video[0]
-            if stream.width * stream.height > MAX_FRAME_PIXELS:
-                raise InputError(f"{path}: frames of {stream.width} x {stream.height} pixels are too large")
+            decoder = stream.codec_context
+            if decoder.width * decoder.height > MAX_FRAME_PIXELS:
+                raise InputError(f"{path}: frames of {decoder.width} x {decoder.height} pixels are too large")
             # Without this the decoder paints over damage with pixels from other frames.
-            stream.codec_context.options = {"err_detect": "explode"}
-            stream.codec_context.thread_count = 1
+            decoder.options = {"err_detect": "explode"}
+            decoder.thread_count = 1
             yield container, stream
     except av.FFmpegError as error:
         raise InputError(f"{path}: not a video, or damaged or cut short ({error.strerror})") from error

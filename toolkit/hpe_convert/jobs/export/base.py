@@ -17,7 +17,7 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.images import check_image
 from hpe_datasets.rotations import wrap_deg
 
-VERTEX_NAMES = tuple(
+VERTEX_NAMES: tuple[str, ...] = tuple(
     f"{face}_{corner}"
     for face in ("front", "back")
     for corner in ("top_left", "top_right", "bottom_right", "bottom_left")
