@@ -1,23 +1,18 @@
-"""Speed of canthus localisation on 1024 x 768 frames: in memory on one core, and through the command."""
+"""Speed of canthus localisation on 1024 x 768 frames in memory, on one core."""
 
 import os
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-import tempfile
-from pathlib import Path
 
 import cv2
 import numpy as np
-from harness import CLI, print_table, run_process, timed
+from harness import print_table, timed
 
 import dl3dmm
 from hpe_convert.demo.canthus import keypoints_of
 from hpe_convert.demo.thermal import UNIT, thermal_faces
 from hpe_convert.jobs.canthus import CanthusMeter, detector_is_cached
-from hpe_datasets.images import encode_image
-from hpe_datasets.keypoints import POINTS
-from hpe_datasets.tables import write_csv
 
 SIZE_WH = (1024, 768)
 
@@ -67,30 +62,6 @@ def main():
     else:
         print("Run `hpe-convert model fetch detector` to time the detector too.")
     print_table(("In memory, one core", "frames/s", "frames with a reading"), rows)
-
-    rows = []
-    with tempfile.TemporaryDirectory() as scratch:
-        files = [encode_image(frame) for frame, _ in cases]
-        for count in (1, 600):
-            folder = Path(scratch) / str(count)
-            folder.mkdir()
-            for number in range(count):
-                (folder / f"{number}.png").write_bytes(files[number % len(files)])
-            write_csv(
-                folder / "points.csv",
-                ["image", *(f"{point}_{axis}" for point in POINTS for axis in "xy")],
-                (
-                    [f"{number}.png", *cases[number % len(cases)][1].ravel().tolist()]
-                    for number in range(count)
-                ),
-            )
-            options = ("--keypoints", folder / "points.csv", "--unit", UNIT, "--overwrite")
-            rows.append(
-                (count, *run_process(CLI, "canthus", folder, Path(scratch) / "out", *options, repeats=2))
-            )
-        decode_s = timed(lambda: [cv2.imdecode(np.frombuffer(data, np.uint8), -1) for data in files])
-    print_table(("16-bit PNG files through the command", "seconds", "peak MB"), rows)
-    print(f"\nDecoding one such file takes {1000 * decode_s / len(files):.1f} ms.")
 
 
 if __name__ == "__main__":

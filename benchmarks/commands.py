@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import canthus
 import cv2
-import exchange
 import floors
 import numpy as np
 import pandas as pd
 import panoptic
+import plain_exports
 import relabel
 import thermal_recipe
 import validate
@@ -91,6 +91,12 @@ def relabel_table(data, out):
 def relabel_store(data, out):
     floor = partial(floors.read_checked, files_in(data.store))
     return relabel_case(data.store, floor=floor, baseline=None, out=out)
+
+
+def relabel_export(name, data, out):
+    source = data.folder / name
+    hc.export(data.store, source, name, progress=False)
+    return relabel_case(source, floor=partial(floors.read, files_in(source)), baseline=None, out=out)
 
 
 def panoptic_labels(data, out):
@@ -181,7 +187,7 @@ def export(name, data, out):
     store = data.thermal_store if name == "thermal" else data.store
     pictures = files_in(data.pairs, "*.jpg") if name == "fsanet" else []
     plain = getattr(
-        exchange, "plain_" + {"tsv": "csv", "jsonl": "csv", "directmhp": "coco"}.get(name, name), None
+        plain_exports, "plain_" + {"tsv": "csv", "jsonl": "csv", "directmhp": "coco"}.get(name, name), None
     )
 
     def floor():
@@ -289,6 +295,7 @@ CASES = {
     "relabel to 224 px crops": relabel_crops,
     "relabel a table": relabel_table,
     "relabel a store": relabel_store,
+    **{f"relabel {name}": partial(relabel_export, name) for name in ("coco", "opentrack", "fsanet")},
     "panoptic, labels": panoptic_labels,
     "thermal": thermal,
     "info": info,

@@ -3,7 +3,7 @@
 import zipfile
 from functools import cached_property
 
-import exchange
+import big_table
 import numpy as np
 import panoptic
 import relabel
@@ -46,7 +46,7 @@ class Inputs:
     @cached_property
     def table(self):
         """Twenty rows for each photograph."""
-        return exchange.write_table(self.folder / "table", 20 * self.count)
+        return big_table.write_table(self.folder / "table", 20 * self.count)
 
     @cached_property
     def predictions(self):

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 SCRIPTS = (
-    *("commands", "relabel", "exchange", "cluster", "panoptic", "thermal"),
-    *("face_model", "validate", "canthus", "train_loader", "train_inference"),
+    *("commands", "relabel", "big_table", "cluster", "panoptic", "thermal"),
+    *("face_model", "validate", "canthus", "train_loader"),
 )
 
 if __name__ == "__main__":
