@@ -1,13 +1,9 @@
 """Speed of canthus localisation on 1024 x 768 frames in memory, on one core."""
 
-import os
-
-os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
-
 import cv2
 import numpy as np
 from harness import print_table, timed
+from threadpoolctl import threadpool_limits
 
 import dl3dmm
 from hpe_convert.demo.canthus import keypoints_of
@@ -40,6 +36,7 @@ def swaying(frame, count):
 
 def main():
     cv2.setNumThreads(1)
+    threadpool_limits(1)
     faces = list(thermal_faces(20, max_yaw_deg=28, size_wh=SIZE_WH))
     cases = [(face.pixels, keypoints_of(face)) for face in faces]
     meter, model = CanthusMeter(UNIT), dl3dmm.builtin_head()

@@ -5,10 +5,6 @@ It fits the same mesh and writes the same fields and image bytes, with no checks
 python benchmarks/thermal_recipe.py SOURCE OUT MODEL.npz PROCESSES FRAMES
 """
 
-import os
-
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
 import json
 import multiprocessing
 import sys
@@ -17,6 +13,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 from scipy.spatial import ConvexHull
+from threadpoolctl import threadpool_limits
 
 ROUNDS, PENALTY_MM2 = 5, 4.0
 
@@ -88,5 +85,5 @@ if __name__ == "__main__":
     paths = sorted(source.glob("*.ljson"))[:frames]
     out.mkdir()
     parts = processes * -(-frames // (256 * processes))
-    with multiprocessing.Pool(processes) as pool:
+    with multiprocessing.Pool(processes, threadpool_limits, [1]) as pool:
         pool.starmap(annotate, [(paths[n::parts], out / f"{n}.h5", model_path) for n in range(parts)], 1)
