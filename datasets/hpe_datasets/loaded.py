@@ -259,9 +259,8 @@ def parse_json(data: bytes) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
-        return json.loads(
-            data
-        )  # Slower, but it takes a byte-order mark, and the NaN that Python's own writer puts out.
+        # Slower, but it takes a byte-order mark, and the NaN that Python's own writer puts out.
+        return json.loads(data)
 
 
 def split_head_ids(head_ids: Iterable[str]) -> tuple[Array, Array] | tuple[None, None]:

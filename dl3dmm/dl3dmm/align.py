@@ -16,11 +16,15 @@ _EAR_REACH_MM = 20.0
 
 def similarity(source: Floats, target: Floats) -> tuple[float, Floats, Floats]:
     """Scale, rotation and shift that best take points (N, 3) onto others (Kabsch)."""
-    start, end = source - source.mean(axis=0), target - target.mean(axis=0)
+    share = np.full(
+        len(source), 1 / len(source)
+    )  # A product is many times faster than `mean` down rows of 3.
+    origin, goal = share @ source, share @ target
+    start, end = source - origin, target - goal
     u, _, vt = np.linalg.svd(end.T @ start)
     rotation = (u * (1, 1, np.linalg.det(u @ vt))) @ vt
     scale = float(np.linalg.norm(end) / np.linalg.norm(start))
-    return scale, rotation, target.mean(axis=0) - scale * rotation @ source.mean(axis=0)
+    return scale, rotation, goal - scale * rotation @ origin
 
 
 def similarity_motions(points: Floats, used: Bools) -> Floats:

@@ -105,9 +105,8 @@ def mark_visible(meshes: Floats, triangles: Ints, wanted: Ints, tolerance: Float
     rows, columns = 3 + int(0.3 * np.sqrt(count)), 3 + int(np.sqrt(count))
     column, row = np.empty(meshes.shape[1], np.int32), np.empty(meshes.shape[1], np.int32)
     slot = np.empty(count, np.int64)
-    blocks = np.zeros(
-        3 * (count + _LANES), np.float32
-    )  # Each block is its x's, then its y's, then its depths.
+    # Each block is its x's, then its y's, then its depths.
+    blocks = np.zeros(3 * (count + _LANES), np.float32)
     for mesh in range(len(meshes)):
         points = meshes[mesh]
         if not np.isfinite(points).all():

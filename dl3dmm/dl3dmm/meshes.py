@@ -3,7 +3,7 @@
 import re
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from dl3dmm.mesh import checked_triangles
 from dl3dmm.model import Anchors
 
 _SUFFIXES = ("obj", "ply", "off")
+_PLY_OPTIONS: dict[str, Any] = {"fix_texture": False, "skip_materials": True}
 
 
 class Registered(NamedTuple):
@@ -33,8 +34,12 @@ def read_mesh(path: Path, *, with_triangles: bool = True) -> tuple[Floats, Ints]
         else:
             import trimesh
 
-            options = {"fix_texture": False, "skip_materials": True} if path.suffix.lower() == ".ply" else {}
-            mesh = trimesh.load_mesh(path, process=False, **options)
+            options = _PLY_OPTIONS if path.suffix.lower() == ".ply" else {}
+            # These formats hold one mesh, which `load_mesh` would hash and copy twice.
+            parts = trimesh.load_scene(path, process=False, **options).geometry.values()
+            mesh = (
+                next((part for part in parts if isinstance(part, trimesh.Trimesh)), None) or trimesh.Trimesh()
+            )
             vertices, triangles = mesh.vertices, mesh.faces
         if not len(vertices):
             raise ModelError("holds no mesh")

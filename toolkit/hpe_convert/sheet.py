@@ -67,6 +67,7 @@ def write_sheet(
     store, path = open_store(store), Path(path)
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise InputError(f"{path}: a sheet is a .png or .jpg file")
+    store.load(*(f"heads/{name}" for name in ("id", "image", "euler_deg", "cube", "box_xyxy", "ignore")))
     heads = store.heads
     by_yaw = np.argsort(-heads["euler_deg"][:, 0], kind="stable")
     count = min(count, len(store))

@@ -96,9 +96,8 @@ for _name in COMMANDS:
 def main() -> None:
     # Work is spread over processes; starting a BLAS thread for every core would only delay each command.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault(
-        "OPENCV_LOG_LEVEL", "SILENT"
-    )  # What it would warn of is reported with the file's name.
+    # What OpenCV would warn of is reported with the file's name.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     # Imports make many lasting objects: collecting them meanwhile, and again at exit, is a fifth of a short run.
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)

@@ -96,6 +96,7 @@ class Store:
     def __getitem__(self, head_row: int) -> dict[str, Any]:
         """One head: its `heads` columns by name, `image_id`, and `image` as RGB or grey pixels (None if not stored)."""
         row = range(len(self))[operator.index(head_row)]
+        self.load(*(f"heads/{name}" for name in self.heads))
         sample = {name: column[row] for name, column in self.heads.items()}
         image_row = sample["image"]
         pixels = self.image(image_row) if self.has_images else None

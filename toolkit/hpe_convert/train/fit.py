@@ -79,9 +79,8 @@ def train(
     margin = recipe.protocol_margin if kind == "protocol" else recipe.margin
     model = Model(make_network(recipe.network), framing_of(opened[0], kind), margin, frame)
     training = _training_set(opened, recipe, model, split, mix)
-    Batches(
-        training, recipe.batch_size, True, world=hardware.world
-    )  # Refuses a bad batch size before any work.
+    # Refuses a bad batch size before any work.
+    Batches(training, recipe.batch_size, True, world=hardware.world)
     validation = _validation_set(model, opened, split, val)
 
     settings = {

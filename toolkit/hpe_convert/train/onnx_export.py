@@ -35,9 +35,8 @@ def export_onnx(
     else:
         outputs = ["euler_deg" if network.config.output == "euler" else "rotation"]
     example = torch.zeros(2, 3, network.config.size, network.config.size, dtype=torch.uint8)
-    logging.getLogger("torch.onnx").setLevel(
-        logging.ERROR
-    )  # It lists the torchvision operators that it lacks.
+    # It lists the torchvision operators that it lacks.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             network.to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]

@@ -26,7 +26,7 @@ from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.pose_columns import read_box, read_landmarks
 from hpe_datasets.records import Item
 
-_BATCH_PIXELS = 1 << 20  # Of network input at a time.
+_BATCH_PIXELS = {"cpu": 1 << 18, "cuda": 1 << 21}  # Of network input. A CPU is fastest within its cache.
 _HELD_BYTES = 128 << 20  # Of frames waiting for their batch.
 
 
@@ -166,7 +166,7 @@ class Predictor:
                 continue
             waiting.append(frame)
             held += len(frame.data) if isinstance(frame.data, bytes) else frame.data.nbytes
-            if len(waiting) * self.size**2 >= _BATCH_PIXELS or held >= _HELD_BYTES:
+            if len(waiting) * self.size**2 >= _BATCH_PIXELS[self.device] or held >= _HELD_BYTES:
                 yield from self._batch(waiting)
                 waiting, held = [], 0
         if waiting:
@@ -238,7 +238,7 @@ class Predictor:
         ]
         owners = [frame for frame, heads in zip(frames, found, strict=True) for _ in heads.person]
         affines = views.view_affine(scale_boxes(np.concatenate(boxes), 1 + 2 * model.margin), size)
-        step = _BATCH_PIXELS // size**2
+        step = _BATCH_PIXELS[self.device] // size**2
         parts = [
             self._poses(model, owners[start : start + step], affines[start : start + step], size).euler_deg
             for start in range(0, len(owners), step)

@@ -63,9 +63,8 @@ class Sightings:
     edge_px: Floats
     box_xyxy: Floats
     extra: dict[str, Floats]  # Further columns of /heads.
-    dropped: dict[tuple[int, int], BadSample] = field(
-        default_factory=dict
-    )  # Whole images, by (camera, frame).
+    # Whole images, by (camera, frame).
+    dropped: dict[tuple[int, int], BadSample] = field(default_factory=dict)
 
 
 def same_frame_pairs(first_frame: Array, second_frame: Array) -> tuple[Array, Array]:
