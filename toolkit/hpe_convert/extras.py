@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from hpe_datasets.errors import InputError
 
 _MODULES = {
-    "train": ("torch", "lightning", "safetensors", "huggingface_hub"),
+    "train": ("torch", "lightning", "safetensors", "simplejpeg", "huggingface_hub"),
     "cluster": ("distributed",),
     "open3d": ("open3d",),
     "flir": ("flyr",),

@@ -2,9 +2,11 @@
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import cv2
 import numpy as np
+import simplejpeg
 
 from hpe_convert import transforms
 from hpe_convert.train.configs import Augmentation
@@ -79,6 +81,19 @@ def _top_rows(data: bytes, size_wh: Sequence[int], rows: int) -> bytes:
     )
 
 
+def _decode_jpeg(data: bytes, factor: int) -> Array:
+    """BGR pixels, `factor` times smaller. At full size, libjpeg-turbo's quick transform and chroma save a fifth."""
+    if factor == 1:
+        with suppress(ValueError):  # It refuses some rare chroma layouts that OpenCV reads.
+            return np.asarray(
+                simplejpeg.decode_jpeg(data, "BGR", fastdct=True, fastupsample=True, strict=False)
+            )
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _JPEG_FLAGS[factor] | cv2.IMREAD_IGNORE_ORIENTATION)
+    if pixels is None:
+        raise BadSample("broken_image", "the pixels cannot be decoded")
+    return pixels
+
+
 def _shrink_factors(affine: Floats) -> Array:
     """The largest powers of two by which images can shrink and still have a pixel for each of their views'."""
     return np.asarray(1 << np.log2(1 / transforms.scale_of(affine) + 1e-9).clip(0).astype(int))
@@ -129,10 +144,7 @@ def read_views(
                 to_bgr8(decode_image(image) if isinstance(image, bytes) else image), affines[at], size_px
             )
             continue
-        data = np.frombuffer(_top_rows(image, size_wh, last_row), np.uint8)
-        pixels = cv2.imdecode(data, _JPEG_FLAGS[min(factor, 8)] | cv2.IMREAD_IGNORE_ORIENTATION)
-        if pixels is None:
-            raise BadSample("broken_image", "the pixels cannot be decoded")
+        pixels = _decode_jpeg(_top_rows(image, size_wh, last_row), min(factor, 8))
         if factor > 8:
             yield warp_pixels(pixels, reduced[at], size_px)
         else:
