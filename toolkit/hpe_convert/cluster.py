@@ -1,6 +1,8 @@
 """A Dask cluster as an executor."""
 
+import ctypes
 import logging
+import platform
 import sys
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
@@ -11,6 +13,18 @@ from hpe_convert.extras import require_extra
 from hpe_datasets.errors import InputError
 
 _CONNECT_TIMEOUT_S = 5
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def reuse_freed_memory() -> None:
+    """Give a worker the limits that glibc would reach by itself.
+
+    Dask starts workers with a setting under which every decoded image is mapped anew, which costs a third more time.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from hpe_convert.cluster import cluster_executor
+from hpe_convert.cluster import cluster_executor, reuse_freed_memory
 from hpe_convert.errors import JobFailed
 
 T = TypeVar("T")
@@ -36,14 +36,15 @@ def run_all(
             yield from enumerate(call() for call in calls)
             return
         if scheduler:  # Forked workers inherit the limit on threads; those of a cluster set it themselves.
-            calls = [partial(_call_single_threaded, call) for call in calls]
+            calls = [partial(_call_on_cluster, call) for call in calls]
         with cluster_executor(scheduler) if scheduler else _process_pool(workers) as executor:
             futures = {executor.submit(call): position for position, call in enumerate(calls)}
             for future in as_completed(futures):
                 yield futures.pop(future), future.result()
 
 
-def _call_single_threaded(call: Callable[[], T]) -> T:
+def _call_on_cluster(call: Callable[[], T]) -> T:
+    reuse_freed_memory()
     with _single_threaded():
         return call()
 
