@@ -16,13 +16,15 @@ from hpe_convert.parallel import core_count
 
 
 def main():
-    count = int(sys.argv[1]) if sys.argv[1:] else 20_000
+    count = int(sys.argv[1]) if sys.argv[1:] else 40_000
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         make_source(folder / "source", count)
 
         def relabel(out, *options):
-            seconds, _ = run_process(CLI, "relabel", folder / "source", folder / out, "--size", 512, *options)
+            seconds, _ = run_process(
+                CLI, "relabel", folder / "source", folder / out, "--size", 1024, *options
+            )
             return seconds, json.loads((folder / out / "manifest.json").read_text())
 
         local_s, local = relabel("local")
@@ -31,7 +33,7 @@ def main():
         ) as dask:
             cluster_s, cluster = relabel("cluster", "--scheduler", dask.scheduler_address)
     row = f"{count:,}", local_s, cluster_s, f"{cluster_s / local_s - 1:+.0%}", local == cluster
-    print_table(["512 px crops", "local pool, s", "Dask, s", "difference", "same checksums"], [row])
+    print_table(["1024 px crops", "local pool, s", "Dask, s", "difference", "same checksums"], [row])
 
 
 if __name__ == "__main__":
