@@ -32,7 +32,7 @@ def relabel(
     source: Annotated[
         list[Path],
         typer.Argument(
-            metavar="SOURCE...", help="A dataset's folder, zip or label file, or a store. Several are merged."
+            metavar="SOURCE", help="A dataset's folder, zip or label file, or a store. Several are merged."
         ),
     ],
     out: shared.Out,

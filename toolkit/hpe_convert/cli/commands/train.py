@@ -36,7 +36,7 @@ def is_first_process(world: int) -> bool:
 
 @app.command()
 def train(
-    stores: Annotated[list[Path], typer.Argument(metavar="STORE...", help="The stores to learn from.")],
+    stores: Annotated[list[Path], typer.Argument(metavar="STORE", help="The stores to learn from.")],
     out: Annotated[
         Path, typer.Argument(metavar="OUT", help="The run's folder. The same command resumes it.")
     ],
