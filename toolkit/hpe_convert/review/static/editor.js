@@ -185,7 +185,12 @@ function listen() {
   for (const [name, action] of Object.entries(ACTIONS)) $(name).onclick = () => later(action);
   document.onkeydown = onKey;
   // After a click the keys belong to the head again, and not to the control that was clicked.
-  document.onclick = (event) => event.detail && event.target.closest("button, fieldset") && setTimeout(() => document.activeElement.blur());
+  document.onclick = ({ detail, target }) => {
+    if (!detail) return;
+    target.closest("button")?.blur(); // At once: a key can come before a timer does.
+    const group = target.closest("fieldset"); // A label focuses its input only after the click.
+    if (group) setTimeout(() => group.querySelector(":focus")?.blur());
+  };
   $("layers").onchange = redraw;
   for (const [i, input] of angleInputs.entries()) {
     input.onchange = () => {
