@@ -5,6 +5,7 @@ import operator
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -96,11 +97,15 @@ class Store:
     def __getitem__(self, head_row: int) -> dict[str, Any]:
         """One head: its `heads` columns by name, `image_id`, and `image` as RGB or grey pixels (None if not stored)."""
         row = range(len(self))[operator.index(head_row)]
-        self.load(*(f"heads/{name}" for name in self.heads))
-        sample = {name: column[row] for name, column in self.heads.items()}
+        sample = {name: column[row] for name, column in self._all_heads.items()}
         image_row = sample["image"]
         pixels = self.image(image_row) if self.has_images else None
         return sample | {"image": pixels, "image_row": image_row, "image_id": self.images["id"][image_row]}
+
+    @cached_property
+    def _all_heads(self) -> dict[str, Array]:
+        self.load(*(f"heads/{name}" for name in self.heads))
+        return dict(self.heads)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
