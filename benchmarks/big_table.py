@@ -21,8 +21,8 @@ from hpe_datasets.images import encode_image
 FOLDER_IMAGES = 1000
 
 
-def write_table(folder, count, pictures=()):
-    """A head a row, at full precision. The images are hard links to `pictures`, if there are any."""
+def write_table(folder, count, picture=None):
+    """A head a row, at full precision. The images are hard links to `picture`, if there is one."""
     rng = np.random.default_rng(0)
     paths = [f"images/take{row // FOLDER_IMAGES:04d}/frame_{row:08d}.jpg" for row in range(count)]
     corner, side = rng.uniform(0, 150, (2, count)), rng.uniform(200, 300, count)
@@ -37,13 +37,12 @@ def write_table(folder, count, pictures=()):
     )
     folder.mkdir()
     pd.DataFrame(columns).to_csv(folder / "labels.csv", index=False)
-    for row, path in enumerate(paths if pictures else ()):
+    for row, path in enumerate(paths if picture else ()):
         if row % FOLDER_IMAGES == 0:
             (folder / path).parent.mkdir(parents=True)
-        if row % FOLDER_IMAGES < len(pictures):
-            (folder / path).write_bytes(pictures[row % FOLDER_IMAGES])
+            (folder / path).write_bytes(picture)
         else:
-            os.link(folder / paths[row - len(pictures)], folder / path)
+            os.link(folder / paths[row - 1], folder / path)
     return folder / "labels.csv"
 
 
@@ -65,14 +64,11 @@ def run_tree(*command):
 def main(work, heads=1_000_000):
     rows, store = [], work / "labels"
     thumbnail = encode_image(np.zeros((450, 450), np.uint8))
-    for title, count, pictures in (
-        ("image headers read", heads, [thumbnail]),
-        ("images absent", heads, ()),
-    ):
-        table = write_table(work / f"table{len(rows)}", count, pictures)
+    for title, picture in (("image headers read", thumbnail), ("images absent", None)):
+        table = write_table(work / f"table{len(rows)}", heads, picture)
         shutil.rmtree(store, ignore_errors=True)
         command = (CLI, "relabel", table, store, "--convention", "300w-lp", "--no-images")
-        rows.append((f"relabel {count:,} rows, {title}", *run_tree(*command)))
+        rows.append((f"relabel {heads:,} rows, {title}", *run_tree(*command)))
     rows.append(
         (
             "pandas.read_csv alone",

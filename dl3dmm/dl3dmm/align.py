@@ -16,9 +16,8 @@ _EAR_REACH_MM = 20.0
 
 def similarity(source: Floats, target: Floats) -> tuple[float, Floats, Floats]:
     """Scale, rotation and shift that best take points (N, 3) onto others (Kabsch)."""
-    share = np.full(
-        len(source), 1 / len(source)
-    )  # A product is many times faster than `mean` down rows of 3.
+    # A product is many times faster than `mean` down rows of 3.
+    share = np.full(len(source), 1 / len(source))
     origin, goal = share @ source, share @ target
     start, end = source - origin, target - goal
     u, _, vt = np.linalg.svd(end.T @ start)
