@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from harness import CLI, print_table, run_process
 
-from hpe_datasets.images import encode_image
+from hpe_datasets.io.images import encode_image
 
 FOLDER_IMAGES = 1000
 

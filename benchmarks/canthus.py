@@ -7,8 +7,8 @@ from threadpoolctl import threadpool_limits
 
 import dl3dmm
 from hpe_convert.demo.canthus import keypoints_of
-from hpe_convert.demo.thermal import UNIT, thermal_faces
 from hpe_convert.jobs.canthus import CanthusMeter, detector_is_cached
+from hpe_convert.synth.thermal import UNIT, thermal_faces
 
 SIZE_WH = (1024, 768)
 

@@ -12,7 +12,7 @@ from distributed import LocalCluster
 from harness import CLI, print_table, run_process
 from relabel import make_source
 
-from hpe_convert.parallel import core_count
+from hpe_convert.runtime.processes import core_count
 
 
 def main():

@@ -29,8 +29,8 @@ from inputs import Inputs
 import dl3dmm
 import hpe_convert as hc
 from hpe_convert.jobs.export import FORMATS
-from hpe_convert.parallel import core_count
 from hpe_convert.review.server import open_session
+from hpe_convert.runtime.processes import core_count
 
 SMALL, LARGE = 1000, 10_000
 SAMPLE = 100  # Slow baselines run on this many items and are scaled up.

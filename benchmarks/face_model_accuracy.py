@@ -22,12 +22,13 @@ from scipy.io import loadmat
 from scipy.spatial.transform import Rotation
 
 import dl3dmm
-from dl3dmm import CANTHI, INNER, ict
-from dl3dmm.files import assemble
+from dl3dmm import CANTHI, INNER
+from dl3dmm.formats import ict
+from dl3dmm.formats.files import assemble
 from dl3dmm.mesh import triangulate
 from hpe_convert.metrics import constant_offset, face_size_px, geodesic_deg, nme_percent
-from hpe_datasets.files import FileTree
-from hpe_datasets.landmark_sets import list_landmarks
+from hpe_datasets.io.files import FileTree
+from hpe_datasets.readers.landmarks.sets import list_landmarks
 
 
 def errors(model, landmarks, protocol="default"):

@@ -13,9 +13,9 @@ import trimesh
 import dl3dmm
 import hpe_convert
 from hpe_convert.demo.canthus import keypoints_of
-from hpe_convert.demo.thermal import thermal_faces
+from hpe_convert.synth.thermal import thermal_faces
+from hpe_datasets.io.tables import write_csv
 from hpe_datasets.keypoints import POINTS
-from hpe_datasets.tables import write_csv
 
 
 class Inputs:

@@ -17,9 +17,9 @@ from harness import CLI, print_table, run_process, timed
 from hpe_convert.demo.panoptic import render_frames, write_calibration, write_labels
 from hpe_convert.jobs.panoptic import directmhp, panoptic
 from hpe_convert.jobs.panoptic.planning import HD_FPS
-from hpe_datasets.panoptic.labels import BODIES, FACES
-from hpe_datasets.panoptic.sequence import video_name
-from hpe_datasets.video import read_frames, write_video
+from hpe_datasets.io.video import read_frames, write_video
+from hpe_datasets.readers.panoptic.labels import BODIES, FACES
+from hpe_datasets.readers.panoptic.sequence import video_name
 
 HD = (1920, 1080)
 PEOPLE = 6

@@ -16,7 +16,7 @@ import numpy as np
 from harness import CLI, print_table, run_process, timed
 from scipy.io import loadmat
 
-from hpe_convert.demo.faces import write_aflw2000
+from hpe_convert.synth.faces import write_aflw2000
 
 DISTINCT_PAIRS = 200
 BASELINE_PAIRS = 4000

@@ -13,10 +13,10 @@ import numpy as np
 from harness import CLI, print_table, run_process, timed
 
 import dl3dmm
-from hpe_convert.demo.thermal import thermal_faces
 from hpe_convert.jobs.thermal import thermal
-from hpe_datasets.images import encode_image
-from hpe_datasets.landmark_files import format_ljson
+from hpe_convert.synth.thermal import thermal_faces
+from hpe_datasets.io.images import encode_image
+from hpe_datasets.readers.landmarks.files import format_ljson
 
 RECIPE = Path(__file__).with_name("thermal_recipe.py")
 PICTURES, SUBJECTS = 90, 90

@@ -15,8 +15,8 @@ import pandas as pd
 from harness import CLI, print_table
 
 import hpe_convert
-from hpe_convert.demo.faces import write_aflw2000
-from hpe_convert.parallel import core_count
+from hpe_convert.runtime.processes import core_count
+from hpe_convert.synth.faces import write_aflw2000
 
 ABLATIONS = ("none", "gru", "heatmaps", "displacements", "edge_adjustment")
 # Name: count and seed.

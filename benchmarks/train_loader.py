@@ -17,7 +17,7 @@ from scipy.io import loadmat
 from torch.utils.data import DataLoader, Dataset
 
 import hpe_convert
-from hpe_convert.demo.faces import write_aflw2000
+from hpe_convert.synth.faces import write_aflw2000
 from hpe_convert.train import Augmentation, HeadCrops, WholeImages, make_loader
 
 SIZE, BATCH, ROUNDS = 224, 32, 5

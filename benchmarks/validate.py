@@ -10,13 +10,13 @@ from harness import CLI, print_table, run_process, timed
 from threadpoolctl import threadpool_limits
 
 import dl3dmm
-from hpe_convert.demo.faces import random_faces
 from hpe_convert.jobs.validate import validate
-from hpe_convert.parallel import core_count, run_all
+from hpe_convert.runtime.processes import core_count, run_all
 from hpe_convert.store import Plan, Provenance, StoreOptions, make_shard, run, split_evenly
-from hpe_datasets.aflw2000 import AFLW_TO_IBUG
+from hpe_convert.synth.faces import random_faces
 from hpe_datasets.conventions import angles_to_matrix
-from hpe_datasets.images import encode_image
+from hpe_datasets.io.images import encode_image
+from hpe_datasets.readers.aflw2000 import AFLW_TO_IBUG
 from hpe_datasets.records import Heads, Item
 
 HEADS = 120_000

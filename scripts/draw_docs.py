@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 import hpe_convert
-from hpe_convert import draw
-from hpe_convert.demo.faces import backdrop, draw_head
-from hpe_convert.demo.thermal import write_thermal_set
-from hpe_convert.sheet import head_tile
+from hpe_convert.drawing import draw
+from hpe_convert.drawing.sheet import head_tile
+from hpe_convert.synth.faces import backdrop, draw_head
+from hpe_convert.synth.thermal import write_thermal_set
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 TILE_PX = 260

@@ -3,7 +3,7 @@
 import io
 import warnings
 
-from hpe_datasets.images import check_image, decode_image, encode_image
+from hpe_datasets.io.images import check_image, decode_image, encode_image
 
 _ORIENTATION_TAG = 0x0112
 _JPEG, _PNG = b"\xff\xd8", b"\x89PNG"

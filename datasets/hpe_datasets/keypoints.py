@@ -14,8 +14,8 @@ import orjson
 
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import BadSample, InputError
-from hpe_datasets.files import File, FileTree, split_suffix
-from hpe_datasets.tables import read_table
+from hpe_datasets.io.files import File, FileTree, split_suffix
+from hpe_datasets.io.tables import read_table
 
 POINTS = ("right_eye", "left_eye", "nose", "right_ear", "left_ear")
 # By the number of points in OpenPose's body model: BODY_25 and COCO-18.

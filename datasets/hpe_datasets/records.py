@@ -9,8 +9,8 @@ import numpy as np
 
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample, Skip
-from hpe_datasets.files import MAX_IMAGE_BYTES, File, FileTree
-from hpe_datasets.images import check_image
+from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree
+from hpe_datasets.io.images import check_image
 
 EDGE_MM = 200.0
 _HEADER_BYTES = 1 << 17  # Past the largest EXIF block.

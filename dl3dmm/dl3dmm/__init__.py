@@ -3,12 +3,12 @@
 from dl3dmm.calibration import MIN_FRAMES, MIN_SUBJECTS, Calibration, estimate_calibration, load_calibration
 from dl3dmm.errors import ModelError
 from dl3dmm.fit import CANTHUS_DEPTH_MM, SKIN_DEPTH_MM, Fit, fit_landmarks, fit_points
+from dl3dmm.formats.load import load_landmark_vertices, load_model, mean_keypoints
+from dl3dmm.formats.meshes import Registered, read_registered_meshes
+from dl3dmm.formats.npz import builtin_head, save_model
 from dl3dmm.learn import Learnt, RebuildError, learn_dictionary, rebuild_error
-from dl3dmm.load import load_landmark_vertices, load_model, mean_keypoints
 from dl3dmm.mesh import vertex_normals
-from dl3dmm.meshes import Registered, read_registered_meshes
 from dl3dmm.model import CANTHI, INNER, JAW, KEYPOINT_NAMES, NOSE, Anchors, FaceModel
-from dl3dmm.npz import builtin_head, save_model
 from dl3dmm.protocols import PROTOCOLS
 from dl3dmm.regions import RING_MM, RINGS, Regions, canthus_regions
 from dl3dmm.render import Raster, rasterise

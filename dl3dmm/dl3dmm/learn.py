@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dl3dmm import ict
 from dl3dmm.align import landmark_similarity, similarity, to_head_frame
 from dl3dmm.arrays import Floats
 from dl3dmm.errors import ModelError
-from dl3dmm.files import assemble, finite
+from dl3dmm.formats import ict
+from dl3dmm.formats.files import assemble, finite
+from dl3dmm.formats.npz import builtin_head
 from dl3dmm.model import Anchors, FaceModel
-from dl3dmm.npz import builtin_head
 
 ATOMS = 300
 SPARSITY = 0.02

@@ -1,19 +1,19 @@
 from .cube import adjust_edges, cube2euler, cube2pose, euler2cube, pose2cube
+from .drawing.sheet import write_sheet
 from .errors import InputError, JobFailed
 from .jobs.canthus import CanthusMeter, canthus, draw_canthi, fetch_detector, score_canthi
 from .jobs.evaluate import evaluate
 from .jobs.export import export
-from .jobs.info import store_info
+from .jobs.info.job import store_info
 from .jobs.model.info import model_info
 from .jobs.model.learn import learn_model
 from .jobs.model.mesh import export_head, view_head
 from .jobs.panoptic import panoptic
 from .jobs.relabel import relabel
-from .jobs.split import split
+from .jobs.split.job import split
 from .jobs.thermal import thermal
 from .jobs.validate import validate
 from .report import write_report
-from .sheet import write_sheet
 from .store import Store, StoreOptions, open_store
 
 __version__: str

@@ -19,6 +19,6 @@ def fetch(
     ] = None,
 ) -> None:
     """Download a model from its makers' package, check its hashes and cache it. Prints the folder."""
-    from hpe_convert.jobs.canthus.weights import fetch_detector
+    from hpe_convert.finders.weights import fetch_detector
 
     typer.echo(fetch_detector(source))

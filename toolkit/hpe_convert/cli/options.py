@@ -44,7 +44,7 @@ def print_json(result: Any) -> None:
 
 def print_written(store: "Store", as_json: bool = False) -> None:
     """What a job that writes a store says at its end."""
-    from hpe_convert.jobs.info import describe_counts
+    from hpe_convert.jobs.info.job import describe_counts
 
     if as_json:
         print_json(

@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 
 import dl3dmm
-from hpe_convert.demo.faces import Face
-from hpe_convert.demo.thermal import UNIT, thermal_faces, write_thermal_set
 from hpe_convert.jobs.canthus import canthus, score_canthi
 from hpe_convert.jobs.canthus.locate import eye_centres
 from hpe_convert.jobs.thermal import thermal
+from hpe_convert.synth.faces import Face
+from hpe_convert.synth.thermal import UNIT, thermal_faces, write_thermal_set
 from hpe_datasets.arrays import Floats
 from hpe_datasets.conventions import angles_to_matrix
+from hpe_datasets.io.tables import write_csv
 from hpe_datasets.keypoints import POINTS
 from hpe_datasets.records import EDGE_MM
-from hpe_datasets.tables import write_csv
 
 _FRAMES = 8
 _MAX_YAW_DEG = 35

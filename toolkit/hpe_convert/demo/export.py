@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from hpe_convert.demo.faces import random_faces
 from hpe_convert.jobs.export import export
 from hpe_convert.jobs.relabel import relabel
-from hpe_convert.jobs.split import split
-from hpe_datasets.images import encode_image
-from hpe_datasets.tables import write_csv
+from hpe_convert.jobs.split.job import split
+from hpe_convert.synth.faces import random_faces
+from hpe_datasets.io.images import encode_image
+from hpe_datasets.io.tables import write_csv
 
 _COLUMNS = ("image", "yaw", "pitch", "roll", "nose_x", "nose_y", "edge", "group")
 

@@ -10,17 +10,17 @@ import cv2
 import numpy as np
 
 import dl3dmm
-from hpe_convert.demo.faces import backdrop, draw_head
+from hpe_convert.drawing.sheet import write_sheet
 from hpe_convert.jobs.panoptic import panoptic
 from hpe_convert.jobs.panoptic.planning import HD_FPS
 from hpe_convert.jobs.panoptic.views import place_heads
-from hpe_convert.sheet import write_sheet
+from hpe_convert.synth.faces import backdrop, draw_head
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
-from hpe_datasets.panoptic import Cameras, read_calibration
-from hpe_datasets.panoptic.labels import BODIES, FACES
-from hpe_datasets.panoptic.sequence import video_name
-from hpe_datasets.video import write_video
+from hpe_datasets.io.video import write_video
+from hpe_datasets.readers.panoptic import Cameras, read_calibration
+from hpe_datasets.readers.panoptic.labels import BODIES, FACES
+from hpe_datasets.readers.panoptic.sequence import video_name
 
 CAMERA_DISTANCE_CM = 270.0
 HEAD_HEIGHT_CM = 160.0

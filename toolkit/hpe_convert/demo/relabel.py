@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from hpe_convert.demo.faces import write_aflw2000
+from hpe_convert.drawing.sheet import write_sheet
 from hpe_convert.jobs.relabel import relabel
-from hpe_convert.sheet import write_sheet
+from hpe_convert.synth.faces import write_aflw2000
 
 
 def run(out: Path) -> list[Path]:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from hpe_convert import draw
+from hpe_convert.drawing import draw
+from hpe_convert.drawing.sheet import head_tile
+from hpe_convert.drawing.view import doubtful_view, points_in_view
 from hpe_convert.jobs.validate import Validation
 from hpe_convert.jobs.validate.reproject import FITTED, reproject
-from hpe_convert.jobs.validate.view import doubtful_view, points_in_view
-from hpe_convert.sheet import head_tile
 from hpe_convert.store import Store
 from hpe_convert.transforms import transform_points
 from hpe_datasets.arrays import Array

@@ -14,8 +14,8 @@ from hpe_convert import __version__
 from hpe_convert.jobs.validate import Validation, validate
 from hpe_convert.jobs.validate.heads import point_words
 from hpe_convert.jobs.validate.result import NME_WORDS, mean_of, output_path
-from hpe_convert.outputs import write_whole
 from hpe_convert.report import charts, gallery
+from hpe_convert.runtime.outputs import write_whole
 from hpe_convert.store import Store, open_store
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import InputError

@@ -10,9 +10,9 @@ import numpy as np
 
 from hpe_convert import transforms
 from hpe_convert.cube import Pose, cube2pose
+from hpe_convert.drawing.view import doubtful_view, implied_pose, points_in_view
 from hpe_convert.jobs.validate import Validation
-from hpe_convert.jobs.validate.view import doubtful_view, implied_pose, points_in_view
-from hpe_convert.outputs import write_whole
+from hpe_convert.runtime.outputs import write_whole
 from hpe_convert.store.corrections import (
     Decision,
     corrected_pose,

@@ -24,7 +24,7 @@ from hpe_convert.store.shard import Shard
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import InputError, Skip
-from hpe_datasets.tables import Table, format_csv, read_file, read_table
+from hpe_datasets.io.tables import Table, format_csv, read_file, read_table
 
 CORRECTIONS_VERSION = 1
 DECISIONS = ("accept", "correct", "reject")

@@ -6,7 +6,7 @@ from hpe_convert import transforms
 from hpe_convert.store.shard import Shard
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample
-from hpe_datasets.images import MAX_PIXELS, decode_image, encode_image
+from hpe_datasets.io.images import MAX_PIXELS, decode_image, encode_image
 
 _POINT_COLUMNS = frozenset(
     {"heads/cube", "heads/landmarks", "heads/landmarks_manual"}

@@ -28,8 +28,8 @@ from hpe_convert.store.format import (
 from hpe_convert.store.shard import Shard, is_per_image, unknown_like
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
-from hpe_datasets.images import decode_image
-from hpe_datasets.tables import read_table
+from hpe_datasets.io.images import decode_image
+from hpe_datasets.io.tables import read_table
 
 if TYPE_CHECKING:
     import pandas as pd

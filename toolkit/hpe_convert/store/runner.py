@@ -14,8 +14,8 @@ from typing import Any
 
 from hpe_convert import __version__
 from hpe_convert.errors import JobFailed
-from hpe_convert.parallel import run_all
-from hpe_convert.progress import progress_bar
+from hpe_convert.runtime.processes import run_all
+from hpe_convert.runtime.progress import progress_bar
 from hpe_convert.store.corrections import Corrections, load_corrections
 from hpe_convert.store.crops import crop_heads
 from hpe_convert.store.folder import Folder, Receipt, write_scratch
@@ -24,8 +24,8 @@ from hpe_convert.store.plan import Plan, StoreOptions, Task, fingerprint
 from hpe_convert.store.reader import Store
 from hpe_convert.store.shard import Shard
 from hpe_datasets.errors import InputError, Skip
-from hpe_datasets.images import encode_image
-from hpe_datasets.tables import format_csv
+from hpe_datasets.io.images import encode_image
+from hpe_datasets.io.tables import format_csv
 
 RESUME_HINT = "Finished shards are kept: run the same command again to go on."
 

@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from hpe_convert.extras import require_extra
+from hpe_convert.runtime.extras import require_extra
 
 # Imported on first use: a plain PyTorch loop does not wait for Lightning, nor the command line for torch.
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

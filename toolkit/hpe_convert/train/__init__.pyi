@@ -1,20 +1,20 @@
 from .callbacks import CubePreviews, PoseMetrics
 from .checkpoints import Model, load_model
 from .configs import Augmentation, CubeConfig, HeadPosrConfig
-from .cube_decode import decode
-from .cube_net import CubeNet
-from .cube_targets import cube_losses, encode_targets
-from .datasets import HeadCrops, WholeImages
+from .data.datasets import HeadCrops, WholeImages
+from .data.loaders import make_loader
 from .devices import Hardware
 from .fit import train
-from .headposr import HeadPosr
 from .inference import Poses, find_poses
-from .loaders import make_loader
 from .modules import StoreDataModule
+from .networks.cube_decode import decode
+from .networks.cube_net import CubeNet
+from .networks.cube_targets import cube_losses, encode_targets
+from .networks.headposr import HeadPosr
+from .networks.trunks import normalise
 from .onnx_export import export_onnx
 from .prediction import predict
 from .recipes import Recipe, get_recipe
-from .trunks import normalise
 
 __all__ = [
     "Augmentation",

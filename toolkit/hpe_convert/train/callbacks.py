@@ -10,15 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hpe_convert import draw, transforms
+from hpe_convert import transforms
 from hpe_convert.cube import cube2pose, pose2cube
-from hpe_convert.jobs.evaluate.scores import MIN_IOU, PoseScores, Predictions, score_poses
-from hpe_convert.train.datasets import Batch, HeadCrops, WholeImages
+from hpe_convert.drawing import draw
+from hpe_convert.scoring.scores import MIN_IOU, PoseScores, Predictions, score_poses
+from hpe_convert.train.data.datasets import Batch, HeadCrops, WholeImages
+from hpe_convert.train.data.loaders import rank_and_world
 from hpe_convert.train.inference import Poses
-from hpe_convert.train.loaders import rank_and_world
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
-from hpe_datasets.images import encode_image
+from hpe_datasets.io.images import encode_image
 
 _TILE_PX = 192
 

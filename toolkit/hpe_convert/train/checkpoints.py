@@ -10,11 +10,11 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from hpe_convert.jobs.evaluate.heads import Framing
-from hpe_convert.outputs import write_whole
+from hpe_convert.runtime.outputs import write_whole
+from hpe_convert.scoring.heads import Framing
 from hpe_convert.train.configs import CubeConfig, HeadPosrConfig, NetworkConfig
-from hpe_convert.train.cube_net import CubeNet
-from hpe_convert.train.headposr import HeadPosr
+from hpe_convert.train.networks.cube_net import CubeNet
+from hpe_convert.train.networks.headposr import HeadPosr
 from hpe_datasets.errors import InputError
 
 FORMAT_VERSION = 1

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import torch
 
-from hpe_convert.parallel import core_count
+from hpe_convert.runtime.processes import core_count
 from hpe_convert.train.configs import check_fields
 from hpe_datasets.errors import InputError
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hpe_convert.store import is_store, open_store
-from hpe_convert.train.datasets import open_stores
-from hpe_datasets import video
+from hpe_convert.train.data.datasets import open_stores
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.exif import turn_upright
-from hpe_datasets.files import MAX_IMAGE_BYTES, File, FileTree, distinct_ids, split_suffix
-from hpe_datasets.images import IMAGE_SUFFIXES, check_image
+from hpe_datasets.io import video
+from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree, distinct_ids, split_suffix
+from hpe_datasets.io.images import IMAGE_SUFFIXES, check_image
 from hpe_datasets.records import Item
 
 # Tried, so that each is either read (some are JPEGs by another name) or listed with the reason.

@@ -9,11 +9,11 @@ from typing import cast
 
 import numpy as np
 
-from hpe_convert import draw
 from hpe_convert.cube import pose2cube
-from hpe_convert.jobs.export.names import safe_names
-from hpe_convert.outputs import free_path, write_whole
-from hpe_convert.progress import progress_bar
+from hpe_convert.drawing import draw
+from hpe_convert.runtime.file_names import safe_names
+from hpe_convert.runtime.outputs import free_path, write_whole
+from hpe_convert.runtime.progress import progress_bar
 from hpe_convert.store import (
     Plan,
     Provenance,
@@ -30,12 +30,12 @@ from hpe_convert.train.configs import DEFAULT_THRESHOLD
 from hpe_convert.train.devices import Hardware
 from hpe_convert.train.frames import Frame, Frames, is_video
 from hpe_convert.train.predictor import FoundHeads, Predictor
-from hpe_datasets import video
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError, Skip
-from hpe_datasets.images import decode_image, encode_image
+from hpe_datasets.io import video
+from hpe_datasets.io.images import decode_image, encode_image
+from hpe_datasets.io.tables import format_csv
 from hpe_datasets.records import Heads, Item, RotationFrame
-from hpe_datasets.tables import format_csv
 
 COLUMNS = ("id", "image", "score", "yaw", "pitch", "roll", "x1", "y1", "x2", "y2")
 COLUMNS += ("nose_x", "nose_y", "edge", "ignore", "rotation_frame", "note")  # type: ignore[assignment]

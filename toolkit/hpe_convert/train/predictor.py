@@ -11,19 +11,19 @@ import torch
 
 from hpe_convert import transforms
 from hpe_convert.cube import Pose, box2pose, cube2pose, head_box
-from hpe_convert.jobs.evaluate.heads import evaluation_boxes, scale_boxes
 from hpe_convert.jobs.evaluate.job import names_checkpoint
-from hpe_convert.jobs.evaluate.table import ImageFinder, read_named_rows
+from hpe_convert.scoring.heads import evaluation_boxes, scale_boxes
+from hpe_convert.scoring.table import ImageFinder, read_named_rows
 from hpe_convert.store import is_store, open_store
-from hpe_convert.train import views
 from hpe_convert.train.checkpoints import Model, load_model
-from hpe_convert.train.cube_net import CubeNet
+from hpe_convert.train.data import views
 from hpe_convert.train.frames import Frame
 from hpe_convert.train.inference import Poses, find_poses
+from hpe_convert.train.networks.cube_net import CubeNet
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import BadSample, InputError, Skip
-from hpe_datasets.pose_columns import read_box, read_landmarks
+from hpe_datasets.readers.table.columns import read_box, read_landmarks
 from hpe_datasets.records import Item
 
 _BATCH_PIXELS = {"cpu": 1 << 18, "cuda": 1 << 21}  # Of network input. A CPU is fastest within its cache.

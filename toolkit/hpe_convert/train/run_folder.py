@@ -12,7 +12,7 @@ import torch
 from lightning.pytorch.plugins.io import CheckpointIO
 
 from hpe_convert.errors import JobFailed
-from hpe_convert.outputs import write_whole
+from hpe_convert.runtime.outputs import write_whole
 from hpe_convert.train.callbacks import PoseMetrics
 from hpe_convert.train.checkpoints import (
     FORMAT_VERSION,
@@ -23,7 +23,7 @@ from hpe_convert.train.checkpoints import (
 )
 from hpe_convert.train.sync_norm import mean_over_ranks
 from hpe_datasets.errors import InputError
-from hpe_datasets.tables import format_csv
+from hpe_datasets.io.tables import format_csv
 
 SETTINGS_FILE = "run.json"
 RESUME_FILE = "resume.safetensors"

@@ -19,11 +19,11 @@ def info(
     as_json: shared.AsJson = False,
 ) -> None:
     """Summarise a store: counts, skips, angle ranges and provenance."""
-    from hpe_convert.jobs.info import describe, store_info
+    from hpe_convert.jobs.info.job import describe, store_info
 
     summary = store_info(store)
     if sheet:
-        from hpe_convert.sheet import write_sheet
+        from hpe_convert.drawing.sheet import write_sheet
 
         write_sheet(store, sheet, count=count, overwrite=overwrite)
         typer.echo(f"wrote {sheet}", err=True)

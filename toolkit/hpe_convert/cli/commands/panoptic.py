@@ -54,7 +54,7 @@ def panoptic(
 ) -> None:
     """Label full-range head poses in CMU Panoptic."""
     from hpe_convert.jobs import panoptic as job
-    from hpe_datasets.id_lists import read_id_list
+    from hpe_datasets.io.id_lists import read_id_list
 
     store = job.panoptic(
         source,

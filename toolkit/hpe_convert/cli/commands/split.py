@@ -45,7 +45,7 @@ def split(
     as_json: shared.AsJson = False,
 ) -> None:
     """Save a split of a store that is balanced over yaw and cuts through no group."""
-    from hpe_convert.jobs.split import split
+    from hpe_convert.jobs.split.job import split
 
     shares = None if parts is None else _shares(parts)
     result = split(store, name, parts=shares, folds=folds, protocol=protocol, seed=seed, overwrite=overwrite)

@@ -77,7 +77,7 @@ def train(
     as_json: shared.AsJson = False,
 ) -> None:
     """Train the cube network or HeadPosr."""
-    from hpe_convert.extras import require_extra
+    from hpe_convert.runtime.extras import require_extra
     from hpe_convert.train.recipes import get_recipe
 
     named = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed}

@@ -1,11 +1,11 @@
 """Inner canthi of unlabelled thermal frames."""
 
+from hpe_convert.finders.weights import detector_is_cached, fetch_detector
 from hpe_convert.jobs.canthus.job import CanthusResult, canthus
 from hpe_convert.jobs.canthus.meter import CanthusMeter, Measurement
 from hpe_convert.jobs.canthus.overlay import draw_canthi
 from hpe_convert.jobs.canthus.score import CanthusScore, score_canthi
 from hpe_convert.jobs.canthus.table import is_canthus_result
-from hpe_convert.jobs.canthus.weights import detector_is_cached, fetch_detector
 
 __all__ = [
     "CanthusMeter",

@@ -14,9 +14,9 @@ from hpe_convert.jobs.canthus.sources import Entry, Source
 from hpe_convert.jobs.canthus.table import Row, as_row
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample, InputError
-from hpe_datasets.images import encode_image
-from hpe_datasets.radiometric import one_channel
-from hpe_datasets.video import iter_frames, probe_video, write_video
+from hpe_datasets.io.images import encode_image
+from hpe_datasets.io.radiometric import one_channel
+from hpe_datasets.io.video import iter_frames, probe_video, write_video
 
 _USUAL_FPS = 25.0
 _VIDEO_CAPTION_LINES = 4

@@ -13,17 +13,17 @@ from pathlib import Path
 from typing import Any
 
 from hpe_convert import __version__
+from hpe_convert.finders.weights import require_detector
 from hpe_convert.jobs.canthus import table
 from hpe_convert.jobs.canthus.batch import Batch, Settings, Tally, meter_for
 from hpe_convert.jobs.canthus.reading import FACE_CELSIUS, MAX_TURN_DEG
 from hpe_convert.jobs.canthus.sources import DETECTOR, Entry, Source, open_source
-from hpe_convert.jobs.canthus.weights import require_detector
-from hpe_convert.parallel import run_all
-from hpe_convert.progress import progress_bar
+from hpe_convert.runtime.processes import run_all
+from hpe_convert.runtime.progress import progress_bar
 from hpe_convert.store import Store
 from hpe_datasets.errors import InputError
-from hpe_datasets.radiometric import UNITS
-from hpe_datasets.tables import write_csv
+from hpe_datasets.io.radiometric import UNITS
+from hpe_datasets.io.tables import write_csv
 
 NOTICE = (
     "Skin temperature is not body temperature. This is no medical device, and it gives no verdict on fever."

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import dl3dmm
-from hpe_convert.jobs.canthus.detector import Detector, is_sure
+from hpe_convert.finders.detector import Detector, is_sure
 from hpe_convert.jobs.canthus.locate import Location, Locator
 from hpe_convert.jobs.canthus.reading import MAX_TURN_DEG, Reading, read_face
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import BadSample, InputError
+from hpe_datasets.io.radiometric import fill_padding, get_unit, one_channel
 from hpe_datasets.keypoints import mark_missing
-from hpe_datasets.radiometric import fill_padding, get_unit, one_channel
 
 _SAME_PERSON_MM = 70.0
 _FORGET_AFTER_FRAMES = 5

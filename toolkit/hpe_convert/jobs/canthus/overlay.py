@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from hpe_convert import draw
+from hpe_convert.drawing import draw
 from hpe_convert.jobs.canthus.meter import Measurement
 from hpe_datasets.arrays import Array
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpe_convert.jobs.canthus.locate import Location, turn_and_tilt_rad
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.radiometric import Unit
+from hpe_datasets.io.radiometric import Unit
 
 MAX_TURN_DEG = 30.0
 MAX_TILT_DEG = 45.0

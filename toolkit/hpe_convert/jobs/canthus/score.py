@@ -19,7 +19,7 @@ from hpe_convert.store import Store, open_store
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
 from hpe_datasets.errors import InputError
-from hpe_datasets.tables import Table, read_table
+from hpe_datasets.io.tables import Table, read_table
 
 _SAME_FACE_SIZES = 0.5
 _REGION_COLUMNS = [f"{side}_region_k{k}" for side in SIDES for k in RINGS]

@@ -16,10 +16,10 @@ from hpe_convert.store import Store
 from hpe_convert.store.format import JOURNAL, MANIFEST
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import BadSample, InputError
-from hpe_datasets.files import MAX_IMAGE_BYTES, File, FileTree, split_suffix
+from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree, split_suffix
+from hpe_datasets.io.radiometric import THERMAL_SUFFIXES, ThermalImage, decode_thermal
+from hpe_datasets.io.video import VIDEO_SUFFIXES
 from hpe_datasets.keypoints import KeypointFiles, has_openpose_name
-from hpe_datasets.radiometric import THERMAL_SUFFIXES, ThermalImage, decode_thermal
-from hpe_datasets.video import VIDEO_SUFFIXES
 
 DETECTOR, LABELS = "detector", "labels"
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from hpe_convert.extras import require_extra
-from hpe_convert.jobs.evaluate.heads import split_parts
-from hpe_convert.jobs.evaluate.scores import MIN_IOU, PoseScores
+from hpe_convert.runtime.extras import require_extra
+from hpe_convert.scoring.heads import split_parts
+from hpe_convert.scoring.scores import MIN_IOU, PoseScores
 from hpe_convert.store import Store, open_store
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 from hpe_datasets.errors import InputError
@@ -58,7 +58,7 @@ def evaluate(
     if not names_checkpoint(predictions):
         if (box, seed, threshold) != ("auto", 0, DEFAULT_THRESHOLD):
             raise InputError("--box, --seed and --threshold are for a checkpoint, not for a table")
-        from hpe_convert.jobs.evaluate.table import score_table
+        from hpe_convert.scoring.table import score_table
 
         return score_table(predictions, store, split, part, convention, columns, min_iou)
     require_extra("train")

@@ -14,7 +14,7 @@ import orjson
 from hpe_convert.cube import Pose, cube2pose
 from hpe_convert.store import Shard, Store
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.images import check_image
+from hpe_datasets.io.images import check_image
 from hpe_datasets.rotations import wrap_deg
 
 VERTEX_NAMES: tuple[str, ...] = tuple(

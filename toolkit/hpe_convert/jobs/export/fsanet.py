@@ -10,8 +10,8 @@ from hpe_convert.jobs.export.base import Batch, Exporter, append_drafts
 from hpe_convert.jobs.relabel.placing import face_box
 from hpe_convert.transforms import compose, crop_affine, scale_of
 from hpe_datasets.arrays import Array
-from hpe_datasets.fsanet import FACE_SHARE
-from hpe_datasets.images import check_image, decode_image
+from hpe_datasets.io.images import check_image, decode_image
+from hpe_datasets.readers.fsanet import FACE_SHARE
 
 _Result = tuple[Path, dict[str, Array]]
 
@@ -20,7 +20,7 @@ def _decode(data: bytes, name: str, shrink: float) -> tuple[Array, Array]:
     """BGR pixels, and the transform from them to the image's. A JPEG is decoded up to `shrink` times smaller."""
     import cv2
 
-    from hpe_convert import draw
+    from hpe_convert.drawing import draw
 
     modes = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
     factor = next((factor for factor in modes if factor <= shrink), 1)
@@ -39,7 +39,7 @@ class FsaNet(Exporter):
     def write(self, batch: Batch) -> _Result:
         import cv2
 
-        from hpe_convert import draw
+        from hpe_convert.drawing import draw
 
         face = face_box(*batch.pose)
         affines = crop_affine(

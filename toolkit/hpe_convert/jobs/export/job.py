@@ -18,22 +18,22 @@ from hpe_convert.jobs.export.base import Batch, Exporter
 from hpe_convert.jobs.export.coco import Coco, DirectMhp
 from hpe_convert.jobs.export.destination import Destination
 from hpe_convert.jobs.export.fsanet import FsaNet
-from hpe_convert.jobs.export.names import safe_names
 from hpe_convert.jobs.export.opentrack import Opentrack
 from hpe_convert.jobs.export.tables import Csv, JsonLines, Tsv
 from hpe_convert.jobs.export.thermal import Thermal
 from hpe_convert.jobs.export.webdataset import WebDataset
 from hpe_convert.jobs.export.yolo import Yolo
 from hpe_convert.jobs.relabel.sources import EXPORT_RECORD, refuse
-from hpe_convert.jobs.split import read_split
-from hpe_convert.parallel import run_all
-from hpe_convert.progress import progress_bar
+from hpe_convert.jobs.split.job import read_split
+from hpe_convert.runtime.file_names import safe_names
+from hpe_convert.runtime.processes import run_all
+from hpe_convert.runtime.progress import progress_bar
 from hpe_convert.store import Store, StoreOptions, open_store
 from hpe_convert.store.format import SKIPPED
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import get_convention
 from hpe_datasets.exif import drop_orientation
-from hpe_datasets.tables import write_csv
+from hpe_datasets.io.tables import write_csv
 
 FORMATS: dict[str, type[Exporter]] = {
     "csv": Csv,

@@ -14,7 +14,7 @@ from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import CONVENTIONS
 from hpe_datasets.exif import drop_orientation
 from hpe_datasets.landmarks import LANDMARK_COUNT
-from hpe_datasets.opentrack import EDGE_SIZES, FIRST_PIXEL, NOSE_EDGES
+from hpe_datasets.readers.opentrack import EDGE_SIZES, FIRST_PIXEL, NOSE_EDGES
 
 _CATEGORIES = {"quats": "q", "coords": "xys", "rois": "roi", "pt2d_68": "pts"}
 _BLOCK_ROWS = 32

@@ -12,9 +12,9 @@ from hpe_convert.jobs.export.base import Batch, Exporter, append_drafts, rows_of
 from hpe_convert.store.shard import text_array
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import STANDARD, get_convention
+from hpe_datasets.io.tables import escape_cell
 from hpe_datasets.landmarks import LANDMARK_COUNT
-from hpe_datasets.pose_columns import LANDMARK_COLUMNS
-from hpe_datasets.tables import escape_cell
+from hpe_datasets.readers.table.columns import LANDMARK_COLUMNS
 
 _NEEDS_CARE = re.compile(r"[,\t\"\r\n]|\0[\s'=+\-@]")
 _CORNERS = ("x1", "y1", "x2", "y2")

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import dl3dmm
-from dl3dmm.ict import INDEX_FILE
+from dl3dmm.formats.ict import INDEX_FILE
 from dl3dmm.learn import ATOMS, SPARSITY
 from hpe_convert.jobs.model.info import AnyPath, model_info
-from hpe_convert.outputs import drafting, free_path
+from hpe_convert.runtime.outputs import drafting, free_path
 from hpe_datasets.errors import InputError
 
 

@@ -13,16 +13,16 @@ from trimesh.visual import ColorVisuals
 
 import dl3dmm
 from hpe_convert.errors import JobFailed
-from hpe_convert.extras import require_extra
 from hpe_convert.jobs.model.info import AnyPath
 from hpe_convert.jobs.thermal import MODEL_FILE
 from hpe_convert.jobs.thermal.checks import judge
-from hpe_convert.outputs import free_path, write_whole
+from hpe_convert.runtime.extras import require_extra
+from hpe_convert.runtime.outputs import free_path, write_whole
 from hpe_convert.store import Store, open_store
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
-from hpe_datasets.files import FileTree
-from hpe_datasets.landmark_files import read_landmarks
+from hpe_datasets.io.files import FileTree
+from hpe_datasets.readers.landmarks.files import read_landmarks
 
 VISIBLE_RGB, HIDDEN_RGB = (225, 205, 185), (70, 85, 125)
 RING_RGB = ((230, 20, 20), (255, 110, 0), (200, 200, 0), (20, 190, 40))

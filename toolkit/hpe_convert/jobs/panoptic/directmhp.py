@@ -10,7 +10,7 @@ from hpe_convert.jobs.panoptic.views import place_heads, project_landmarks
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample
 from hpe_datasets.landmarks import NOSE_TIP
-from hpe_datasets.panoptic import Cameras
+from hpe_datasets.readers.panoptic import Cameras
 
 PARTS = {
     "171204_pose3": "train",

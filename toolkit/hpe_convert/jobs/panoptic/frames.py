@@ -10,7 +10,7 @@ import numpy as np
 
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample
-from hpe_datasets.panoptic import Bodies, Faces
+from hpe_datasets.readers.panoptic import Bodies, Faces
 
 
 @dataclass(frozen=True)

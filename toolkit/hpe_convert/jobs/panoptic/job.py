@@ -13,14 +13,14 @@ from hpe_convert.jobs.panoptic.exclusions import parse_exclusions
 from hpe_convert.jobs.panoptic.planning import plan_sequence
 from hpe_convert.jobs.panoptic.scene import ReferenceHead
 from hpe_convert.jobs.panoptic.task import Recipe
-from hpe_convert.outputs import write_whole
+from hpe_convert.runtime.outputs import write_whole
 from hpe_convert.store import Plan, Provenance, Store, StoreKeywords, StoreOptions, fingerprint, run
 from hpe_convert.store.format import SPLITS
 from hpe_datasets.errors import BadSample, InputError, Skip
-from hpe_datasets.id_lists import read_id_list
-from hpe_datasets.panoptic import find_sequences, open_recording
-from hpe_datasets.panoptic.sequence import CREDIT, TERMS
-from hpe_datasets.tables import format_csv
+from hpe_datasets.io.id_lists import read_id_list
+from hpe_datasets.io.tables import format_csv
+from hpe_datasets.readers.panoptic import find_sequences, open_recording
+from hpe_datasets.readers.panoptic.sequence import CREDIT, TERMS
 
 DIRECTMHP = "directmhp"
 MAX_STRIDE = 10**8  # Frame numbers have eight digits.

@@ -11,7 +11,7 @@ from hpe_convert.jobs.panoptic.fit import lengths
 from hpe_convert.jobs.panoptic.frames import same_frame_pairs
 from hpe_convert.jobs.panoptic.scene import NECK_TO_HEAD_CM, UP, Scene
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.panoptic import people as joint
+from hpe_datasets.readers.panoptic import people as joint
 
 HEAD_RADIUS_CM = 9.5  # The part that has to be seen.
 FACEWARD = 0.3  # The disc lies this far from the head's centre to its nose, since the face shows the pose.

@@ -11,10 +11,10 @@ import numpy as np
 from hpe_convert.jobs.panoptic.directmhp import MIN_JPEG_BYTES_PER_PIXEL
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample
-from hpe_datasets.files import MAX_IMAGE_BYTES, FileTree
-from hpe_datasets.images import check_image, decode_image, encode_image
-from hpe_datasets.panoptic.sequence import still_name, video_name
-from hpe_datasets.video import read_frames
+from hpe_datasets.io.files import MAX_IMAGE_BYTES, FileTree
+from hpe_datasets.io.images import check_image, decode_image, encode_image
+from hpe_datasets.io.video import read_frames
+from hpe_datasets.readers.panoptic.sequence import still_name, video_name
 
 BLANK_RANGE = 24  # Of 255, in every channel.
 MAX_GREEN_SHARE = 0.25

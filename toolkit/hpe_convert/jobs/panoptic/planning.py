@@ -15,10 +15,10 @@ from hpe_convert.jobs.panoptic.task import Recipe, ShardTask
 from hpe_convert.store import fingerprint
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample, InputError, Skip
-from hpe_datasets.files import FileTree
-from hpe_datasets.panoptic import Recording
-from hpe_datasets.panoptic.sequence import list_stills, video_name
-from hpe_datasets.video import probe_video
+from hpe_datasets.io.files import FileTree
+from hpe_datasets.io.video import probe_video
+from hpe_datasets.readers.panoptic import Recording
+from hpe_datasets.readers.panoptic.sequence import list_stills, video_name
 
 DEFAULT_STRIDE = 60
 HD_FPS = 30000 / 1001

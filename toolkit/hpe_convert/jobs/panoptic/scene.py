@@ -16,7 +16,7 @@ from hpe_convert.jobs.panoptic.frames import People, same_frame_pairs
 from hpe_convert.metrics import geodesic_deg
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.landmarks import NOSE_TIP
-from hpe_datasets.panoptic import people as joint
+from hpe_datasets.readers.panoptic import people as joint
 from hpe_datasets.records import EDGE_MM
 
 EDGE_CM = EDGE_MM / 10

@@ -15,8 +15,8 @@ from hpe_convert.jobs.panoptic.views import view_scene
 from hpe_convert.store import Shard, make_shard
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample, Skip
-from hpe_datasets.panoptic import Bodies, Faces, Recording, parse_bodies, parse_faces
-from hpe_datasets.panoptic.labels import BODIES, FACES
+from hpe_datasets.readers.panoptic import Bodies, Faces, Recording, parse_bodies, parse_faces
+from hpe_datasets.readers.panoptic.labels import BODIES, FACES
 from hpe_datasets.records import Heads, Item
 
 NO_BODIES_NOTE = "no body data, so torsos were guessed"

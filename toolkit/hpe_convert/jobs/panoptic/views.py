@@ -12,7 +12,7 @@ from hpe_convert.jobs.panoptic.frames import Sightings
 from hpe_convert.jobs.panoptic.occlusion import hidden_fractions
 from hpe_convert.jobs.panoptic.scene import EDGE_CM, Scene
 from hpe_datasets.arrays import Floats
-from hpe_datasets.panoptic import Cameras
+from hpe_datasets.readers.panoptic import Cameras
 from hpe_datasets.rotations import turn_to_ray
 
 MAX_HIDDEN = 0.5

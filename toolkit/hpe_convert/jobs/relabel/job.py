@@ -14,7 +14,7 @@ from hpe_convert.jobs.relabel.repairs import REPAIRS
 from hpe_convert.jobs.relabel.selection import HeadFilter, IdList, checked_ranges, read_ids, select
 from hpe_convert.jobs.relabel.sources import Choices, DatasetSource, Source, Work
 from hpe_convert.jobs.relabel.stores import StoreSource, copy_splits
-from hpe_convert.parallel import rare_collections
+from hpe_convert.runtime.processes import rare_collections
 from hpe_convert.store import (
     Plan,
     Shard,

@@ -12,9 +12,9 @@ from hpe_convert.jobs.relabel.placing import Faults
 from hpe_convert.store import Shard
 from hpe_datasets.conventions import STANDARD, matrix_to_angles
 from hpe_datasets.errors import InputError, Skip
-from hpe_datasets.id_lists import MAX_LIST_BYTES, keep_listed, read_id_list
+from hpe_datasets.io.id_lists import MAX_LIST_BYTES, keep_listed, read_id_list
+from hpe_datasets.io.tables import decode_text, find_header, read_file, read_table
 from hpe_datasets.records import Listing
-from hpe_datasets.tables import decode_text, find_header, read_file, read_table
 
 IdList: TypeAlias = str | os.PathLike[str] | Iterable[str]
 QUANTITIES = (*STANDARD.columns, "edge")

@@ -18,9 +18,9 @@ from hpe_convert.jobs.relabel.placing import Faults
 from hpe_convert.store import Provenance, Shard, split_evenly
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
-from hpe_datasets.files import FileTree
-from hpe_datasets.formats import BENCHMARKS, open_reader
-from hpe_datasets.loaded import LoadedReader
+from hpe_datasets.io.files import FileTree
+from hpe_datasets.readers.formats import BENCHMARKS, open_reader
+from hpe_datasets.readers.label_file import LoadedReader
 from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions, RotationFrame, read_each
 
 EXPORT_RECORD = "export.json"

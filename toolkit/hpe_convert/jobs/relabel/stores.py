@@ -13,7 +13,7 @@ from hpe_convert.cube import BOX_SIDE_EDGES, cube2pose
 from hpe_convert.jobs.relabel.labelling import Labeller, euler_convention
 from hpe_convert.jobs.relabel.placing import FROM_BOX, Faults
 from hpe_convert.jobs.relabel.sources import Choices, Source, Work, refuse
-from hpe_convert.outputs import write_whole
+from hpe_convert.runtime.outputs import write_whole
 from hpe_convert.store import Provenance, Shard, Store
 from hpe_convert.store.format import SPLITS
 from hpe_datasets.arrays import Array

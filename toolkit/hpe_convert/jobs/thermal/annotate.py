@@ -11,10 +11,10 @@ from hpe_convert.metrics import face_size_px, nme_percent
 from hpe_convert.store import Shard, make_shard
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import Skip
-from hpe_datasets.files import MAX_IMAGE_BYTES, FileTree, split_suffix
-from hpe_datasets.images import encode_image
+from hpe_datasets.io.files import MAX_IMAGE_BYTES, FileTree, split_suffix
+from hpe_datasets.io.images import encode_image
+from hpe_datasets.io.radiometric import decode_thermal
 from hpe_datasets.landmarks import INNER, NOSE_TIP
-from hpe_datasets.radiometric import decode_thermal
 from hpe_datasets.records import EDGE_MM, Heads, Item, load_image, read_each
 
 _MESHES_IN_CACHE = 16

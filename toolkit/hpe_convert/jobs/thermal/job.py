@@ -28,8 +28,8 @@ from hpe_convert.store import (
 )
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import InputError
-from hpe_datasets.files import FileTree
-from hpe_datasets.landmark_sets import list_landmarks
+from hpe_datasets.io.files import FileTree
+from hpe_datasets.readers.landmarks.sets import list_landmarks
 from hpe_datasets.records import Item
 
 MODEL_FILE = "model.npz"

@@ -18,7 +18,7 @@ from hpe_convert.store.shard import is_per_image
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import BadSample
-from hpe_datasets.images import decode_image
+from hpe_datasets.io.images import decode_image
 from hpe_datasets.rotations import is_rotation
 
 # Reasons for which a head is provably broken, and not just doubtful.

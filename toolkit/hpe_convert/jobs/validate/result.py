@@ -12,12 +12,12 @@ import numpy as np
 from hpe_convert.jobs.validate.diagnose import MIN_HEADS
 from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
 from hpe_convert.jobs.validate.heads import point_words
-from hpe_convert.outputs import free_path, write_whole
+from hpe_convert.runtime.outputs import free_path, write_whole
 from hpe_convert.store import Store
 from hpe_convert.store.format import MANIFEST, SKIPPED
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
-from hpe_datasets.tables import format_csv
+from hpe_datasets.io.tables import format_csv
 
 RESULT_VERSION = 1
 NME_WORDS = {

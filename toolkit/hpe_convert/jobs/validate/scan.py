@@ -14,8 +14,8 @@ from hpe_convert.errors import DamagedStore
 from hpe_convert.jobs.validate import integrity
 from hpe_convert.jobs.validate.findings import Finding, Flag
 from hpe_convert.jobs.validate.heads import POINT_SETS, Measures, ThermalTruth, measure
-from hpe_convert.parallel import run_all
-from hpe_convert.progress import progress_bar
+from hpe_convert.runtime.processes import run_all
+from hpe_convert.runtime.progress import progress_bar
 from hpe_convert.store import Store
 from hpe_convert.store.shard import unknown_like
 from hpe_datasets.arrays import Array

@@ -1,0 +1,1 @@
+"""Bytes to text, pixels and frames, for any format."""

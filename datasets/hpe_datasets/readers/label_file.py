@@ -1,0 +1,315 @@
+"""Readers whose labels are all in one file, which is loaded as columns when the source is listed."""
+
+import copy
+import json
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.conventions import STANDARD, Convention, Euler, Matrix
+from hpe_datasets.errors import BadSample, InputError, Skip
+from hpe_datasets.exif import drop_orientation, turn_upright, upright_size
+from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree, distinct_ids, split_suffix
+from hpe_datasets.io.image_paths import ImageFinder, without_image_suffix
+from hpe_datasets.io.images import check_image
+from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions
+from hpe_datasets.rotations import is_rotation, nearest_rotation
+
+MAX_TEXT_CHARACTERS = 4096  # A store pads all the text in a column to the longest.
+_PLACE_COLUMNS = ("source_box_xyxy", "nose_xy", "landmarks")
+_HEADER_READS_BYTES = (1 << 12, 1 << 17, MAX_IMAGE_BYTES)
+_MOST_CANDIDATES = 200
+
+
+class LoadedReader(Reader):
+    """`list_items` fills `columns`, which have a row per head, in the order of the images:
+
+    pose (H, *convention.shape), nose_xy (H, 2), edge_px (H,), source_box_xyxy (H, 4), landmarks (H, 68, 2),
+    group, person, note, ignore, and image_wh (H, 2), the size that the labels were made at. All are optional.
+    An item's `label` is its number.
+    """
+
+    suffixes: ClassVar[tuple[str, ...]]
+    convention: Convention = STANDARD
+    image_root: Path | None = None
+    labels_upright = True  # Whether labels were made on the picture that viewers show, after EXIF rotation.
+
+    def __init__(self, tree: FileTree, options: ReadOptions) -> None:
+        super().__init__(tree, options)
+        self.columns: dict[str, Array] = {}
+        self.files: Sequence[str] = ()  # Each image's name in the tree.
+        self._starts: Array = np.zeros(1, int)
+        self._first = 0
+
+    @classmethod
+    @abstractmethod
+    def holds_labels(cls, tree: FileTree, file: File) -> bool:
+        """Whether a file with one of `suffixes` is in this format, by a quick look."""
+
+    @classmethod
+    def _label_files(cls, tree: FileTree) -> Iterator[File]:
+        files = [file for file in tree.files if split_suffix(file.name)[1] in cls.suffixes]
+        files.sort(key=lambda file: file.name.count("/"))
+        return (file for file in files[:_MOST_CANDIDATES] if cls.holds_labels(tree, file))
+
+    @classmethod
+    def recognises(cls, tree: FileTree) -> bool:
+        if tree.is_folder or tree.is_zip:
+            return any(cls._label_files(tree))
+        return tree.path.suffix.lower() in cls.suffixes
+
+    @cached_property
+    def label_file(self) -> File:
+        """The file that was named, or the only one of this format in the folder or zip."""
+        files = (
+            list(self._label_files(self.tree)) if self.tree.is_folder or self.tree.is_zip else self.tree.files
+        )
+        if not files:
+            raise InputError(f"{self.tree.path}: found no {self.name} labels. Expected {self.expects}.")
+        if len(files) > 1:
+            names = ", ".join(file.name for file in files[:5]) + ", ..." * (len(files) > 5)
+            raise InputError(f"{self.tree.path} holds several label files ({names}). Name the ones to read.")
+        return files[0]
+
+    @property
+    def label_path(self) -> Path:
+        return self.tree.root / self.label_file.name
+
+    @cached_property
+    def _image_tree(self) -> FileTree:
+        return self.tree if self.image_root is None else FileTree(self.image_root)
+
+    def image_folders(self, finder: ImageFinder, beside: str) -> Iterable[str]:
+        """Where relative image paths may start, best first. `beside` is the label file's folder."""
+        return beside, f"{beside}images/"
+
+    def list_paths(
+        self, paths: Array, columns: dict[str, Array], places: Array, image_ids: Array | None = None
+    ) -> Listing:
+        """List heads that name their image files by `paths`. `places` number them in the label file."""
+        import pandas as pd
+
+        self._check_text(paths, image_ids, *columns.values())
+        named = paths != ""
+        skipped = [
+            Skip(f"{self.label_file.name}:{place}", "no_image", "the label names no image", images=0)
+            for place in places[~named]
+        ]
+        rows = np.flatnonzero(named)
+        image, written = pd.factorize(paths[rows])
+        finder, folder = ImageFinder(self._image_tree), self.label_file.folder
+        bases = [""] if self.image_root else list(self.image_folders(finder, folder and folder + "/"))
+        recorded, files = (np.array(names, object) for names in finder.resolve(written.tolist(), bases))
+        del finder
+        # Two spellings of one file are one image.
+        merged = pd.factorize(np.where(files != "", files, recorded))[0]
+        first = np.unique(merged, return_index=True)[1]
+        image, recorded, self.files = merged[image], recorded[first].tolist(), files[first].tolist()
+
+        ids = [] if image_ids is None else image_ids[rows[np.unique(image, return_index=True)[1]]].tolist()
+        if len(set(ids) - {""}) != len(recorded):
+            ids = [without_image_suffix(path) for path in recorded]
+        ids = distinct_ids(ids, recorded)
+        if len(ids) < len(rows):
+            order = np.argsort(image, kind="stable")
+            rows, image = rows[order], image[order]
+            columns["person"] = _people(columns.get("person"), rows, image, len(paths))
+            repeated = _repeats(columns, rows, image, places)
+            emptied = set(image[list(repeated)]) - set(np.delete(image, list(repeated)))
+            for at, (reason, detail) in repeated.items():
+                name = f"{ids[image[at]]}#{columns['person'][rows[at]]}"
+                skipped.append(Skip(name, reason, detail, images=int(image[at] in emptied)))
+                emptied.discard(image[at])
+            rows, image = np.delete(rows, list(repeated)), np.delete(image, list(repeated))
+        while columns:  # One at a time, so that no second copy of them all is ever held.
+            name, column = columns.popitem()
+            self.columns[name] = column[rows]
+        counts = np.bincount(image, minlength=len(ids))
+        self._starts = np.r_[0, counts.cumsum()]
+        items = [
+            Item(name, path, self._image_tree.find(file) if file and self.options.images else None, number)
+            for number, (name, path, file) in enumerate(zip(ids, recorded, self.files, strict=True))
+        ]
+        return Listing(
+            items if counts.all() else [i for i in items if counts[i.label]], skipped, repr(self.label_file)
+        )
+
+    def list_rows(self, count: int, columns: dict[str, Array], ids: Array | None, size: int) -> Listing:
+        """List a file that holds its own images, one head in each, of about `size` bytes."""
+        self._check_text(ids, *columns.values())
+        self.columns, self._starts = columns, np.arange(count + 1)
+        name = self.label_path.name
+        paths = [f"{name}#{row}" for row in range(count)]
+        if ids is None or len(set(ids)) != count:
+            ids = np.array([f"{self.label_path.stem}/{row:06d}" for row in range(count)], object)
+            columns.pop("person", None)
+        image = File(name, size, 0)
+        items = [Item(ids[row], path, image, row) for row, path in enumerate(paths)]
+        return Listing(items, [], repr(self.label_file))
+
+    def _check_text(self, *columns: Array | None) -> None:
+        for column in columns:
+            if (
+                column is not None
+                and column.dtype == object
+                and len(text := max(column, key=len, default="")) > MAX_TEXT_CHARACTERS
+            ):
+                raise InputError(
+                    f"{self.label_path}: {text[:40]!r}... has {len(text):,} characters; the limit is "
+                    f"{MAX_TEXT_CHARACTERS:,}. Is a closing quotation mark missing?"
+                )
+
+    def head_rows(self, item: Item) -> range:
+        """An item's rows of `columns`."""
+        return range(self._starts[item.label - self._first], self._starts[item.label - self._first + 1])
+
+    def for_items(self, items: Sequence[Item]) -> Self:
+        part = copy.copy(self)
+        first, last = items[0].label, items[-1].label + 1
+        starts = self._starts[first : last + 1]
+        part.columns = {name: column[starts[0] : starts[-1]] for name, column in self.columns.items()}
+        part.files, part._starts, part._first = self.files[first:last], starts - starts[0], first
+        return part
+
+    def read_image(self, item: Item) -> tuple[bytes, tuple[int, int]]:
+        if not self.options.images:
+            return b"", self._size_without_pixels(item)
+        if item.image is None:
+            raise BadSample(
+                "no_image",
+                f"{item.path}: no such image beside the labels. See --image-root, or store labels with --no-images",
+            )
+        return self.settled(self._image_tree.read(item.image, MAX_IMAGE_BYTES), item)
+
+    def settled(self, data: bytes, item: Item) -> tuple[bytes, tuple[int, int]]:
+        """A checked image that every decoder shows as it was labelled, and its size."""
+        size_wh = check_image(data, item.path).size_wh
+        plain = (turn_upright if self.labels_upright else drop_orientation)(data, item.path)
+        size_wh = size_wh if plain is data else check_image(plain, item.path).size_wh
+        if (stated := self._stated_size(item)) not in (None, size_wh):
+            hint = ". It has an EXIF rotation: see --exif" * (plain is not data)
+            raise BadSample("size_mismatch", f"{item.path}: {size_wh} pixels, labelled at {stated}{hint}")
+        return plain, size_wh
+
+    def _stated_size(self, item: Item) -> tuple[int, int] | None:
+        if "image_wh" not in self.columns:
+            return None
+        width, height = self.columns["image_wh"][self._starts[item.label - self._first]].tolist()
+        return (round(width), round(height)) if 0 < width < 1e9 and 0 < height < 1e9 else None
+
+    def _size_without_pixels(self, item: Item) -> tuple[int, int]:
+        if stated := self._stated_size(item):
+            return stated
+        name = self.files[item.label - self._first]
+        for count_bytes in _HEADER_READS_BYTES if name else ():
+            try:
+                start = self._image_tree.read_start(File(name, 0, 0), count_bytes)
+                size_wh = check_image(start, whole=False).size_wh
+                return upright_size(start, size_wh) if self.labels_upright else size_wh
+            except BadSample:
+                continue  # The label is sound whatever the state of an image that is not stored.
+        return 0, 0
+
+    def read_heads(self, items: Sequence[Item], sizes_wh: Array) -> tuple[Heads, list[Skip]]:
+        numbers = np.array([item.label for item in items]) - self._first
+        counts = np.diff(self._starts)[numbers]
+        item = np.repeat(np.arange(len(items)), counts)
+        rows = np.arange(len(item)) + (self._starts[numbers] - (counts.cumsum() - counts))[item]
+        columns = {name: column[rows] for name, column in self.columns.items() if name != "pixels"}
+        image_ids = np.array([item.id for item in items], object)[item]
+        group = columns.get("group", image_ids)
+        heads = Heads(
+            item=item,
+            group=np.where(group == "", image_ids, group).tolist(),
+            rotation=np.full((len(item), 3, 3), np.nan),
+            nose_xy=columns.get("nose_xy", np.full((len(item), 2), np.nan)),
+            edge_px=columns.get("edge_px", np.full(len(item), np.nan)),
+            person=columns["person"].tolist() if "person" in columns else None,
+            note=columns["note"].tolist() if "note" in columns else None,
+            ignore=columns.get("ignore"),
+            extra={name: columns[name] for name in ("source_box_xyxy", "landmarks") if name in columns},
+        )
+        if "pose" in columns:
+            with np.errstate(all="ignore"):
+                heads.rotation, heads.euler_deg = _decode(columns["pose"], self.convention)
+        return heads, []
+
+
+def _decode(values: Floats, convention: Convention) -> tuple[Floats, Floats]:
+    """Rotations, and the source's own standard angles, or NaN where it has another kind."""
+    rotation, own_deg = convention.to_matrix(values), np.full((len(values), 3), np.nan)
+    if isinstance(convention, Matrix):
+        # Printed digits are not quite a rotation; a matrix that is far from one is left to be refused.
+        rotation = np.where(is_rotation(rotation)[:, None, None], nearest_rotation(rotation), rotation)
+    elif isinstance(convention, Euler) and str(convention).startswith(str(STANDARD)):
+        own = values[:, [convention.columns.index(angle) for angle in STANDARD.columns]]
+        own_deg = np.degrees(own) if convention.radians else own
+    return rotation, own_deg
+
+
+def parse_json(data: bytes) -> Any:
+    """Raises `ValueError`."""
+    import orjson
+
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        # Slower, but it takes a byte-order mark, and the NaN that Python's own writer puts out.
+        return json.loads(data)
+
+
+def split_head_ids(head_ids: Iterable[str]) -> tuple[Array, Array] | tuple[None, None]:
+    """The image ids and people in ids that an export wrote, such as `a/b#0`. Others' ids give None."""
+    images, people, known = [], [], dict[str, str]()
+    for head_id in head_ids:
+        image, _, person = head_id.rpartition("#")
+        if not (image and person):
+            return None, None
+        images.append(image)
+        people.append(known.setdefault(person, person))
+    return np.array(images, object), np.array(people, object)
+
+
+def _people(given: Array | None, rows: Array, image: Array, count: int) -> Array:
+    """Names that tell the heads of an image apart: the given ones if they do, else 0, 1, ..."""
+    import pandas as pd
+
+    if given is not None and not pd.DataFrame({"image": image, "person": given[rows]}).duplicated().any():
+        return given
+    rank = np.arange(len(image)) - np.searchsorted(image, image)
+    people = np.full(count, "0", object)
+    people[rows] = np.array([*map(str, range(rank.max() + 1))], object)[rank]
+    return people
+
+
+def _repeats(
+    columns: dict[str, Array], rows: Array, image: Array, places: Array
+) -> dict[int, tuple[str, str]]:
+    """Labels at one spot of one image, by position in `rows`: copies of an earlier one, and those that disagree."""
+    import pandas as pd
+
+    def digest(*names: str) -> Array:
+        values = [columns[name].reshape(len(places), -1)[rows] for name in names if name in columns]
+        frame = pd.DataFrame(np.column_stack([image, *values]))
+        return pd.util.hash_pandas_object(frame, index=False).to_numpy()
+
+    spots = pd.Series(digest(*_PLACE_COLUMNS))
+    if not (shared := spots.duplicated(keep=False).to_numpy()).any():
+        return {}
+    labels = pd.Series(digest(*_PLACE_COLUMNS, "pose"))[shared]
+    conflicts = labels.groupby(spots[shared]).transform("nunique") > 1
+    found = {}
+    for at, conflict, again in zip(labels.index, conflicts, labels.duplicated(), strict=True):
+        if conflict:
+            found[at] = (
+                "conflicting_labels",
+                f"label {places[rows[at]]}: another gives this head another pose",
+            )
+        elif again:
+            found[at] = "duplicate_label", f"label {places[rows[at]]} repeats an earlier one"
+    return found

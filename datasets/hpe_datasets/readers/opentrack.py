@@ -1,0 +1,125 @@
+"""The HDF5 files of opentrack's trainer: one head a row, with `images`, `quats`, `coords` and `rois`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpe_datasets.arrays import Array
+from hpe_datasets.conventions import CONVENTIONS
+from hpe_datasets.errors import InputError
+from hpe_datasets.io.files import File, FileTree
+from hpe_datasets.io.image_paths import ImageFinder
+from hpe_datasets.landmarks import LANDMARK_COUNT, NOSE_TIP
+from hpe_datasets.readers.label_file import LoadedReader, split_head_ids
+from hpe_datasets.records import Item, Listing
+
+# Measured between opentrack's copy of AFLW2000 and the original: `coords` is the point between the eyes and a
+# size, and pixels are still MATLAB's, counted from 1.
+EDGE_SIZES = 2.0906667
+NOSE_EDGES = np.array([0.0, 0.163, -0.197])
+FIRST_PIXEL = 1
+MAX_ROWS = 10_000_000
+_BLOCK_ROWS = 32
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import h5py
+
+    try:
+        with path.open("rb") as stream, h5py.File(stream, "r") as file:
+            yield file
+    except InputError:
+        raise
+    except (OSError, KeyError, RuntimeError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        raise InputError(f"{path}: not a sound opentrack HDF5 file ({error})") from error
+
+
+@lru_cache(maxsize=1)
+def _image_block(path: Path, stamp: int, block: int) -> list[bytes]:
+    """Opening the file costs as much as reading a dozen images."""
+    with _opened(path) as file:
+        return [
+            np.asarray(row).tobytes()
+            for row in file["images"][block * _BLOCK_ROWS : (block + 1) * _BLOCK_ROWS]
+        ]
+
+
+class Opentrack(LoadedReader):
+    name = "opentrack"
+    expects = "an HDF5 file with images, quats, and coords or rois"
+    suffixes = (".h5", ".hdf5")
+    convention = CONVENTIONS["opentrack"]
+    labels_upright = False
+    credit = "Format: M. Welter, opentrack/neuralnet-tracker-traincode. Credit the dataset that the file holds too."
+
+    @classmethod
+    def holds_labels(cls, tree: FileTree, file: File) -> bool:
+        try:
+            with _opened(tree.root / file.name) as opened:
+                return "quats" in opened
+        except InputError:
+            return tree.is_zip
+
+    def image_folders(self, finder: ImageFinder, beside: str) -> Iterable[str]:
+        return f"{beside}{self.label_path.stem}/", *super().image_folders(finder, beside)
+
+    def list_items(self) -> Listing:
+        if self.tree.is_zip:
+            raise InputError(f"{self.tree.path}: HDF5 cannot be read inside a zip. Unpack it first.")
+        with _opened(self.label_path) as file:
+            if missing := [name for name in ("quats", "images") if name not in file]:
+                raise InputError(f"{self.label_path}: no {missing[0]} in it. Expected {self.expects}.")
+            images, count = file["images"], len(file["quats"])
+            if not 0 < count <= MAX_ROWS or images.shape != (count,):
+                raise ValueError(
+                    f"{count:,} poses, of at most {MAX_ROWS:,}, and images of shape {images.shape}"
+                )
+            columns = self._columns(file, count)
+            image_ids, people = (
+                split_head_ids(file["head_id"].asstr()[:count]) if "head_id" in file else (None, None)
+            )
+            if people is not None:
+                columns["person"] = people
+            if images.attrs.get("storage") in ("image_filename", b"image_filename"):
+                paths = images.asstr("utf-8")[()]
+                return self.list_paths(paths, columns, np.arange(count), image_ids)
+        return self.list_rows(count, columns, image_ids, self.label_file.size // count)
+
+    def _columns(self, file: Any, count: int) -> dict[str, Array]:
+        def read(name: str, *shape: int) -> Array:
+            if file[name].shape != (count, *shape):
+                raise ValueError(f"{name} has shape {file[name].shape}, where {(count, *shape)} belongs")
+            return np.asarray(file[name][()], np.float32)
+
+        columns = {"pose": read("quats", 4)}
+        if "rois" in file:
+            columns["source_box_xyxy"] = read("rois", 4) - FIRST_PIXEL
+        if "coords" in file:
+            coords = read("coords", 3)
+            columns["edge_px"] = coords[:, 2] * EDGE_SIZES
+            offset = self.convention.to_matrix(columns["pose"])[:, :2] @ NOSE_EDGES
+            columns["nose_xy"] = coords[:, :2] - FIRST_PIXEL + columns["edge_px"][:, None] * offset
+        if "pt3d_68" in file:
+            columns["landmarks"] = read("pt3d_68", LANDMARK_COUNT, 3)[..., :2] - FIRST_PIXEL
+            nose = columns["landmarks"][:, NOSE_TIP]
+            columns["nose_xy"] = np.where(np.isfinite(nose), nose, columns.get("nose_xy", np.nan))
+        elif "pt2d_68" in file:
+            columns["landmarks"] = read("pt2d_68", LANDMARK_COUNT, 2) - FIRST_PIXEL
+        for name in ("group", "note"):  # What `export` adds.
+            if name in file and file[name].shape == (count,):
+                columns[name] = file[name].asstr()[()]
+        if "group" not in columns and "sequence_starts" in file:
+            sequence = np.searchsorted(file["sequence_starts"][: count + 1], np.arange(count), "right") - 1
+            columns["group"] = np.array([f"{self.label_path.stem}/sequence{n}" for n in sequence], object)
+        return columns
+
+    def read_image(self, item: Item) -> tuple[bytes, tuple[int, int]]:
+        if self.files:
+            return super().read_image(item)
+        block, row = divmod(item.label, _BLOCK_ROWS)
+        return self.settled(_image_block(self.label_path, self.label_file.stamp, block)[row], item)

@@ -1,0 +1,1 @@
+"""Anyone's poses as a table."""

@@ -1,0 +1,196 @@
+"""The usual names of a pose table's columns, and what each holds."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+
+import numpy as np
+
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.conventions import Convention, Euler, Matrix, Quaternion
+from hpe_datasets.errors import InputError
+from hpe_datasets.io.tables import Table, column_key
+from hpe_datasets.landmarks import LANDMARK_COUNT
+from hpe_datasets.readers.landmarks.files import without_placeholders
+
+IMAGE: tuple[str, ...] = (
+    "image",
+    "image_path",
+    "img_path",
+    "path",
+    "file_path",
+    "filepath",
+    "file_name",
+    "filename",
+    "file",
+)
+IMAGE += ("image_name", "image_file", "img_name", "img")
+GROUP = ("group", "subject", "subject_id", "identity", "person", "person_id", "sequence", "video")
+TELLING = ("yaw", "qw", "r11", "x1", "nose_x")  # One of these is in nearly every header.
+TEXT = ("id", "note", "ignore", *GROUP)
+LANDMARK_COLUMNS = tuple(f"landmark_{point}_{axis}" for point in range(LANDMARK_COUNT) for axis in "xy")
+
+_CORNERS = ("x1 y1 x2 y2", "xmin ymin xmax ymax", "x_min y_min x_max y_max", "left top right bottom")
+_SIZES = ("x y w h", "x y width height", "left top width height")
+_BOX_PREFIXES = ("source_", "", "box_", "bbox_")
+_POSE_LISTS = ("pose", "rotation", "angles", "euler_angles", "quaternion", "quat", "matrix")
+_POINT_LISTS = ("landmarks", "landmark", "points", "pts", "keypoints")
+_POINT_PATTERNS = [
+    f"{prefix}{pattern}"
+    for prefix in ("landmark_", "landmark", "lm_", "lm", "pt_", "pt", "p", "")
+    for pattern in ("{n}_{axis}", "{n}{axis}", "{axis}_{n}", "{axis}{n}")
+]
+_MAPPABLE = re.compile(
+    r"image|image_(width|height)|id|group|note|ignore|yaw|pitch|roll|q[xyzw]|r[xyz]|r[0-3][0-3]|pose|[xy][12]|[xywh]"
+    r"|box_xyxy|box_xywh|nose|nose_[xy]|edge|landmarks|landmark_\d+_[xy]"
+)
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|null|None")
+_NOT_SET = ("", "0", "0.0", "false", "no", "n", "falsch", "faux")
+
+
+def checked_mapping(columns: Mapping[str, str]) -> dict[str, str]:
+    """The user's OURS=YOURS pairs, under the names that a `Table` knows."""
+    mapping = {column_key(ours): column_key(yours) for ours, yours in columns.items()}
+    if unknown := [ours for ours in mapping if not _MAPPABLE.fullmatch(ours)]:
+        raise InputError(
+            f"--column takes OURS=YOURS, and {unknown[0]!r} is not one of ours: image, group, yaw, pitch, roll, "
+            "qx to qw, r00 to r22, pose, x1, y1, x2, y2, x, y, w, h, box_xyxy, box_xywh, nose_x, nose_y, landmarks, ..."
+        )
+    return mapping
+
+
+def renamed(table: Table, mapping: Mapping[str, str]) -> Table:
+    """The table with the user's columns, or numbered runs of them, under our names."""
+    moves: dict[str, str] = {}
+    for ours, yours in mapping.items():
+        run = [name for name in table.frame.columns if re.fullmatch(rf"{re.escape(yours)}_\d+", name)]
+        if yours not in table and not run:
+            raise InputError(f"{table.name}: no column {yours!r}; {_listed(table)}")
+        moves |= {ours + name[len(yours) :]: name for name in ([yours] if yours in table else run)}
+    kept = table.frame.drop(columns=list(set(moves.values())))
+    return Table(table.name, kept.assign(**{ours: table.frame[yours] for ours, yours in moves.items()}))
+
+
+def _listed(table: Table) -> str:
+    names = list(table.frame.columns)
+    return f"it has {', '.join(names[:30])}" + ", ..." * (len(names) > 30)
+
+
+def first_present(table: Table, choices: Iterable[Sequence[str]]) -> Sequence[str]:
+    """The first set of names that the table has in full, or none."""
+    return next((names for names in choices if all(name in table for name in names)), ())
+
+
+def _numbers(
+    table: Table, choices: Iterable[Sequence[str]], lists: Iterable[str], count: int
+) -> Floats | None:
+    """`count` numbers a row, from a set of columns, from a run such as `pose_0`, or from cells that are lists."""
+    if names := first_present(table, choices):
+        return table.numbers(*names)
+    for name in lists:
+        if f"{name}_{count - 1}" in table and f"{name}_{count}" not in table:
+            return table.numbers(*(f"{name}_{number}" for number in range(count)))
+        if name in table:
+            cells = [_NUMBER.findall(cell) for cell in table.text(name)]
+            if any(len(cell) == count for cell in cells):
+                rows = [cell if len(cell) == count else ["nan"] * count for cell in cells]
+                return np.array([["nan" if n[0] in "nN" else n for n in row] for row in rows], float)
+    return None
+
+
+def has_pose(table: Table) -> bool:
+    """Whether anything in the table looks like a rotation, in any convention."""
+    pattern = rf"(\w+_)?(yaw|pitch|roll)(_\w+)?|q(uat)?_?[xyzw]|r[xyz]|[rm]11|({'|'.join(_POSE_LISTS)})(_0)?"
+    return any(re.fullmatch(pattern, name) for name in table.frame.columns)
+
+
+def read_pose(table: Table, convention: Convention) -> Floats:
+    """Each row's rotation as it is written, (rows, *convention.shape). Columns go by name, lists by position."""
+    names = convention.columns
+    choices = [names]
+    if isinstance(convention, Euler):
+        units = (
+            ("_rad", "_(rad)", "_radians") if convention.radians else ("_deg", "_(deg)", "_degrees", "_(°)")
+        )
+        forms = product(("", "pose_", "head_"), ("", *units))
+        choices = [tuple(prefix + name + unit for name in names) for prefix, unit in forms]
+    elif isinstance(convention, Quaternion):
+        choices += [tuple(prefix + name[1] for name in names) for prefix in ("q_", "quat_", "quaternion_")]
+    elif isinstance(convention, Matrix):
+        side = range(convention.side)
+        choices = [
+            tuple(f"{letter}{row + first}{column + first}" for row in side for column in side)
+            for letter, first in product("rm", (0, 1))
+        ]
+    values = _numbers(table, choices, _POSE_LISTS, len(names))
+    if values is None:
+        raise InputError(
+            f"{table.name}: the convention ({convention}) needs the columns {', '.join(names)}; {_listed(table)}. "
+            f"Name yours as in --column {names[0]}=NAME, or choose another --convention."
+        )
+    return values.reshape(-1, *convention.shape)
+
+
+def read_landmarks(table: Table) -> tuple[Floats | None, Table]:
+    """The 68 points of each row, if there are any, and the table without them: their `x1` is no box's."""
+    choices = (
+        [pattern.format(n=point + first, axis=axis) for point in range(LANDMARK_COUNT) for axis in "xy"]
+        for pattern, first in product(_POINT_PATTERNS, (0, 1))
+    )
+    names = first_present(table, choices)
+    points = _numbers(table, [names] if names else [], _POINT_LISTS, 2 * LANDMARK_COUNT)
+    if points is None:
+        if "x3" in table and "x1" in table:
+            raise InputError(
+                f"{table.name}: x1, y1, x2, y2, x3, ... are neither a box nor 68 landmarks. "
+                "For other schemes, give --format landmarks."
+            )
+        return None, table
+    points = without_placeholders(points.astype(np.float32).reshape(-1, LANDMARK_COUNT, 2))
+    return points, Table(table.name, table.frame.drop(columns=list(names)))
+
+
+def read_box(table: Table) -> Floats | None:
+    """Each row's box as x1, y1, x2, y2, however it is written."""
+    corners, sizes = (
+        [[prefix + name for name in form.split()] for prefix, form in product(_BOX_PREFIXES, forms)]
+        for forms in (_CORNERS, _SIZES)
+    )
+    if (box := _numbers(table, corners, ["box_xyxy"], 4)) is not None:
+        return box
+    if (box := _numbers(table, sizes, ["box_xywh"], 4)) is not None:
+        return np.hstack([box[:, :2], box[:, :2] + box[:, 2:]])
+    for name in ("box", "bbox"):
+        if name in table or f"{name}_3" in table:
+            raise InputError(
+                f"{table.name}: {name} may hold two corners, or a corner and a size. "
+                f"Say which with --column box_xyxy={name} or --column box_xywh={name}."
+            )
+    return None
+
+
+def read_places(table: Table) -> dict[str, Array]:
+    """All but the image and the pose, under the names of `LoadedReader.columns`."""
+    landmarks, table = read_landmarks(table)
+    sizes = [("image_width", "image_height"), ("img_width", "img_height")]
+    nose_xy = _numbers(table, [("nose_x", "nose_y"), ("nosex", "nosey")], ["nose", "nose_xy"], 2)
+    found: dict[str, Array | None] = {
+        "landmarks": landmarks,
+        "source_box_xyxy": read_box(table),
+        "nose_xy": None if nose_xy is None else without_placeholders(nose_xy),
+        "edge_px": table.numbers("edge")[:, 0] if "edge" in table else None,
+        "image_wh": _numbers(table, sizes, [], 2),
+        "note": table.text("note") if "note" in table else None,
+    }
+    for name in first_present(table, zip(GROUP)):
+        found["group"] = table.text(name)
+    if "ignore" in table:
+        found["ignore"] = np.array([cell.lower() not in _NOT_SET for cell in table.text("ignore")], bool)
+    for name in ("landmarks", "source_box_xyxy", "nose_xy"):
+        values = found[name]
+        if values is not None and 0 < np.fmax.reduce(np.abs(values), axis=None, initial=0) < 2:
+            raise InputError(
+                f"{table.name}: the {name.removeprefix('source_').partition('_')[0]} columns hold fractions of the "
+                "image. Multiply them by its width and height: positions are in pixels."
+            )
+    return {name: column for name, column in found.items() if column is not None}

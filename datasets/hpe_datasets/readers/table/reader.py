@@ -1,0 +1,163 @@
+"""Anyone's labels as a table: CSV, TSV or JSON Lines, with a row per head."""
+
+import io
+import logging
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from hpe_datasets.arrays import Floats
+from hpe_datasets.conventions import Euler, describe_conventions, get_convention
+from hpe_datasets.errors import BadSample, InputError, Skip
+from hpe_datasets.io.files import File, FileTree, split_suffix
+from hpe_datasets.io.image_paths import without_image_suffix
+from hpe_datasets.io.images import IMAGE_SUFFIXES
+from hpe_datasets.io.tables import MAX_TABLE_BYTES, Table, column_key, find_header, read_table
+from hpe_datasets.readers.label_file import LoadedReader, parse_json, split_head_ids
+from hpe_datasets.readers.table import columns as pose_columns
+from hpe_datasets.records import Listing
+
+_JSON_SUFFIXES = (".jsonl", ".ndjson")
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_CHUNK_ROWS = 20_000
+_MOST_COLUMNS = 2_000
+_NO_HEADS = "_no_heads"  # Marks the row of a JSON line whose list of heads is empty.
+_TELLING_ROWS = 10
+
+
+class PoseTable(LoadedReader):
+    name = "table"
+    expects = "a .csv, .tsv or .jsonl file with a row per head: image, a pose, and a box, nose or landmarks"
+    suffixes = (".csv", ".tsv", ".txt", *_JSON_SUFFIXES)
+    applies_convention = True
+
+    @classmethod
+    def holds_labels(cls, tree: FileTree, file: File) -> bool:
+        if (suffix := split_suffix(file.name)[1]) in _JSON_SUFFIXES:
+            return True
+        try:
+            start = tree.read_start(file, min(file.size, 1 << 14)).decode("utf-8-sig", "replace")
+        except BadSample:
+            return False
+        header = find_header(start.splitlines(), pose_columns.IMAGE)
+        return suffix != ".txt" and header is not None and len(header[2]) > 3
+
+    def _read(self) -> Table:
+        mapping = pose_columns.checked_mapping(self.options.columns)
+        data, name = self.tree.read(self.label_file, MAX_TABLE_BYTES), str(self.label_path)
+        text = [*pose_columns.TEXT, *(mapping[ours] for ours in pose_columns.TEXT if ours in mapping)]
+        keys = [mapping["image"]] if "image" in mapping else pose_columns.IMAGE
+        if self.label_path.suffix.lower() in _JSON_SUFFIXES:
+            table = read_json_lines(data, name, {*text, *keys})
+        else:
+            start = data[: 1 << 20].decode("utf-8-sig", "replace").splitlines()
+            if not find_header(start, keys) and (header := find_header(start, pose_columns.TELLING)):
+                raise InputError(
+                    f"{name}: no column is called {keys[0]}. Name the one with the image paths, as in --column "
+                    f"image={header[2][0] or 'NAME'}. For Charlotte-ThermalFace's tables, give --format landmarks."
+                )
+            table = read_table(data, keys, text=text, name=name)
+        return pose_columns.renamed(table, mapping)
+
+    def list_items(self) -> Listing:
+        table, empty = self._read(), []
+        if _NO_HEADS in table:
+            headless = table.frame[_NO_HEADS].notna()
+            empty = table.text(self._image_column(table))[headless].tolist()
+            table = Table(table.name, table.frame[~headless])
+        if not len(table):
+            raise InputError(f"{table.name}: the table has no rows")
+        columns = pose_columns.read_places(table)
+        if pose_columns.has_pose(table) or self.options.convention or "landmarks" not in columns:
+            if self.options.convention is None:
+                raise InputError(
+                    f"{table.name}: a table cannot say how its rotations are written, so --convention is required. "
+                    f"300w-lp is the standard yaw, pitch and roll in degrees. {describe_conventions()}"
+                )
+            self.convention = get_convention(self.options.convention)
+            columns["pose"] = pose_columns.read_pose(table, self.convention)
+            self._doubt_unit(columns["pose"])
+        image_ids, people = split_head_ids(table.text("id")) if "id" in table else (None, None)
+        if people is not None:
+            columns["person"] = people
+        paths, lines = table.text(self._image_column(table)), np.array(table.lines)
+        del table, people
+        listing = self.list_paths(paths, columns, lines, image_ids)
+        listing.skipped += [
+            Skip(without_image_suffix(name), "no_heads", "its list of heads is empty", heads=0)
+            for name in empty
+        ]
+        return listing
+
+    def _doubt_unit(self, pose: Floats) -> None:
+        """The other unit gives sound rotations too, so only the spread of the angles gives it away."""
+        if not isinstance(self.convention, Euler) or len(pose) < _TELLING_ROWS:
+            return
+        largest = np.nan_to_num(np.abs(pose)).max(axis=1)
+        if self.convention.radians and np.median(largest) > 2 * np.pi:
+            doubt = "most rows have an angle past a full turn. Are they in degrees"
+        elif not self.convention.radians and 0 < np.percentile(largest, 95) <= np.pi:
+            doubt = "nearly all angles are within 3.2 degrees of zero. Are they in radians"
+        else:
+            return
+        logging.getLogger(__name__).warning("%s: %s? See --convention.", self.label_path, doubt)
+
+    def _image_column(self, table: Table) -> str:
+        """Of columns such as `image` and `path`, the one that holds file names."""
+        names = [name for name in pose_columns.IMAGE if name in table]
+        if not names:
+            raise InputError(f"{table.name}: no column of image paths. Name yours with --column image=NAME.")
+        if "image" in map(column_key, self.options.columns):
+            return "image"
+        return max(names, key=lambda name: split_suffix(str(table.frame[name].iloc[0]))[1] in IMAGE_SUFFIXES)
+
+
+def read_json_lines(data: bytes, name: str, text: set[str]) -> Table:
+    """One object a line as a table. A list becomes the columns `KEY_0`, `KEY_1`, ... and an object `KEY_NAME`."""
+    import pandas as pd
+
+    rows, frames = _json_rows(data, name), []
+    while chunk := list(islice(rows, _CHUNK_ROWS)):
+        lines, cells = zip(*chunk, strict=True)
+        if len(set[str]().union(*cells)) > _MOST_COLUMNS:
+            raise InputError(f"{name}: over {_MOST_COLUMNS:,} values in a row")
+        columns: dict[str, pd.Series] = {}
+        for key, column in pd.DataFrame(cells, lines, dtype=object).items():
+            if (known := column_key(str(key))) not in text:
+                column = column.infer_objects()
+            columns[known] = column.where(column.notna(), columns[known]) if known in columns else column
+        frames.append(pd.DataFrame(columns))
+    return Table(name, pd.concat(frames) if frames else pd.DataFrame())
+
+
+def _json_rows(data: bytes, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(io.BytesIO(data), 1):
+        if not (line := line.removeprefix(_BYTE_ORDER_MARK).strip()):
+            continue
+        try:
+            row = parse_json(line)
+            if not isinstance(row, dict):
+                raise ValueError("expected an object")
+            if b"[" not in line and line.count(b"{") == 1:
+                yield number, row
+                continue
+            heads = row.pop("heads") if isinstance(row.get("heads"), list) else [{}]
+            for head in heads or [{_NO_HEADS: 1}]:
+                yield number, _flattened(row | head)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"{name}, line {number}: not one JSON object a line ({error})") from error
+
+
+def _flattened(row: dict[str, Any]) -> dict[str, Any]:
+    for key in [key for key, value in row.items() if type(value) in (list, dict)]:
+        value = row.pop(key)
+        if isinstance(value, dict):
+            row |= _flattened({f"{key}_{name}": cell for name, cell in value.items()})
+        else:
+            # A point that is null stands for both of its numbers.
+            width = max((len(cell) for cell in value if isinstance(cell, list)), default=1)
+            cells = (c for cell in value for c in (cell if isinstance(cell, list) else [cell] * width))
+            row |= {f"{key}_{at}": cell for at, cell in enumerate(islice(cells, _MOST_COLUMNS + 1))}
+    return row

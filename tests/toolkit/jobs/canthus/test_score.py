@@ -1,0 +1,92 @@
+import json
+
+import numpy as np
+import pytest
+from support import run_cli
+from support.canthus import read_rows
+
+from hpe_convert.demo import canthus as demo
+from hpe_convert.jobs.canthus import canthus, score_canthi
+from hpe_convert.jobs.canthus.table import RINGS, SIDES
+from hpe_convert.metrics import face_size_px
+from hpe_convert.store import open_store
+from hpe_datasets.errors import InputError
+from hpe_datasets.io.tables import write_csv
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    out = tmp_path_factory.mktemp("demo")
+    assert all(path.exists() for path in demo.run(out))
+    return out / "canthus"
+
+
+def perfect_rows(store):
+    """The store's own truth as a result."""
+    for head, image in enumerate(store.images["id"]):
+        row = {"image": image} | dict(
+            zip(("yaw", "pitch", "roll"), store.heads["euler_deg"][head], strict=True)
+        )
+        for index, side in enumerate(SIDES):
+            x, y = store.thermal["canthus"][head, index]
+            row |= {f"{side}_x": x, f"{side}_y": y, f"{side}_refined_x": x, f"{side}_refined_y": y}
+            row |= {
+                f"{side}_visible": store.thermal["canthus_visible"][head, index],
+                "face_max_x": x,
+                "face_max_y": y,
+            }
+            for k, hull in zip(RINGS, store.thermal["hull"][head, index], strict=True):
+                row[f"{side}_region_k{k}"] = json.dumps(hull[np.isfinite(hull[:, 0])].tolist())
+        yield row
+
+
+def score_rows(rows, store, tmp_path):
+    write_csv(tmp_path / "canthi.csv", list(rows[0]), (row.values() for row in rows))
+    return score_canthi(tmp_path, store)
+
+
+def test_known_errors_give_known_scores(folder, tmp_path):
+    store = open_store(folder / "truth")
+    assert store.thermal["canthus_visible"].all()
+    rows = list(perfect_rows(store))
+    for row, size in zip(rows, face_size_px(store.heads["landmarks"]), strict=True):
+        row["yaw"] += 4
+        row["face_max_y"] += 0.3 * size
+        for side in SIDES:
+            row[f"{side}_refined_x"] += 0.03 * size
+            row[f"{side}_refined_y"] += 0.04 * size
+            corners = np.array(json.loads(row[f"{side}_region_k2"]))
+            row[f"{side}_region_k2"] = json.dumps(((corners + corners.mean(axis=0)) / 2).tolist())
+    rows[0]["left_visible"] = False
+    score = score_rows([*rows[:-1], rows[1] | {"right_x": 1, "left_x": 2}], store, tmp_path)
+    assert (score.heads, score.matched, score.extra) == (8, 7, 1)
+    assert [one["nme_generated"] for one in score.methods.values()] == pytest.approx([0, 5, 30], abs=0.2)
+    assert score.methods["unrefined"]["iou"] == pytest.approx([1, 0.25, 1, 1], abs=0.01)
+    assert score.methods["hottest_pixel"]["iou"] == [0] * 4
+    assert score.occlusion_accuracy == pytest.approx(13 / 14)
+    assert list(score.pose_error_deg.values()) == pytest.approx([4, 0, 0, 4], abs=0.01)
+    assert score.pose_error_without_offset_deg["geodesic"] < 1
+    with pytest.raises(InputError, match="none of its faces"):
+        score_rows([rows[0] | {"image": "other"}], store, tmp_path)
+
+
+def test_the_demo_scores_well_and_gives_readings(folder):
+    score = score_canthi(folder / "result", folder / "truth")
+    assert score.matched == 8
+    assert score.methods["unrefined"]["nme_manual"] < 2
+    assert score.methods["unrefined"]["iou"][3] > 0.75
+    readings = [
+        float(row["celsius"]) for row in read_rows(folder / "result" / "canthi.csv") if row["celsius"]
+    ]
+    assert len(readings) >= 3
+    assert readings == pytest.approx([35.8] * len(readings), abs=0.3)
+
+
+def test_a_store_as_the_source_and_evaluate(folder, tmp_path):
+    canthus(folder / "truth", tmp_path, keypoints="labels", unit="centikelvin")
+    run = run_cli("evaluate", tmp_path, folder / "truth", "--json")
+    score = json.loads(run.stdout)
+    assert score["matched"] == 8
+    assert "own labels" in score["notes"][0]
+    by_path = canthus(folder / "truth", tmp_path / "b", keypoints=folder / "keypoints.csv")
+    assert by_path.record["faces"] == 8

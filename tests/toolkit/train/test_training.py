@@ -1,0 +1,185 @@
+"""Training runs: learning, resuming, several processes and the hooks in someone else's loop."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import lightning
+import pandas as pd
+import pytest
+import torch
+from support import run_cli
+from support.train import TINY, tiny_options
+
+from hpe_convert import InputError
+from hpe_convert.jobs.evaluate import evaluate
+from hpe_convert.train import (
+    CubePreviews,
+    Hardware,
+    HeadCrops,
+    PoseMetrics,
+    StoreDataModule,
+    get_recipe,
+    load_model,
+    train,
+)
+from hpe_convert.train.modules import PoseModule
+
+
+def command(*arguments):
+    """Lightning starts further processes by running the command again, so this one needs its own."""
+    result = subprocess.run(
+        [sys.executable, "-m", "hpe_convert", *map(str, arguments), "--json"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        timeout=600,
+    )
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize("preset", TINY)
+def test_a_network_learns_its_training_heads(tmp_path, faces, preset):
+    still = dict.fromkeys(("flip", "turn_deg", "colour", "blur", "occlusion"), 0) | {"scale": 0.1}
+    if preset == "cube-cpu":
+        still |= {"scale": 0, "shift": 0, "width": 32, "head_width": 32, "heatmaps": False, "epochs": 100}
+    recipe = get_recipe(preset, **TINY[preset] | {"epochs": 40} | still)
+    run = train(faces, tmp_path, recipe, weights="none", hardware=Hardware(precision="32"), progress=False)
+    scores = evaluate(run.checkpoint, faces)
+    assert scores.found > 0.9 and scores.all.geodesic < 22  # A constant guess is 47 degrees off.
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, faces):
+    options = [
+        "--split",
+        "s",
+        *tiny_options("headposr-cpu", epochs=3, dropout=0.2, validate_every=2),
+        "--json",
+    ]
+    assert run_cli("train", faces.path, tmp_path / "whole", *options).exit_code == 0
+    stopped = run_cli("train", faces.path, tmp_path / "parts", *options, "--stop-after", 1)
+    assert json.loads(stopped.stdout)["finished"] is False
+    resumed = run_cli("train", faces.path, tmp_path / "parts", *options, "--workers", 1)
+    assert "epoch 1/3" not in resumed.stderr and json.loads(resumed.stdout)["finished"]
+    assert run_cli("train", faces.path, tmp_path / "parts", *options).stderr == ""
+    whole, parts = (load_model(tmp_path / name).network.state_dict() for name in ("whole", "parts"))
+    torch.testing.assert_close(parts, whole, rtol=0, atol=0)
+    log = pd.read_csv(tmp_path / "parts" / "metrics.csv")
+    assert log["epoch"].tolist() == [1, 2, 3] and log["val_mae"].notna().tolist() == [False, True, True]
+    assert (tmp_path / "parts" / "best.safetensors").exists() and (
+        tmp_path / "parts/previews/epoch-0003.jpg"
+    ).exists()
+
+
+def test_two_processes_train_stop_resume_and_evaluate_as_one(tmp_path, faces, cube_run):
+    arguments = ["train", faces.path, tmp_path, "--split", "s", *tiny_options("cube-cpu"), "--devices", 2]
+    assert not command(*arguments, "--stop-after", 1)["finished"]
+    assert command(*arguments)["finished"]
+    one, two = (
+        pd.read_csv(folder / "metrics.csv").loc[:, "loss":"dimensions"] for folder in (cube_run, tmp_path)
+    )
+    pd.testing.assert_frame_equal(one, two, rtol=5e-4)
+    shared = command("evaluate", tmp_path, faces.path, "--threshold", 0, "--iou", 1e-4, "--devices", 2)
+    alone = evaluate(tmp_path, faces, threshold=0, min_iou=1e-4)
+    assert (shared["count"], shared["false_detections"]) == (alone.all.count, alone.false_detections)
+    assert shared["mae"] == pytest.approx(alone.all.mae, abs=1e-3)
+
+
+def test_a_terminated_run_fails_and_says_how_to_go_on(tmp_path, faces, monkeypatch):
+    def terminate(self):
+        if self.current_epoch == 1:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    monkeypatch.setattr(PoseModule, "on_train_epoch_start", terminate)
+    result = run_cli("train", faces.path, tmp_path, *tiny_options("headposr-cpu"))
+    assert result.exit_code == 1 and "stopped after 1 of 2 epochs" in result.stderr
+
+
+def test_the_papers_schedule_divides_the_rate_by_ten(tmp_path, faces):
+    recipe = get_recipe("eh38", trunk="resnet18", size=32, layers=1, epochs=5, step_epochs=2)
+    run = train(faces, tmp_path, recipe, weights="none", progress=False)
+    assert [row["lr"] for row in run.history] == pytest.approx([1e-3, 1e-3, 1e-4, 1e-4, 1e-5])
+
+
+def test_fine_tuning_starts_from_a_checkpoint(tmp_path, faces, headposr_run):
+    recipe = get_recipe("headposr-cpu", **TINY["headposr-cpu"] | {"epochs": 1, "lr": 1e-9})
+    train(faces, tmp_path, recipe, weights=headposr_run, progress=False)
+    torch.testing.assert_close(
+        load_model(tmp_path).network.head.weight, load_model(headposr_run).network.head.weight
+    )
+
+
+def test_nothing_is_overwritten_unasked(tmp_path, faces, headposr_run):
+    before = (headposr_run / "model.safetensors").read_bytes()
+    (tmp_path / "mine.txt").write_text("mine")
+    options = ["--split", "s", *tiny_options("headposr-cpu", epochs=1)]
+    for out, message in [
+        (headposr_run, "epochs was 2, now 1"),
+        (tmp_path, "not empty"),
+        (faces.path, "is a store"),
+    ]:
+        result = run_cli("train", faces.path, out, *options)
+        assert result.exit_code == 2 and message in result.stderr
+    assert (headposr_run / "model.safetensors").read_bytes() == before
+    assert run_cli("train", faces.path, tmp_path, *options, "--overwrite").exit_code == 0
+    assert (tmp_path / "mine.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--set", "gru=false"], "no setting 'gru'"),
+        (["--set", "head=flat"], "head must be one of conv, sum, linear"),
+        (["--set", "size=33"], "size must be a multiple of 8"),
+        (["--set", "flip=often"], "flip must be of type float"),
+        (["--set", "output=euler"], "seen from behind"),
+        (["--batch-size", 64], "too few for a batch of 64"),
+        (["--mix", "1,2"], "one positive weight for each"),
+        (["--split", "absent"], "has no split 'absent'"),
+        (["--weights", "absent.safetensors"], "not a readable .safetensors file"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_nothing_behind(tmp_path, scenes, options, message):
+    result = run_cli("train", scenes.path, tmp_path / "run", *tiny_options("headposr-cpu"), *options)
+    assert result.exit_code == 2 and message in result.stderr
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_hooks_score_anyones_lightning_module(tmp_path, faces):
+    class TenDegreesOff(lightning.LightningModule):
+        def validation_step(self, batch):
+            cos, sin = 0.98480775, 0.17364818
+            return batch["rotation"] @ torch.tensor([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+    crops = HeadCrops(faces, 32)
+    callbacks = [PoseMetrics(crops), CubePreviews(tmp_path)]
+    trainer = lightning.Trainer(
+        accelerator="cpu", callbacks=callbacks, logger=False, enable_progress_bar=False
+    )
+    (logged,) = trainer.validate(TenDegreesOff(), StoreDataModule(None, crops, batch_size=8), verbose=False)
+    assert logged == pytest.approx({"val_mae": 10 / 3, "val_geodesic": 10, "val_found": 1}, abs=1e-3)
+    assert (tmp_path / "epoch-0001.jpg").exists()
+
+
+def test_a_launcher_never_changes_the_number_of_processes_unsaid(monkeypatch, faces, headposr_run):
+    for name, value in {
+        "NTASKS": "4",
+        "JOB_NAME": "job",
+        "PROCID": "3",
+        "LOCALID": "3",
+        "NODEID": "0",
+    }.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert "31 heads" in run_cli("evaluate", headposr_run, faces.path).stdout
+    monkeypatch.setenv("SLURM_NTASKS", "1")
+    with Hardware("cpu", 2).trainer() as trainer:
+        assert trainer.world_size == 2
+    with pytest.raises(InputError, match="--nodes needs"), Hardware("cpu", nodes=2).trainer():
+        pass
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "run")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert "torchrun started 2" in run_cli("evaluate", headposr_run, faces.path).stderr

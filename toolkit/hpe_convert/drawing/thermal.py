@@ -1,0 +1,75 @@
+"""The overlay for a thermal store: the mesh, its hidden vertices and the canthus regions."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+import dl3dmm
+from hpe_convert.cube import bounding_box, cube2pose
+from hpe_convert.drawing import draw
+from hpe_convert.jobs.thermal import MODEL_FILE
+from hpe_convert.store import Store
+from hpe_convert.transforms import crop_affine, transform_points
+from hpe_datasets.arrays import Array
+
+MESH, HIDDEN = (200, 120, 10), (220, 60, 220)
+CANTHUS, HIDDEN_CANTHUS = (40, 40, 255), (255, 90, 255)
+RINGS = ((20, 20, 230), (0, 110, 255), (0, 200, 170), (40, 190, 20))
+_MESH_OPACITY = 0.4
+_FOREHEAD_MM = 30.0
+_VIEW_EDGES = 1.05
+
+
+@lru_cache(maxsize=4)
+def _face(path: Path, stamp: int) -> tuple[Array, Array]:
+    """The edges (E, 2) of a model's face, and a mask of the vertices there that a frontal view shows.
+
+    The rest of a head is fitted to nothing, and the inside of its mouth and eyes is always hidden.
+    """
+    model = dl3dmm.load_model(path)
+    _, top, _ = np.nanmin(model.mean_landmarks, axis=0)
+    _, chin, back = np.nanmax(model.mean_landmarks, axis=0)
+    _, y, z = model.mean.T
+    face = (y > top - _FOREHEAD_MM) & (y < chin + 3) & (z < back - 8) & ~model.eyeball
+    edges = np.unique(np.sort(model.triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)), axis=0)
+    return edges[face[edges].all(axis=1)], face & dl3dmm.visible_vertices(model.mean, model.triangles)
+
+
+def draw_thermal(canvas: Array, store: Store, head_row: int, affine: ArrayLike) -> None:
+    """Draw one head's ground truth on a BGR canvas; `affine` (2, 3) maps the stored image to the canvas.
+
+    The visible mesh is blue and hidden vertices are magenta. A visible canthus has a red dot and its four
+    hulls, from red to green; a hidden one has a magenta dot and only its outer hull.
+    """
+    vertices, packed, hulls, canthi, canthi_visible = (
+        store.take(f"thermal/{name}", [head_row])[0]
+        for name in ("vertices", "visible", "hull", "canthus", "canthus_visible")
+    )
+    if not np.isfinite(canthi).all():  # A head of a merged store, from a source that is not thermal.
+        return
+    path = store.path / MODEL_FILE
+    edges, shown = _face(path, path.stat().st_mtime_ns)
+    points = transform_points(vertices[:, :2], affine)
+    visible = np.unpackbits(packed, count=len(points)).astype(bool)
+
+    layer = canvas.copy()
+    lines = (16 * points[edges[visible[edges].all(axis=1)]]).round().astype(np.int32)
+    cv2.polylines(layer, list(lines), False, MESH, 1, cv2.LINE_AA, shift=4)
+    cv2.addWeighted(layer, _MESH_OPACITY, canvas, 1 - _MESH_OPACITY, 0, canvas)
+    draw.draw_points(canvas, points[shown & ~visible], HIDDEN, 0.6)
+    for rings, canthus, seen in zip(hulls, transform_points(canthi, affine), canthi_visible, strict=True):
+        for ring, colour in zip(rings, RINGS, strict=True) if seen else [(rings[-1], HIDDEN_CANTHUS)]:
+            draw.draw_polygon(canvas, transform_points(ring, affine), colour)
+        draw.draw_points(canvas, canthus, CANTHUS if seen else HIDDEN_CANTHUS, 1.5)
+
+
+def thermal_view(store: Store, head_row: int, size_px: int) -> Array:
+    """The transform (2, 3) to a square view of the face. In a view of the whole cube, hulls are specks."""
+    box = bounding_box(store.take("thermal/landmarks_fit", [head_row])[0])
+    edge_px = cube2pose(store.heads["cube"][head_row]).edge_px
+    return crop_affine(
+        (box[:2] + box[2:]) / 2 - np.array([0, 0.04]) * edge_px, _VIEW_EDGES * edge_px, size_px
+    )

@@ -1,0 +1,170 @@
+"""MediaPipe's face box and face mesh networks, run by OpenCV on one thermal channel."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.io.radiometric import stretch
+from hpe_datasets.landmarks import MIRROR_ORDER
+
+# The mesh vertex nearest in meaning to each iBUG landmark.
+_IBUG = np.array([
+    127, 234, 93, 58, 172, 136, 149, 148, 152, 377, 378, 365, 397, 288, 323, 454, 356,
+    70, 63, 105, 66, 107, 336, 296, 334, 293, 300, 168, 197, 5, 4, 98, 97, 2, 326, 327,
+    33, 160, 158, 133, 153, 144, 362, 385, 387, 263, 373, 380,
+    61, 39, 37, 0, 267, 269, 291, 405, 314, 17, 84, 181, 78, 82, 13, 312, 308, 317, 14, 87,
+])  # fmt: skip
+_MESH_PX = 192
+_DETAIL_SIGMA_PX = 2.5
+_DETAIL_GAIN = 2.0
+
+
+class Tones(Enum):
+    """How a thermal crop is shown to networks that were trained on photographs."""
+
+    POSITIVE = "as it is, which suits glasses"
+    NEGATIVE = "inverted, so that warm eye sockets look shadowed"
+    SHARP = "inverted but for fine lines, which suits a crisp picture"
+
+
+# A crop's side in face sizes. More of the outline helps to find a face; less places its eyes better.
+_MARGINS = {Tones.POSITIVE: 1.7, Tones.NEGATIVE: 1.65, Tones.SHARP: 1.55}
+
+
+class Crop(NamedTuple):
+    """A turned square of the frame that just holds a face."""
+
+    x: float
+    y: float
+    side: float
+    roll_rad: float = 0.0
+
+    @classmethod
+    def around(cls, landmarks: Floats) -> Crop:
+        """The square from forehead to chin, level with the eyes."""
+        points = landmarks[:, 0] + 1j * landmarks[:, 1]
+        roll = float(np.angle(points[45] - points[36]))
+        forehead = points[27] + 0.28 * (points[27] - points[8])
+        upright = np.append(points, forehead) * np.exp(-1j * roll)
+        low = complex(upright.real.min(), upright.imag.min())
+        high = complex(upright.real.max(), upright.imag.max())
+        centre, size = (low + high) / 2 * np.exp(1j * roll), high - low
+        return cls(centre.real, centre.imag, max(size.real, size.imag), roll)
+
+    def covers(self, other: Crop, reach: float = 1) -> bool:
+        """Whether the middle of `other` lies on this crop's face, enlarged `reach` times."""
+        return math.hypot(self.x - other.x, self.y - other.y) < 0.5 * reach * self.side
+
+
+@dataclass(frozen=True)
+class Face:
+    """iBUG landmarks (68, 3) in pixels, the logit of their being a face, and the tones that showed it.
+
+    `box_logit` is the box network's best word for the place where the face was first found.
+    """
+
+    landmarks: Floats
+    logit: float
+    tones: Tones
+    box_logit: float = 0.0
+
+    @property
+    def evidence(self) -> float:
+        """The word of both networks. Either alone sees faces in ears and folds of cloth."""
+        return self.logit + 3 * self.box_logit
+
+    @cached_property
+    def crop(self) -> Crop:
+        return Crop.around(self.landmarks)
+
+
+class MeshNetwork:
+    """Landmarks of the face in a crop."""
+
+    def __init__(self, path: Path) -> None:
+        self._net = cv2.dnn.readNetFromTFLite(str(path))
+
+    def __call__(self, frame: Array, crop: Crop, tones: Tones, mirror: bool = False) -> Face:
+        step = _MARGINS[tones] * crop.side / _MESH_PX
+        cos, sin, flip = step * math.cos(crop.roll_rad), step * math.sin(crop.roll_rad), -1 if mirror else 1
+        linear = np.array([[cos * flip, -sin], [sin * flip, cos]])
+        shift = (crop.x, crop.y) - linear.sum(axis=1) * (_MESH_PX - 1) / 2
+        pixels = cv2.warpAffine(
+            frame,
+            np.column_stack([linear, shift]),
+            (_MESH_PX, _MESH_PX),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        # White is set by the face alone, so that something hot beside it takes no contrast away.
+        around, face = np.sort(pixels[::6, ::6], None), np.sort(pixels[48:144:3, 56:136:3], None)
+        tone = stretch(pixels, float(around[len(around) // 50]), float(face[-len(face) // 100]))
+        if tones is not Tones.POSITIVE:
+            tone = 1 - tone if tones is Tones.NEGATIVE else _sharp_negative(tone)
+        self._net.setInput(_blob(tone))
+        vertices, logit = self._net.forward(["conv2d_21", "conv2d_31"])
+        points = vertices.reshape(-1, 3)[_IBUG[MIRROR_ORDER] if mirror else _IBUG].astype(np.float64)
+        landmarks = np.column_stack([(points[:, :2] - 0.5) @ linear.T + shift, points[:, 2] * step])
+        return Face(landmarks, float(logit.ravel()[0]), tones)
+
+
+class BoxNetwork:
+    """Places that may hold a face. It is fully convolutional, so a larger input finds smaller faces."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._nets: dict[int, cv2.dnn.Net] = {}  # One for each scale: changing the input's shape is slow.
+
+    def __call__(self, picture: Array, scale: float, min_logit: float) -> list[tuple[float, Crop]]:
+        """Logit and crop of each place in `picture` (0 to 1), which is the frame resized by `scale`."""
+        height, width = picture.shape
+        padded = np.pad(picture, ((0, -height % 16), (0, -width % 16)), mode="edge")
+        side = max(padded.shape)
+        if side not in self._nets:
+            self._nets[side] = cv2.dnn.readNetFromTFLite(str(self._path))
+        self._nets[side].setInput(_blob(2 * padded - 1))
+        offsets, logits = self._nets[side].forward(["regressors", "classificators"])
+        likely = np.flatnonzero(logits.ravel() >= min_logit)
+        likely = likely[np.argsort(-logits.ravel()[likely])]
+        scores, boxes = logits.ravel()[likely], offsets.reshape(-1, 16)[likely, :3].astype(np.float64)
+        boxes[:, :2] += _anchors(*padded.shape)[likely]
+        found = []
+        while len(boxes):
+            same = np.abs(boxes - boxes[0]).max(axis=1) <= 0.3 * abs(boxes[0, 2])
+            x, y, size = np.average(boxes[same], axis=0, weights=np.exp(scores[same])) / scale
+            found.append((float(scores[0]), Crop(x - 0.5, y - 0.5, size)))
+            scores, boxes = scores[~same], boxes[~same]
+        return found
+
+
+@lru_cache(maxsize=16)
+def _anchors(height: int, width: int) -> Floats:
+    grids = []
+    for stride, per_cell in ((8, 2), (16, 6)):
+        y, x = np.mgrid[stride / 2 : height : stride, stride / 2 : width : stride]
+        grids.append(np.repeat(np.column_stack([x.ravel(), y.ravel()]), per_cell, axis=0))
+    return np.vstack(grids)
+
+
+def _sharp_negative(tone: Array) -> Array:
+    """The negative of the broad shapes under the positive of the fine ones.
+
+    Warm eye sockets then look shadowed, while cold lashes, brows and nostrils stay dark lines. In a plain
+    negative the mesh takes the hot spots beside the nose for the eyes.
+    """
+    broad = cv2.GaussianBlur(tone, (0, 0), _DETAIL_SIGMA_PX)
+    skin = float(np.median(tone[60:130:3, 66:126:3]))
+    return np.asarray(np.clip(0.55 + skin - broad + _DETAIL_GAIN * (tone - broad), 0, 1))
+
+
+def _blob(picture: Array) -> Array:
+    return np.repeat(picture.astype(np.float32, copy=False)[None, None], 3, axis=1)

@@ -1,0 +1,91 @@
+"""The detector's two model files: where they are cached, and how they get there."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from hpe_convert.runtime.outputs import write_whole
+from hpe_datasets.errors import InputError
+from hpe_datasets.io.files import FileTree
+
+# The last release whose wheel holds the models. It is only unzipped, so one platform's wheel serves all.
+REQUIREMENT = "mediapipe==0.10.21"
+PIP_DOWNLOAD = (
+    *("download", REQUIREMENT, "--no-deps", "--only-binary", ":all:"),
+    *("--python-version", "3.11", "--platform", "manylinux_2_28_x86_64"),
+)
+BOX_MODEL = "face_detection_short_range.tflite"
+MESH_MODEL = "face_landmark.tflite"
+SHA256 = {
+    BOX_MODEL: "bbff11cebd1eb27a1e004cae0b0e63ec8c551cbf34a4451148b4908b8db3eca8",
+    MESH_MODEL: "1055cb9d4a9ca8b8c688902a3a5194311138ba256bcc94e336d8373a5f30c814",
+}
+
+
+def detector_folder() -> Path:
+    """`detector` under $HPE_CONVERT_CACHE, which defaults to `hpe-convert` in the user's cache folder."""
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("HPE_CONVERT_CACHE") or user_cache / "hpe-convert") / "detector"
+
+
+def detector_is_cached() -> bool:
+    """Whether both model files are in the cache and intact."""
+    paths = [detector_folder() / name for name in SHA256]
+    return all(path.is_file() and _is_genuine(path.name, path.read_bytes()) for path in paths)
+
+
+def require_detector() -> None:
+    if not detector_is_cached():
+        raise InputError(
+            f"the face detector is not in {detector_folder()}. "
+            "Run `hpe-convert model fetch detector`, or give --keypoints"
+        )
+
+
+def fetch_detector(source: str | Path | None = None) -> Path:
+    """Put the detector's models into the cache, checked by SHA-256, and return their folder.
+
+    `source` is a MediaPipe wheel, or a folder with such a wheel or the two files in it. Without one, pip
+    downloads the wheel from the index that it is set up for, unless the cache is already filled.
+    """
+    if source is not None:
+        _cache(Path(source))
+    elif not detector_is_cached():
+        with tempfile.TemporaryDirectory() as scratch:
+            command = [sys.executable, "-m", "pip", *PIP_DOWNLOAD, "--quiet", "--dest", scratch]
+            pip = subprocess.run(command, capture_output=True, text=True, check=False, cwd=scratch)
+            if pip.returncode:
+                cause = "".join(pip.stderr.strip().splitlines()[-1:])
+                raise InputError(
+                    f"pip could not download {REQUIREMENT} ({cause}). Run `pip {' '.join(PIP_DOWNLOAD)}` "
+                    "where it works, then `hpe-convert model fetch detector --from WHEEL`"
+                )
+            _cache(Path(scratch))
+    return detector_folder()
+
+
+def _cache(source: Path) -> None:
+    wheel = min(source.glob("mediapipe-0.10.21-*.whl"), default=None) if source.is_dir() else None
+    tree = FileTree(wheel or source)
+    tree.is_zip = not tree.is_folder
+    models = {}
+    for name in SHA256:
+        copies = [file for file in tree.files if Path(file.name).name == name]
+        if not copies:
+            raise InputError(f"{source}: holds no {name}; the wheel of {REQUIREMENT} does, later ones do not")
+        models[name] = tree.read(copies[0])
+        if not _is_genuine(name, models[name]):
+            raise InputError(f"{source}: {name} is not the file of {REQUIREMENT} (its SHA-256 differs)")
+    folder = detector_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, data in models.items():
+        write_whole(folder / name, data)
+
+
+def _is_genuine(name: str, data: bytes) -> bool:
+    return hashlib.sha256(data).hexdigest() == SHA256[name]

@@ -1,0 +1,1 @@
+"""Saved splits of a store."""

@@ -1,0 +1,1 @@
+"""Predictions against a store's labels."""

@@ -1,0 +1,81 @@
+"""Batches for one process or for each rank of a distributed run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import distributed
+from torch.utils.data import DataLoader, Sampler
+
+from hpe_convert.train.data.datasets import Batch, HeadCrops, WholeImages
+from hpe_datasets.errors import InputError
+
+
+def rank_and_world() -> tuple[int, int]:
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
+
+
+class Batches(Sampler[list[int]]):
+    """One rank's share of each batch of `batch_size` samples.
+
+    For training, the order is shuffled by seed and epoch and the last, short batch is dropped, so that every
+    rank takes the same steps. Otherwise every sample comes exactly once over all ranks, with no padding.
+    Each pass is the next epoch, unless `set_epoch` says otherwise.
+    """
+
+    def __init__(
+        self, dataset: HeadCrops | WholeImages, batch_size: int, train: bool, rank: int = 0, world: int = 1
+    ) -> None:
+        if batch_size < 1 or batch_size % world:
+            raise InputError(
+                f"the batch size, {batch_size}, must be a positive multiple of the {world} processes"
+            )
+        if len(dataset) < (least := batch_size if train else world):
+            raise InputError(
+                f"{dataset.stores[0].path}: {len(dataset)} samples are too few for "
+                + (f"a batch of {least}. Lower the batch size." if train else f"{least} processes")
+            )
+        self.dataset, self.batch_size, self.train = dataset, batch_size, train
+        self.rank, self.world, self.epoch = rank, world, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        if self.train:
+            return len(self.dataset) // self.batch_size
+        return len(range(self.rank, len(self.dataset), self.batch_size))
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order = np.arange(len(self.dataset))
+        if self.train:
+            self.dataset.set_epoch(self.epoch)
+            np.random.default_rng((self.dataset.seed, self.epoch, 1)).shuffle(order)
+            self.epoch += 1
+        for start in range(0, len(self) * self.batch_size, self.batch_size):
+            yield order[start + self.rank : start + self.batch_size : self.world].tolist()
+
+
+def _start_worker(_: int) -> None:
+    cv2.setNumThreads(0)  # Workers are the parallelism, and a forked thread pool can hang.
+
+
+def make_loader(
+    dataset: HeadCrops | WholeImages, batch_size: int, *, train: bool, workers: int = 0, **options: Any
+) -> DataLoader[Batch]:
+    """A loader of whole batches. Under DDP, `batch_size` is the total over all ranks.
+
+    Other keywords, such as `multiprocessing_context`, go to `DataLoader`.
+    """
+    defaults: dict[str, Any] = {
+        "pin_memory": torch.cuda.is_available(),
+        "persistent_workers": workers > 0,
+        "worker_init_fn": _start_worker,
+        "generator": torch.Generator(),  # Leaves the global random state alone.
+    }
+    sampler = Batches(dataset, batch_size, train, *rank_and_world())
+    return DataLoader(dataset, None, sampler=sampler, num_workers=workers, **(defaults | options))

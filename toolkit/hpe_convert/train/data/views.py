@@ -1,0 +1,182 @@
+"""A sample's pixels: one random transform, the least decoding that it needs, one warp, then distortions."""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from hpe_convert import transforms
+from hpe_convert.train.configs import Augmentation
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.errors import BadSample
+from hpe_datasets.io.images import decode_image
+from hpe_datasets.io.radiometric import to_grey8
+
+_JPEG_FLAGS = {
+    1: cv2.IMREAD_COLOR,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+    8: cv2.IMREAD_REDUCED_COLOR_8,
+}
+_BASELINE_FRAME = b"\xff\xc0\x00\x11\x08"
+_RESTART_INTERVAL = b"\xff\xdd\x00\x04"
+# What each of a sample's random numbers is for.
+_SHIFT, _SCALE, _TURN, _FLIP = slice(2), 2, 3, 4
+_COLOUR, _BLUR, _OCCLUSION = slice(5, 11), slice(11, 13), slice(13, 21)
+_DRAWS = 21
+
+
+def random_draws(seed: int, epoch: int, indices: Sequence[int]) -> Floats:
+    """Each sample's numbers in [0, 1), which depend on nothing else: not on workers, ranks or batches.
+
+    They are its stretch of the epoch's one stream: jumping there is far cheaper than seeding a generator.
+    """
+    stream = np.random.PCG64((seed, epoch))
+    generator, draws, position = np.random.Generator(stream), np.empty((len(indices), _DRAWS)), 0
+    for index, row in zip(indices, draws, strict=True):
+        stream.advance((index - position) * _DRAWS)
+        generator.random(out=row)
+        position = index + 1
+    return draws
+
+
+def view_affine(
+    box_xyxy: Floats, size_px: int, augment: Augmentation | None = None, draws: Floats | None = None
+) -> Floats:
+    """Transforms (B, 2, 3) from the squares around boxes (B, 4) to `size_px` pixels, varied by `augment`."""
+    centre, side = (box_xyxy[:, :2] + box_xyxy[:, 2:]) / 2, (box_xyxy[:, 2:] - box_xyxy[:, :2]).max(1).clip(1)
+    if augment is None or draws is None:
+        return transforms.crop_affine(centre, side, size_px)
+    signed = 2 * draws - 1
+    centre = centre + signed[:, _SHIFT] * augment.shift * side[:, None]
+    crop = transforms.crop_affine(centre, side * (1 + signed[:, _SCALE] * augment.scale), size_px)
+    turn = transforms.turn_affine(signed[:, _TURN] * augment.turn_deg, np.full(2, (size_px - 1) / 2))
+    flip = np.where(draws[:, _FLIP, None, None] < augment.flip, transforms.flip_affine(size_px), np.eye(2, 3))
+    return transforms.compose(crop, turn, flip)
+
+
+def image_box(size_wh: Array) -> Floats:
+    """The boxes (..., 4) around whole images."""
+    return np.concatenate([np.zeros_like(size_wh), size_wh], -1, dtype=float) - 0.5
+
+
+def _top_rows(data: bytes, size_wh: Sequence[int], rows: int) -> bytes:
+    """A JPEG that claims to end after `rows`, so that the decoder stops there.
+
+    Padding replaces the end marker, or the decoder would warn of the bytes it passed over on the way to it. Files
+    that are progressive or have restart markers cannot be cut like this, and are left whole.
+    """
+    frame = data.find(_BASELINE_FRAME + struct.pack(">HH", size_wh[1], size_wh[0]))
+    end = data.rfind(b"\xff\xd9")
+    if rows >= size_wh[1] or frame < 0 or end != len(data) - 2:
+        return data
+    scan = data.find(b"\xff\xda\x00\x0c", frame)
+    if scan < 0 or data.find(_RESTART_INTERVAL, 0, scan) >= 0:
+        return data
+    return b"".join(
+        (data[: frame + 5], struct.pack(">H", rows), memoryview(data)[frame + 7 : end], bytes(16))
+    )
+
+
+def _decode_jpeg(data: bytes, factor: int) -> Array:
+    """BGR pixels, `factor` times smaller. At full size, libjpeg-turbo's quick transform and chroma save a fifth."""
+    if factor == 1:
+        with suppress(ValueError):  # It refuses some rare chroma layouts that OpenCV reads.
+            return np.asarray(
+                simplejpeg.decode_jpeg(data, "BGR", fastdct=True, fastupsample=True, strict=False)
+            )
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _JPEG_FLAGS[factor] | cv2.IMREAD_IGNORE_ORIENTATION)
+    if pixels is None:
+        raise BadSample("broken_image", "the pixels cannot be decoded")
+    return pixels
+
+
+def _shrink_factors(affine: Floats) -> Array:
+    """The largest powers of two by which images can shrink and still have a pixel for each of their views'."""
+    return np.asarray(1 << np.log2(1 / transforms.scale_of(affine) + 1e-9).clip(0).astype(int))
+
+
+def _from_shrunk(affine: Floats, factor: Array) -> Floats:
+    """The same views, of images that are `factor` times smaller."""
+    return transforms.compose(transforms.crop_affine((0, 0), 1, factor), affine)
+
+
+def warp_pixels(pixels: Array, affine: Floats, size_px: int, outside: float = 0) -> Array:
+    """The view of decoded pixels of any type, averaged first where the warp alone would alias."""
+    factor = min(int(_shrink_factors(affine)), *pixels.shape[:2])
+    if factor > 1:
+        height, width = (side // factor for side in pixels.shape[:2])
+        whole = pixels[: factor * height, : factor * width]
+        pixels = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
+    return cv2.warpAffine(
+        pixels, _from_shrunk(affine, np.array(factor)), (size_px, size_px), borderValue=outside
+    )
+
+
+def to_bgr8(pixels: Array) -> Array:
+    """Any decoded image as 8-bit BGR; deep grey images are stretched over their own range."""
+    if pixels.ndim == 2:
+        return cv2.cvtColor(pixels if pixels.dtype == np.uint8 else to_grey8(pixels), cv2.COLOR_GRAY2BGR)
+    return (
+        pixels
+        if pixels.dtype == np.uint8
+        else cv2.convertScaleAbs(pixels, alpha=255 / max(pixels.max(), 1e-9))
+    )
+
+
+def read_views(
+    images: Sequence[bytes | Array], sizes_wh: Array, affines: Floats, size_px: int
+) -> Iterator[Array]:
+    """The BGR views of encoded or decoded images. A JPEG is decoded only as finely, and as far down, as needed."""
+    factors = _shrink_factors(affines)
+    corners = transforms.transform_points(
+        np.indices((2, 2)).reshape(2, 4).T * size_px, transforms.invert(affines)
+    )
+    rows = corners[..., 1].max(1).clip(0).astype(int) + 4 * factors
+    plans = zip(sizes_wh.tolist(), rows.tolist(), factors.tolist(), strict=True)
+    reduced = _from_shrunk(affines, factors.clip(max=8))
+    for at, (image, (size_wh, last_row, factor)) in enumerate(zip(images, plans, strict=True)):
+        if not (isinstance(image, bytes) and image.startswith(b"\xff\xd8")):
+            yield warp_pixels(
+                to_bgr8(decode_image(image) if isinstance(image, bytes) else image), affines[at], size_px
+            )
+            continue
+        pixels = _decode_jpeg(_top_rows(image, size_wh, last_row), min(factor, 8))
+        if factor > 8:
+            yield warp_pixels(pixels, reduced[at], size_px)
+        else:
+            yield cv2.warpAffine(pixels, reduced[at], (size_px, size_px))
+
+
+def _colour_matrices(augment: Augmentation, draws: Floats) -> Floats:
+    """(B, 3, 4): from BGR to RGB with saturation, contrast, white balance and brightness changed in one pass."""
+    change = (2 * draws[:, _COLOUR, None] - 1) * augment.colour
+    saturation, contrast, brightness = 1 + 2 * change[:, :1], change[:, 1:2], change[:, 2:3]
+    mix = (saturation * np.eye(3)[::-1] + (1 - saturation) / 3) * (1 + contrast) * (1 + change[:, 3:] / 3)
+    return np.concatenate([mix, np.repeat(128 * (brightness - contrast), 3, 1)], 2).astype(np.float32)
+
+
+def occluders(augment: Augmentation, draws: Floats, size_px: int) -> Array:
+    """The rectangle that covers part of each view, as (B, 4) x, y, width, height; an empty one for none."""
+    numbers = draws[:, _OCCLUSION]
+    size_wh = (size_px * (0.1 + 0.3 * numbers[:, 1:3])).astype(int) * (numbers[:, :1] < augment.occlusion)
+    return np.hstack([(numbers[:, 3:5] * (size_px - size_wh)).astype(int), size_wh])
+
+
+def distort(views_bgr: Iterable[Array], augment: Augmentation, draws: Floats, out_rgb: Array) -> None:
+    """Recolour, blur and occlude views into a batch (B, S, S, 3), each while it is still in the cache."""
+    size = out_rgb.shape[1]
+    colours, covers = _colour_matrices(augment, draws), occluders(augment, draws, size).tolist()
+    blurs, paints = draws[:, _BLUR].tolist(), (255 * draws[:, _OCCLUSION][:, 5:]).tolist()
+    for view, out, colour, (chance, strength), cover, paint in zip(
+        views_bgr, out_rgb, colours, blurs, covers, paints, strict=True
+    ):
+        cv2.transform(view, colour, out)
+        if chance < augment.blur:
+            # OpenCV's built-in kernels, of sigma 0.7 and 1, are twice as fast as computed ones.
+            cv2.GaussianBlur(out, (5, 5) if strength * size > 128 else (3, 3), 0, out)
+        if cover[2]:
+            cv2.rectangle(out, cover, paint, cv2.FILLED)

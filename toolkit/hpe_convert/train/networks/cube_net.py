@@ -1,0 +1,136 @@
+"""The cube network: a trunk, an up-sampling neck, a convolutional GRU and seven heads."""
+
+import torch
+from torch import Tensor, nn
+
+from hpe_convert.train.configs import CubeConfig
+from hpe_convert.train.networks.cube_targets import cube_losses, encode_targets
+from hpe_convert.train.networks.trunks import conv_bn_relu, make_trunk, normalise
+
+# Name: (channels, the GRU step that feeds it). Distances are in map cells.
+HEADS = {
+    "centre_heat": (1, 0),
+    "centre_offset": (2, 0),
+    "box_size": (2, 0),
+    "vertex_heat": (8, 1),
+    "vertex_offset": (16, 1),
+    "displacements": (16, 1),
+    "dimensions": (3, 2),
+}
+_HEAT_BIAS = -2.19  # A probability of 0.1, so that the background does not swamp the first steps.
+
+
+def _upsample(channels: int) -> nn.ConvTranspose2d:
+    """A learnable doubling that starts as bilinear."""
+    layer = nn.ConvTranspose2d(channels, channels, 4, 2, 1, groups=channels, bias=False)
+    taps = torch.tensor([0.25, 0.75, 0.75, 0.25])
+    layer.weight.data[:] = taps[:, None] * taps
+    return layer
+
+
+class _Merge(nn.Module):
+    def __init__(self, fine: int, coarse: int, outputs: int) -> None:
+        super().__init__()
+        self.lateral = conv_bn_relu(fine, outputs, 1) if fine != outputs else nn.Identity()
+        self.up = nn.Sequential(conv_bn_relu(coarse, outputs, 1), _upsample(outputs))
+        self.node = conv_bn_relu(2 * outputs, outputs, 3)
+
+    def forward(self, fine: Tensor, coarse: Tensor) -> Tensor:
+        merged: Tensor = self.node(torch.cat([self.lateral(fine), self.up(coarse)], 1))
+        return merged
+
+
+class _Neck(nn.Module):
+    """DLA's iterative up-sampling: each round lifts all deeper maps by one level, until all are finest."""
+
+    def __init__(self, widths: list[int], width: int) -> None:
+        super().__init__()
+        rounds, deeper = [], widths[-1]
+        for level in reversed(range(len(widths) - 1)):
+            outputs = width << level
+            fines = [widths[level]] + [outputs] * (len(widths) - 2 - level)
+            coarses = [widths[level + 1]] + [deeper] * (len(fines) - 1)
+            rounds.append(nn.ModuleList(_Merge(*pair, outputs) for pair in zip(fines, coarses, strict=True)))
+            deeper = outputs
+        self.rounds = nn.ModuleList(rounds)
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        lifted = maps[-1:]
+        for merges, x in zip(self.rounds, reversed(maps[:-1]), strict=True):
+            coarser, lifted = lifted, [x]
+            for merge, coarse in zip(merges.children(), coarser, strict=True):
+                lifted.append(merge(lifted[-1], coarse))
+        return lifted[-1]
+
+
+class _ConvGru(nn.Module):
+    """Three steps on the same input from a zero state, gated as `torch.nn.GRU` is."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.from_input = nn.Conv2d(width, 3 * width, 3, padding=1)
+        self.from_state = nn.Conv2d(width, 3 * width, 3, padding=1, bias=False)
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        # The input's share is the same at every step, and the zero state's share is zero.
+        reset, update, new = (
+            part.contiguous(memory_format=torch.channels_last) for part in self.from_input(x).chunk(3, 1)
+        )
+        states = [update.sigmoid() * new.tanh()]
+        for _ in range(2):
+            state_reset, state_update, state_new = self.from_state(states[-1]).chunk(3, 1)
+            candidate = (new + (reset + state_reset).sigmoid() * state_new).tanh()
+            states.append(torch.lerp(states[-1], candidate, (update + state_update).sigmoid()))
+        return states
+
+
+class CubeNet(nn.Module):
+    """RGB images (B, 3, H, W), uint8, to the float32 maps in `HEADS`; the heat maps are logits."""
+
+    def __init__(self, config: CubeConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.trunk = make_trunk(config.trunk, config.stages)
+        self.first_level = 0 if config.stride == 4 else 1
+        widths = self.trunk.widths[self.first_level :]
+        self.neck = _Neck(widths, config.width)
+        self.gru = _ConvGru(config.width) if config.gru else None
+        unused = {
+            "vertex_heat": not config.heatmaps,
+            "vertex_offset": not config.heatmaps,
+            "displacements": not config.displacements,
+            "dimensions": not config.edge_adjustment,
+        }
+        self.heads = nn.ModuleDict({name: self._head(name) for name in HEADS if not unused.get(name)})
+
+    def _head(self, name: str) -> nn.Sequential:
+        hidden = self.config.head_width
+        last = nn.Conv2d(hidden, HEADS[name][0], 1)
+        last.weight.data *= 0.1
+        assert last.bias is not None
+        last.bias.data.fill_(_HEAT_BIAS if name.endswith("heat") else 0)
+        first = nn.Conv2d(self.config.width, hidden, 3, padding=1)
+        return nn.Sequential(first, nn.GroupNorm(hidden // 8, hidden), nn.ReLU(True), last)
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        features = self.neck(self.trunk(normalise(images))[self.first_level :])
+        steps = self.gru(features) if self.gru else [features] * 3
+        maps = {name: head(steps[HEADS[name][1]]).float() for name, head in self.heads.items()}
+        # Lengths span many cells; a gain lets the layers reach them with ordinary weights.
+        gain = self.config.size / self.config.stride / 4
+        return {name: x * gain if name in ("box_size", "displacements") else x for name, x in maps.items()}
+
+    def loss(self, maps: dict[str, Tensor], batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """One weighted loss per head of the network; the targets are drawn here, on the batch's device."""
+        height, width = maps["centre_heat"].shape[2:]
+        with torch.autocast(batch["cube"].device.type, enabled=False):
+            targets = encode_targets(
+                batch["cube"],
+                batch["box_xyxy"],
+                batch["valid"],
+                batch["ignore"],
+                (width, height),
+                self.config.stride,
+                self.config.radius,
+            )
+            return cube_losses(maps, targets)
