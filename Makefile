@@ -1,7 +1,7 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
 BIN := .venv/bin
-# The newest PyTorch brings gigabytes of CUDA. Tests run on this release, with or without it.
-TORCH ?= torch==2.13.0
+# The stamp's name has the version in it, so a .venv that another Python made is built anew.
+VENV := .venv/python-$(VERSION)
 
 .PHONY: demo test lint bench
 
@@ -20,13 +20,16 @@ lint: .venv/dev-installed
 bench: .venv/dev-installed
 	$(BIN)/python benchmarks/run_all.py
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+$(VENV):
+	@if python$(VERSION) -c "" 2>/dev/null; then python$(VERSION) -m venv --clear .venv; \
+	elif command -v uv >/dev/null; then uv venv --quiet --clear --seed --python $(VERSION) .venv; \
+	else echo "Python $(VERSION) is needed: install it from python.org, or install uv, which fetches it." >&2; exit 1; fi
+	@touch $@
 
-.venv/core-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
-	touch $@
+.venv/core-installed: pyproject.toml $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
 
-.venv/dev-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev]"
-	touch $@ .venv/core-installed
+.venv/dev-installed: pyproject.toml $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	@touch $@ .venv/core-installed

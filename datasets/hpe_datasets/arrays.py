@@ -1,9 +1,9 @@
 """Array type names for annotations."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.floating[Any]]
+type Array = NDArray[Any]
+type Floats = NDArray[np.floating[Any]]

@@ -67,7 +67,7 @@ class Euler(Convention):
     columns: tuple[str, ...] = _YAW_PITCH_ROLL
 
     @classmethod
-    def from_formula(cls, formula: str, columns: tuple[str, ...] = _YAW_PITCH_ROLL) -> "Euler":
+    def from_formula(cls, formula: str, columns: tuple[str, ...] = _YAW_PITCH_ROLL) -> Euler:
         match = _FORMULA.fullmatch(re.sub(r"[\s*@,]", "", formula.lower()))
         parts = match.groups() if match else ()
         if len(set(parts[0:9:3])) != 3 or len(set(parts[2:9:3])) != 3:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +16,6 @@ EDGE_MM = 200.0
 _HEADER_BYTES = 1 << 17  # Past the largest EXIF block.
 
 RotationFrame = Literal["viewing_ray", "camera", "depth_camera"]
-T = TypeVar("T")
 
 
 class Item(NamedTuple):
@@ -126,7 +125,7 @@ def load_image(tree: FileTree, item: Item, wanted: bool) -> tuple[bytes, tuple[i
     return b"", (0, 0)
 
 
-def read_each(items: Sequence[Item], read: Callable[[Item], T]) -> tuple[Array, list[T], list[Skip]]:
+def read_each[T](items: Sequence[Item], read: Callable[[Item], T]) -> tuple[Array, list[T], list[Skip]]:
     """Call `read` on each item: the positions that gave a result, those results, and the others' skips."""
     rows, results, skipped = [], [], []
     for row, item in enumerate(items):

@@ -51,7 +51,7 @@ class Fit:
     ok: Bools
     protocol: str = "default"
 
-    def __getitem__(self, index: Any) -> "Fit":
+    def __getitem__(self, index: Any) -> Fit:
         arrays = {name: value[index] for name, value in vars(self).items() if name != "protocol"}
         return replace(self, **arrays)
 

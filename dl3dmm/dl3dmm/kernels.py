@@ -1,14 +1,13 @@
 """Compiled loops. Importing Numba takes a while, so import this module where it is used."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 
 from dl3dmm.arrays import Bools, Floats, Ints
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _FINE_BINS = 2048
 
 _LANES = 16
@@ -23,12 +22,12 @@ def _spiral(count: int) -> Floats:
 _VIEWS = _spiral(2000)
 
 
-def _compiled(function: _Function) -> _Function:
+def _compiled[Function: Callable[..., Any]](function: Function) -> Function:
     try:
         kernel = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
     except RuntimeError:  # Neither the install nor the home folder is writable: compile in each process.
         kernel = numba.njit(nogil=True, error_model="numpy")(function)
-    return cast(_Function, kernel)
+    return cast(Function, kernel)
 
 
 @_compiled

@@ -32,7 +32,7 @@ class Anchors:
     weights: Floats
 
     @classmethod
-    def from_vertices(cls, vertices: ArrayLike) -> "Anchors":
+    def from_vertices(cls, vertices: ArrayLike) -> Anchors:
         """Points (N,) that are single vertices; a negative index marks a missing point."""
         index = np.asarray(vertices, np.int32)
         if index.ndim != 1:

@@ -38,7 +38,7 @@ class Basis:
     noise_mm: Floats
 
     @classmethod
-    def reduce(cls, mean: Floats, components: Floats, noise_mm: Floats, least_signal: float) -> "Basis":
+    def reduce(cls, mean: Floats, components: Floats, noise_mm: Floats, least_signal: float) -> Basis:
         """Keep the directions of components (K, N, 3) that stand out from the noise by `least_signal`."""
         flat = components.reshape(len(components), mean.size)
         u, signal, _ = np.linalg.svd(flat / np.repeat(noise_mm, 3), full_matrices=False)

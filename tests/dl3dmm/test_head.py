@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -68,9 +69,7 @@ def test_fitting_imports_neither_numba_nor_scipy():
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     # Files in the place of the cache folders block them even for root.
     package = tmp_path / "dl3dmm"
-    package.mkdir()
-    for source in Path(dl3dmm.__file__).parent.glob("*.py"):
-        (package / source.name).write_bytes(source.read_bytes())
+    shutil.copytree(Path(dl3dmm.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     blocked = package / "__pycache__"
     blocked.touch()
     environment = os.environ | dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))

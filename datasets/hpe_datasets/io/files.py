@@ -30,7 +30,7 @@ class File(NamedTuple):
     stamp: int
 
     @classmethod
-    def from_stat(cls, name: str, stat: os.stat_result) -> "File":
+    def from_stat(cls, name: str, stat: os.stat_result) -> File:
         return cls(name, stat.st_size, stat.st_mtime_ns + stat.st_ctime_ns)
 
     @property
@@ -86,7 +86,7 @@ class FileTree:
             return File(name, member.file_size, member.CRC) if member else None
         try:
             return File.from_stat(name, os.stat(os.path.join(self.root, name)))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def folder_name(self, folder: str) -> str:
@@ -112,7 +112,7 @@ class FileTree:
             cause = getattr(error, "strerror", None) or error
             raise BadSample("unreadable_file", f"{file.name}: {cause}") from error
 
-    def _zip(self) -> "_Zip":
+    def _zip(self) -> _Zip:
         return _open_zip(self.path, self._stamp)
 
 

@@ -45,7 +45,7 @@ class ImageFinder:
         if folder not in self._entries and not self._tree.is_zip:
             try:
                 self._entries[folder] = set(os.listdir(os.path.join(self._tree.root, folder)))
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 self._entries[folder] = set()
         return self._entries[folder]
 

@@ -61,7 +61,7 @@ class Table:
     """The non-empty rows of a table, under names made by `column_key`. The frame's index is the line number."""
 
     name: str
-    frame: "pd.DataFrame"
+    frame: pd.DataFrame
     decimal_mark: str = "."
 
     def __len__(self) -> int:
@@ -102,7 +102,7 @@ class Table:
             cells = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
         return cells.to_numpy(float, na_value=np.nan)
 
-    def _column(self, column: str) -> "pd.Series":
+    def _column(self, column: str) -> pd.Series:
         if column not in self:
             raise InputError(f"{self.name}: no column {column!r}; it has {', '.join(self.frame.columns)}")
         return self.frame[column]

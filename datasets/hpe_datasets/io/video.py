@@ -3,8 +3,6 @@
 A frame's index is its zero-based position among the decoded frames. It is never derived from a time.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -121,6 +121,6 @@ def _vectors(values: Sequence[Any], count: int) -> Floats:
         if isinstance(value, list) and len(value) == count and value[0] is not None:
             try:
                 result[row] = value
-            except (ValueError, TypeError, OverflowError):
+            except ValueError, TypeError, OverflowError:
                 result[row] = np.nan
     return result

@@ -42,7 +42,7 @@ def print_json(result: Any) -> None:
     typer.echo(json.dumps(result, indent=1))
 
 
-def print_written(store: "Store", as_json: bool = False) -> None:
+def print_written(store: Store, as_json: bool = False) -> None:
     """What a job that writes a store says at its end."""
     from hpe_convert.jobs.info.job import describe_counts
 

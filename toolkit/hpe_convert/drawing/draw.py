@@ -1,7 +1,6 @@
 """Overlays on BGR images."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -11,7 +10,7 @@ from hpe_convert.transforms import scale_of
 from hpe_datasets.arrays import Array
 from hpe_datasets.io.radiometric import to_grey8
 
-Colour: TypeAlias = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 FRONT, SIDES, BACK = (70, 70, 255), (255, 190, 60), (110, 230, 90)
 BOX, IGNORED, POINTS, TEXT = (0, 220, 255), (170, 170, 170), (255, 255, 255), (235, 235, 235)
 BACKGROUND = (32, 28, 26)

@@ -1,7 +1,5 @@
 """Faces in thermal frames: a full search of a still, and tracking from frame to frame."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import cv2

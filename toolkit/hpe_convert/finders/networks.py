@@ -1,7 +1,5 @@
 """MediaPipe's face box and face mesh networks, run by OpenCV on one thermal channel."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from enum import Enum

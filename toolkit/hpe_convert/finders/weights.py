@@ -1,7 +1,5 @@
 """The detector's two model files: where they are cached, and how they get there."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import subprocess

@@ -61,7 +61,7 @@ def card(result: Validation, row: int) -> Card:
         with np.errstate(all="ignore"):
             canvas = head_tile(store, row, _TILE_PX) if store.thermal else _overlay(result, row)
         jpeg = cv2.imencode(".jpg", canvas, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
-    except (InputError, ValueError):
+    except InputError, ValueError:
         jpeg = b""  # The damage is among the findings.
     heads = result.heads
     angles = matrix_to_angles(heads["rotation"][row])

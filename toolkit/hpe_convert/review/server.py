@@ -198,7 +198,7 @@ def _routes(session: Session) -> Blueprint:
                 if given
                 else None
             )
-        except (KeyError, TypeError, ValueError, OverflowError):
+        except KeyError, TypeError, ValueError, OverflowError:
             abort(400, "Expected an action, and a pose with rotation, nose_xy and edge_px.")
         session.decide(rank, action, pose)
         return head(rank)

@@ -10,14 +10,12 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from hpe_convert.errors import JobFailed
 from hpe_convert.runtime.cluster import cluster_executor, reuse_freed_memory
 
-T = TypeVar("T")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
 
@@ -26,9 +24,9 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def run_all(
+def run_all[T](
     calls: Sequence[Callable[[], T]], workers: int | None = None, scheduler: str | None = None
-) -> Generator[tuple[int, T], None, None]:
+) -> Generator[tuple[int, T]]:
     """Yield (position, result) of picklable calls as they finish. Closing the generator stops the workers."""
     workers = min(workers or core_count(), len(calls))
     with _single_threaded():
@@ -43,7 +41,7 @@ def run_all(
                 yield futures.pop(future), future.result()
 
 
-def _call_on_cluster(call: Callable[[], T]) -> T:
+def _call_on_cluster[T](call: Callable[[], T]) -> T:
     reuse_freed_memory()
     with _single_threaded():
         return call()

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from hpe_convert.store.shard import Shard
 from hpe_datasets.errors import InputError, Skip
@@ -17,7 +17,7 @@ SHARD_BYTES = 64 << 20
 
 # A picklable call that computes one shard. It may yield it in parts: each is cropped and encoded
 # before the next is asked for, so decoded frames never pile up.
-Task: TypeAlias = Callable[[], Iterable[Shard]]
+type Task = Callable[[], Iterable[Shard]]
 
 
 @dataclass(frozen=True)

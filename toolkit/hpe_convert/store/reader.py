@@ -65,7 +65,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def open_store(path: "str | os.PathLike[str] | Store") -> "Store":
+def open_store(path: str | os.PathLike[str] | Store) -> Store:
     """Open a finished store. Nothing but its manifest is read until it is asked for."""
     return path if isinstance(path, Store) else Store(path)
 
@@ -207,7 +207,7 @@ class Store:
         pixels = decode_image(self.image_bytes(image_row), f"{self.path}, image {image_row}")
         return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if pixels.ndim == 3 else pixels
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """A row per head: id, image, path, group, angles in degrees, nose, edge, box, ignore and note."""
         import pandas as pd
 
@@ -232,7 +232,7 @@ class Store:
             }
         )
 
-    def skipped(self) -> "pd.DataFrame":
+    def skipped(self) -> pd.DataFrame:
         """What was left out: id, reason, detail."""
         import pandas as pd
 

@@ -43,7 +43,7 @@ class Shard:
     def head_count(self) -> int:
         return len(self.columns.get("heads/id", ()))
 
-    def take(self, image_rows: Array, head_rows: Array, head_image: Array) -> "Shard":
+    def take(self, image_rows: Array, head_rows: Array, head_image: Array) -> Shard:
         """These images and heads, in this order; `head_image` is each head's row among the images taken."""
         columns = {
             name: column[image_rows if is_per_image(name) else head_rows]
@@ -52,7 +52,7 @@ class Shard:
         images = [self.images[row] for row in image_rows]
         return Shard(columns | {"heads/image": head_image}, images, list(self.skipped))
 
-    def without(self, reasons: dict[int, tuple[str, str]]) -> "Shard":
+    def without(self, reasons: dict[int, tuple[str, str]]) -> Shard:
         """Leave out heads, given as row: (reason, detail). An image goes with its last head."""
         if not reasons:
             return self
@@ -71,7 +71,7 @@ class Shard:
         return result
 
     @classmethod
-    def join(cls, parts: Sequence["Shard"]) -> "Shard":
+    def join(cls, parts: Sequence[Shard]) -> Shard:
         """Parts end to end. A column that some of them lack is unknown there."""
         skipped = [skip for part in parts for skip in part.skipped]
         parts = [part for part in parts if part.image_count]

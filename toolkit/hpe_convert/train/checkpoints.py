@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 _METADATA_KEY = "hpe_convert"
 
-Network: TypeAlias = CubeNet | HeadPosr
+type Network = CubeNet | HeadPosr
 
 
 def make_network(config: NetworkConfig) -> Network:
@@ -55,7 +55,7 @@ def is_checkpoint(path: Path) -> bool:
     try:
         with safe_open(path, "pt") as file:
             return _METADATA_KEY in (file.metadata() or {})
-    except (OSError, SafetensorError):
+    except OSError, SafetensorError:
         return False
 
 

@@ -62,7 +62,7 @@ class GivenBoxes:
     used: set[int] = field(default_factory=set)
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str], model: Model) -> "GivenBoxes":
+    def read(cls, path: str | os.PathLike[str], model: Model) -> GivenBoxes:
         if is_store(Path(path)):
             store = open_store(path)
             images, paths, sizes_wh = (

@@ -43,7 +43,7 @@ class Recipe:
         margins = dict.fromkeys(("margin", "protocol_margin"), (-0.4, 4))
         check_fields(self, lr=(1e-12, 10), weight_decay=(0, 10), seed=(0, 2**31), **counts, **margins)
 
-    def changed(self, changes: Mapping[str, Any]) -> "Recipe":
+    def changed(self, changes: Mapping[str, Any]) -> Recipe:
         """A copy with other values for any fields of the recipe, its network or its augmentation.
 
         Values may be text, as on the command line.

@@ -49,7 +49,7 @@ def check_folder(out: Path, settings: dict[str, Any], overwrite: bool) -> bool:
         return False
     try:
         earlier = json.loads((out / SETTINGS_FILE).read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(f"{out} is not empty and is not a training run. Use another folder.") from None
     changes = _differences(earlier, json.loads(json.dumps(settings)))
     if (changes and (out / MODEL_FILE).exists()) or (out / MODEL_FILE).exists() > (

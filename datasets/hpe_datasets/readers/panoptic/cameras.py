@@ -1,7 +1,5 @@
 """The dome's HD cameras: the calibration file, and projection with lens distortion."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass, fields

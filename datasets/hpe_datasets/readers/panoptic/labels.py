@@ -1,7 +1,5 @@
 """Where a sequence keeps the JSON file of each frame: unpacked, or still in its tar."""
 
-from __future__ import annotations
-
 import re
 import tarfile
 from dataclasses import dataclass, replace
@@ -107,7 +105,7 @@ def _list_tar(path: Path, pattern: re.Pattern[str]) -> tuple[list[tuple[int, int
             # tarfile ends without complaint at a cut header. A whole archive has a block of zeros here.
             stream.seek(archive.offset)
             whole = stream.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
-    except (tarfile.TarError, OSError):
+    except tarfile.TarError, OSError:
         pass
     damage = f"{path.name} is cut short or damaged after {len(rows)} files; delete it and download it again"
     return rows, "" if whole else damage

@@ -1,7 +1,5 @@
 """The faces and bodies of one frame, from the bytes of its two JSON files."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from dataclasses import dataclass
@@ -50,7 +48,7 @@ def parse_faces(data: bytes, name: str) -> Faces:
             points[row], scores[row] = _numbers(face["landmarks"], 210), _numbers(face["averageScore"], 70)
             if len(seen_by := face.get("visibility") or ()) == 70:
                 views[row] = list(map(len, seen_by))
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             scores[row] = 0
     return Faces(ids, _mask_missing(points.reshape(-1, 70, 3), scores), views)
 
@@ -62,7 +60,7 @@ def parse_bodies(data: bytes, name: str) -> Bodies:
     for row, record in enumerate(records):
         try:
             joints[row] = _numbers(record["joints19"], 76).reshape(19, 4)
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             continue
     return Bodies(ids, _mask_missing(joints[..., :3], joints[..., 3]))
 

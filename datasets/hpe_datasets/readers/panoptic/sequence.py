@@ -1,7 +1,5 @@
 """The folder of one recording, as the official download leaves it."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass

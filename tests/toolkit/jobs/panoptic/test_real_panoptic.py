@@ -23,7 +23,7 @@ def head_id(frame, camera, person):
 @pytest.fixture(scope="module")
 def expected(samples):
     table = pd.read_csv(samples / "expected/pizza1_directmhp_labels.csv")
-    return table.set_axis(list(map(head_id, table.frame, table.camera, table.person)))
+    return table.set_axis(list(map(head_id, table.frame, table.camera, table.person, strict=True)))
 
 
 @pytest.fixture(scope="module")

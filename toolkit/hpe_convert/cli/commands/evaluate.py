@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _canthus_score(result: Path, store: Path) -> "CanthusScore | None":
+def _canthus_score(result: Path, store: Path) -> CanthusScore | None:
     if not (result.is_dir() or result.stem == "canthi"):  # Spares a table of poses the import.
         return None
     from hpe_convert.jobs import canthus

@@ -53,7 +53,7 @@ class Tally:
     clear_faces: int = 0
     wrong_unit_faces: int = 0
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         self.rows += other.rows
         self.skipped += other.skipped
         self.keys_used |= other.keys_used

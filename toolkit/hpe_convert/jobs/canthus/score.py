@@ -202,7 +202,7 @@ def _mean(values: Floats | list[float]) -> float | None:
 def _notes(record_path: Path, truth: Store) -> list[str]:
     try:
         used = dict(json.loads(record_path.read_bytes())["options"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return []
     notes, stored = [], truth.manifest["options"]
     if used.get("keypoints") == "labels":

@@ -42,7 +42,7 @@ def columns(units: Sequence[str], video: bool) -> list[str]:
     ]
 
 
-def as_row(image: str, frame: int | None, face: "Measurement") -> Row:
+def as_row(image: str, frame: int | None, face: Measurement) -> Row:
     reading, place = face.reading, face.location
     row: Row = {"image": image, "frame": frame, "face": face.face, "reason": face.reason, "unit": face.unit}
     values = {

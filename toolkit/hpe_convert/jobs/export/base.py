@@ -58,7 +58,7 @@ class Batch:
 
     def by_image(self, per_head: Sequence[Any]) -> Iterable[Sequence[Any]]:
         starts = np.searchsorted(self.heads("image"), np.arange(self.shard.image_count + 1)).tolist()
-        return map(per_head.__getitem__, map(slice, starts, starts[1:]))
+        return map(per_head.__getitem__, map(slice, starts, starts[1:], strict=False))
 
     def clipped_boxes(self) -> Floats:
         size = np.tile(self.sizes_wh[self.heads("image")], 2)

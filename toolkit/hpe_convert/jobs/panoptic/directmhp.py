@@ -1,7 +1,5 @@
 """The labels of DirectMHP's CMU-HPE, the cube paper's benchmark, with that recipe's faults left in."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from hpe_convert.jobs.panoptic.fit import Similarity, fit_similarity, lengths

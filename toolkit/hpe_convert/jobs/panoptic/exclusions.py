@@ -1,7 +1,5 @@
 """Frames that the user wants left out."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Rigid fits of a reference face to triangulated landmarks, in batches."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

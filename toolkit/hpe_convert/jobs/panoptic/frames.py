@@ -1,7 +1,5 @@
 """The people of a batch of frames as flat arrays, and the labels that a protocol makes of them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field

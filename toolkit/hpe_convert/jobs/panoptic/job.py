@@ -1,7 +1,5 @@
 """CMU Panoptic sequences to a store of cube labels."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Iterable

@@ -3,8 +3,6 @@
 A person is six capsules (segments with a radius), and a head is a disc of sight lines.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from hpe_convert.jobs.panoptic.fit import lengths

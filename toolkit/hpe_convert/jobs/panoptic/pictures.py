@@ -1,7 +1,5 @@
 """The picture that goes with a label: from a still or a video, and checked."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path

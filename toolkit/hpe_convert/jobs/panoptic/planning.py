@@ -1,7 +1,5 @@
 """Which frames and cameras of a sequence to label, and how they are cut into shards."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace

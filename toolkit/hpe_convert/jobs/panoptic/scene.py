@@ -3,8 +3,6 @@
 Nothing here depends on a camera.
 """
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 

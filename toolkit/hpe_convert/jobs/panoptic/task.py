@@ -1,7 +1,5 @@
 """The work of one shard: some frames of one sequence, in some of its cameras."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

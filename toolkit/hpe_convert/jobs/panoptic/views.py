@@ -1,7 +1,5 @@
 """The default labels: a scene's heads as each camera shows them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

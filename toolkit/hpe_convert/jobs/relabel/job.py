@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 from hpe_convert.jobs.relabel import merging
 from hpe_convert.jobs.relabel.labelling import EDGE_RULES
@@ -32,7 +32,7 @@ from hpe_datasets.records import ReadOptions
 
 PROTOCOLS = ("fsanet",)
 EXIF_RULES = ("upright", "stored")
-SourcePath: TypeAlias = str | os.PathLike[str] | Store
+type SourcePath = str | os.PathLike[str] | Store
 
 
 @rare_collections()

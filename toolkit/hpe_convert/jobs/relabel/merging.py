@@ -3,17 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from hpe_convert.jobs.relabel.sources import Source
 from hpe_convert.store import Provenance, Shard
 from hpe_convert.store.shard import text_array
 from hpe_datasets.errors import InputError, Skip
 
-T = TypeVar("T")
 
-
-def agreed(sources: Sequence[Source], value_of: Callable[[Source], T], what: str, advice: str) -> T:
+def agreed[T](sources: Sequence[Source], value_of: Callable[[Source], T], what: str, advice: str) -> T:
     """The value that all sources share."""
     first = value_of(sources[0])
     for source in sources[1:]:

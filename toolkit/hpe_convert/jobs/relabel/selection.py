@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from hpe_datasets.io.id_lists import MAX_LIST_BYTES, keep_listed, read_id_list
 from hpe_datasets.io.tables import decode_text, find_header, read_file, read_table
 from hpe_datasets.records import Listing
 
-IdList: TypeAlias = str | os.PathLike[str] | Iterable[str]
+type IdList = str | os.PathLike[str] | Iterable[str]
 QUANTITIES = (*STANDARD.columns, "edge")
 _NOT_LISTED = ("not_listed", "not in the list given with --only")
 _EXCLUDED = ("excluded", "in the list given with --exclude")
@@ -54,7 +53,7 @@ class HeadFilter:
     only: dict[str, set[str]] = field(default_factory=dict)  # By image, where not all its heads are wanted.
     exclude: set[str] = field(default_factory=set)
 
-    def for_images(self, image_ids: Iterable[str]) -> "HeadFilter":
+    def for_images(self, image_ids: Iterable[str]) -> HeadFilter:
         only = {name: self.only[name] for name in image_ids if name in self.only} if self.only else {}
         return HeadFilter(self.within, self.crops, only, self.exclude)
 

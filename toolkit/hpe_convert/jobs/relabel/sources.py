@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions, Rota
 EXPORT_RECORD = "export.json"
 # Forked workers end up with a copy of every Python object, but they share plain bytes.
 _MOST_LOOSE_ITEMS = 50_000
-Work: TypeAlias = Callable[[], tuple[Shard, Faults]]
+type Work = Callable[[], tuple[Shard, Faults]]
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def _head_count(reader: Reader, item: Item) -> int:
 
 def _read_part(labeller: Labeller, reader: Reader, fields: Sequence[Sequence[Any]]) -> tuple[Shard, Faults]:
     """`fields` are the items as columns, which pickle several times as fast."""
-    items = list(map(Item, *fields))
+    items = list(map(Item, *fields, strict=True))
     rows, loaded, skipped = read_each(items, reader.read_image)
     lost = np.setdiff1d(np.arange(len(items)), rows)
     skipped = [

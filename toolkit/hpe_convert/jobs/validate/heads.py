@@ -52,7 +52,7 @@ class Measures:
     sums: dict[str, Floats]
 
 
-def measure(landmarks: Floats, label: Pose, thermal: "ThermalTruth | None" = None) -> Measures:
+def measure(landmarks: Floats, label: Pose, thermal: ThermalTruth | None = None) -> Measures:
     """Compare the poses of H heads with their landmarks (H, 68, 2)."""
     found = reproject(landmarks, label.rotation)
     misfit_mm = _distance(found.free_xy, landmarks)[:, INNER] / found.scale[:, None]

@@ -201,7 +201,7 @@ class Identities:
                     flags.append(Flag(row, reason, detail.format(self.ids[earlier])))
         return flags
 
-    def shared_with(self, other: "Identities", name: str) -> list[Flag]:
+    def shared_with(self, other: Identities, name: str) -> list[Flag]:
         files, labels = set(other.digests.tolist()) - {b""}, set(other.labels)
         same = [a in files or b in labels for a, b in zip(self.digests.tolist(), self.labels, strict=True)]
         images = np.isin(self.columns["image_row"], self.columns["image_row"][same])

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -20,8 +19,8 @@ from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.io.images import decode_image
 
-StoreLike: TypeAlias = str | os.PathLike[str] | Store
-Batch: TypeAlias = dict[str, Tensor]
+type StoreLike = str | os.PathLike[str] | Store
+type Batch = dict[str, Tensor]
 
 _LABELS = ("heads/cube", "heads/rotation", "heads/euler_deg", "heads/box_xyxy")
 _OPTIONAL_LABELS = ("heads/landmarks", "thermal/canthus", "thermal/canthus_visible", "thermal/hull")
