@@ -13,8 +13,8 @@ from support.train import TINY
 from hpe_convert import InputError
 from hpe_convert.train import CubeConfig, CubeNet, HeadPosr, WholeImages, get_recipe, load_model
 from hpe_convert.train.checkpoints import load_state, save_state
-from hpe_convert.train.networks.cube_net import HEADS, _ConvGru
-from hpe_convert.train.networks.headposr import rows_to_rotation
+from hpe_convert.train.networks.cube.layers import HEADS, _ConvGru
+from hpe_convert.train.networks.headposr.layers import rows_to_rotation
 from hpe_convert.train.networks.trunks import load_trunk_weights, make_trunk
 from hpe_datasets.rotations import is_rotation
 

@@ -25,7 +25,7 @@ from hpe_convert.train import (
     load_model,
     train,
 )
-from hpe_convert.train.modules import PoseModule
+from hpe_convert.train.fitting.modules import PoseModule
 
 
 def command(*arguments):

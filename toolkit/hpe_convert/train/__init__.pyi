@@ -1,20 +1,20 @@
-from .callbacks import CubePreviews, PoseMetrics
 from .checkpoints import Model, load_model
 from .configs import Augmentation, CubeConfig, HeadPosrConfig
 from .data.datasets import HeadCrops, WholeImages
 from .data.loaders import make_loader
 from .devices import Hardware
-from .fit import train
-from .inference import Poses, find_poses
-from .modules import StoreDataModule
-from .networks.cube_decode import decode
-from .networks.cube_net import CubeNet
-from .networks.cube_targets import cube_losses, encode_targets
-from .networks.headposr import HeadPosr
+from .fitting.callbacks import CubePreviews, PoseMetrics
+from .fitting.fit import train
+from .fitting.modules import StoreDataModule
+from .inference.onnx_export import export_onnx
+from .inference.predict import predict
+from .networks.cube.decode import decode
+from .networks.cube.layers import CubeNet
+from .networks.cube.targets import cube_losses, encode_targets
+from .networks.headposr.layers import HeadPosr
+from .networks.pose_net import Poses, find_poses
+from .networks.recipes import Recipe, get_recipe
 from .networks.trunks import normalise
-from .onnx_export import export_onnx
-from .prediction import predict
-from .recipes import Recipe, get_recipe
 
 __all__ = [
     "Augmentation",

@@ -12,13 +12,13 @@ from safetensors.torch import save
 
 from hpe_convert.runtime.outputs import write_whole
 from hpe_convert.scoring.heads import Framing
+from hpe_convert.train.checkpoint_paths import MODEL_FILE
 from hpe_convert.train.configs import CubeConfig, HeadPosrConfig, NetworkConfig
-from hpe_convert.train.networks.cube_net import CubeNet
-from hpe_convert.train.networks.headposr import HeadPosr
+from hpe_convert.train.networks.cube.layers import CubeNet
+from hpe_convert.train.networks.headposr.layers import HeadPosr
 from hpe_datasets.errors import InputError
 
 FORMAT_VERSION = 1
-MODEL_FILE = "model.safetensors"
 _METADATA_KEY = "hpe_convert"
 
 type Network = CubeNet | HeadPosr

@@ -78,7 +78,7 @@ def train(
 ) -> None:
     """Train the cube network or HeadPosr."""
     from hpe_convert.runtime.extras import require_extra
-    from hpe_convert.train.recipes import get_recipe
+    from hpe_convert.train.networks.recipes import get_recipe
 
     named = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed}
     changes: dict[str, Any] = {key: value for key, value in named.items() if value is not None}
@@ -88,8 +88,8 @@ def train(
     except ValueError:
         raise InputError(f"--mix takes a number for each store, as in 3,1, not {mix!r}") from None
     require_extra("train")
-    from hpe_convert.train import fit
     from hpe_convert.train.devices import Hardware
+    from hpe_convert.train.fitting import fit
 
     run = fit.train(
         stores,

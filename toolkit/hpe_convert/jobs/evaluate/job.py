@@ -2,21 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 
 from hpe_convert.runtime.extras import require_extra
 from hpe_convert.scoring.heads import split_parts
 from hpe_convert.scoring.scores import MIN_IOU, PoseScores
 from hpe_convert.store import Store, open_store
+from hpe_convert.train.checkpoint_paths import names_checkpoint
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 from hpe_datasets.errors import InputError
-
-_CHECKPOINT_SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt")
-
-
-def names_checkpoint(path: str | os.PathLike[str]) -> bool:
-    """Whether a path is meant as a run's folder or a checkpoint, as opposed to a table."""
-    return Path(path).is_dir() or Path(path).suffix.lower() in _CHECKPOINT_SUFFIXES
 
 
 def evaluate(
@@ -64,7 +57,7 @@ def evaluate(
     require_extra("train")
     from hpe_convert.train.checkpoints import load_model
     from hpe_convert.train.devices import Hardware
-    from hpe_convert.train.evaluation import evaluate_model
+    from hpe_convert.train.inference.evaluate import evaluate_model
 
     hardware = Hardware(device, devices, precision="32", workers=workers)  # type: ignore[arg-type]
     return evaluate_model(

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from hpe_convert.train.configs import CubeConfig
-from hpe_convert.train.networks.cube_targets import cube_losses, encode_targets
+from hpe_convert.train.networks.cube.targets import cube_losses, encode_targets
 from hpe_convert.train.networks.trunks import conv_bn_relu, make_trunk, normalise
 
 # Name: (channels, the GRU step that feeds it). Distances are in map cells.

@@ -13,15 +13,10 @@ from lightning.pytorch.plugins.io import CheckpointIO
 
 from hpe_convert.errors import JobFailed
 from hpe_convert.runtime.outputs import write_whole
-from hpe_convert.train.callbacks import PoseMetrics
-from hpe_convert.train.checkpoints import (
-    FORMAT_VERSION,
-    MODEL_FILE,
-    Model,
-    load_state,
-    save_state,
-)
-from hpe_convert.train.sync_norm import mean_over_ranks
+from hpe_convert.train.checkpoint_paths import MODEL_FILE
+from hpe_convert.train.checkpoints import FORMAT_VERSION, Model, load_state, save_state
+from hpe_convert.train.fitting.callbacks import PoseMetrics
+from hpe_convert.train.ranks import mean_over_ranks
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.tables import format_csv
 

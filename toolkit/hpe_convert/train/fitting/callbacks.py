@@ -16,7 +16,7 @@ from hpe_convert.drawing import draw
 from hpe_convert.scoring.scores import MIN_IOU, PoseScores, Predictions, score_poses
 from hpe_convert.train.data.datasets import Batch, HeadCrops, WholeImages
 from hpe_convert.train.data.loaders import rank_and_world
-from hpe_convert.train.inference import Poses
+from hpe_convert.train.networks.pose_net import Poses
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
 from hpe_datasets.io.images import encode_image

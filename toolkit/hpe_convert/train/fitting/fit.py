@@ -16,18 +16,19 @@ from hpe_convert.errors import JobFailed
 from hpe_convert.scoring.heads import boxes_of_kind, framing_of, has_protocol_boxes, split_parts
 from hpe_convert.scoring.scores import check_frame
 from hpe_convert.store import Store, fingerprint
-from hpe_convert.train import run_folder
-from hpe_convert.train.callbacks import CubePreviews, PoseMetrics
-from hpe_convert.train.checkpoints import MODEL_FILE, Model, Network, is_checkpoint, load_model, make_network
+from hpe_convert.train.checkpoint_paths import MODEL_FILE
+from hpe_convert.train.checkpoints import Model, Network, is_checkpoint, load_model, make_network
 from hpe_convert.train.configs import CubeConfig
 from hpe_convert.train.data.datasets import HeadCrops, StoreLike, WholeImages, open_stores
 from hpe_convert.train.data.loaders import Batches
 from hpe_convert.train.devices import Hardware
-from hpe_convert.train.evaluation import evaluation_set
-from hpe_convert.train.modules import PoseModule, StoreDataModule
+from hpe_convert.train.fitting import run_folder
+from hpe_convert.train.fitting.callbacks import CubePreviews, PoseMetrics
+from hpe_convert.train.fitting.modules import PoseModule, StoreDataModule
+from hpe_convert.train.inference.evaluate import evaluation_set
+from hpe_convert.train.networks.recipes import Recipe, get_recipe
 from hpe_convert.train.networks.trunks import HUB_NAMES, load_trunk_weights
-from hpe_convert.train.recipes import Recipe, get_recipe
-from hpe_convert.train.sync_norm import share_batch_statistics
+from hpe_convert.train.ranks import share_batch_statistics
 from hpe_datasets.errors import InputError
 
 _EULER_YAW_LIMIT_DEG = 120

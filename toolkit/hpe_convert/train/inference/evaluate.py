@@ -14,13 +14,13 @@ from hpe_convert.scoring.heads import (
 )
 from hpe_convert.scoring.scores import PoseScores, check_frame
 from hpe_convert.store import Store
-from hpe_convert.train.callbacks import PoseMetrics
 from hpe_convert.train.checkpoints import Model
 from hpe_convert.train.configs import CROP_AND_SCALE
 from hpe_convert.train.data.datasets import HeadCrops, WholeImages
 from hpe_convert.train.devices import Hardware
-from hpe_convert.train.modules import PoseModule, StoreDataModule
-from hpe_convert.train.networks.cube_net import CubeNet
+from hpe_convert.train.fitting.callbacks import PoseMetrics
+from hpe_convert.train.fitting.modules import PoseModule, StoreDataModule
+from hpe_convert.train.networks.cube.layers import CubeNet
 from hpe_datasets.errors import InputError
 
 _BATCH_PER_DEVICE = 32

@@ -12,8 +12,8 @@ from hpe_convert.train.checkpoints import Model
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 from hpe_convert.train.data.datasets import Batch, HeadCrops, WholeImages
 from hpe_convert.train.data.loaders import Batches, make_loader
-from hpe_convert.train.inference import Poses, find_poses
-from hpe_convert.train.recipes import Recipe
+from hpe_convert.train.networks.pose_net import Poses, find_poses
+from hpe_convert.train.networks.recipes import Recipe
 
 _WARM_UP = 0.1  # The part of a one-cycle run over which the rate rises.
 

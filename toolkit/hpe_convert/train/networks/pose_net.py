@@ -9,8 +9,8 @@ from torch import Tensor
 from hpe_convert.cube import cube2pose, head_box
 from hpe_convert.train.checkpoints import Network
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
-from hpe_convert.train.networks.cube_decode import decode
-from hpe_convert.train.networks.cube_net import CubeNet
+from hpe_convert.train.networks.cube.decode import decode
+from hpe_convert.train.networks.cube.layers import CubeNet
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
 

@@ -11,15 +11,15 @@ import torch
 
 from hpe_convert import transforms
 from hpe_convert.cube import Pose, box2pose, cube2pose, head_box
-from hpe_convert.jobs.evaluate.job import names_checkpoint
 from hpe_convert.scoring.heads import evaluation_boxes, scale_boxes
 from hpe_convert.scoring.table import ImageFinder, read_named_rows
 from hpe_convert.store import is_store, open_store
+from hpe_convert.train.checkpoint_paths import names_checkpoint
 from hpe_convert.train.checkpoints import Model, load_model
 from hpe_convert.train.data import views
-from hpe_convert.train.frames import Frame
-from hpe_convert.train.inference import Poses, find_poses
-from hpe_convert.train.networks.cube_net import CubeNet
+from hpe_convert.train.inference.frames import Frame
+from hpe_convert.train.networks.cube.layers import CubeNet
+from hpe_convert.train.networks.pose_net import Poses, find_poses
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import BadSample, InputError, Skip

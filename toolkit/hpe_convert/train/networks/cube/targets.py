@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from hpe_convert.cube import UNIT_CUBE
-from hpe_convert.train.sync_norm import mean_over_ranks
+from hpe_convert.train.ranks import mean_over_ranks
 
 _MIN_IOU = 0.7
 _LOSS_WEIGHTS = {"box_size": 0.1}

@@ -28,8 +28,8 @@ from hpe_convert.store import (
 from hpe_convert.train.checkpoints import load_model
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 from hpe_convert.train.devices import Hardware
-from hpe_convert.train.frames import Frame, Frames, is_video
-from hpe_convert.train.predictor import FoundHeads, Predictor
+from hpe_convert.train.inference.find_heads import FoundHeads, Predictor
+from hpe_convert.train.inference.frames import Frame, Frames, is_video
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError, Skip
 from hpe_datasets.io import video

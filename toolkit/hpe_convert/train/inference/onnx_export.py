@@ -11,7 +11,7 @@ import torch
 
 from hpe_convert.runtime.outputs import free_path, write_whole
 from hpe_convert.train.checkpoints import FORMAT_VERSION, load_model
-from hpe_convert.train.networks.cube_net import CubeNet
+from hpe_convert.train.networks.cube.layers import CubeNet
 from hpe_datasets.errors import InputError
 
 

@@ -1,0 +1,1 @@
+"""Using a trained network: to score it, to predict and to export it."""
