@@ -1,8 +1,8 @@
 """The command line."""
 
-import atexit
 import gc
 import os
+import sys
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -58,8 +58,10 @@ class _Commands(TyperGroup):
             if not isinstance(error, ModelError):
                 raise
             message, status = str(error), 2
+        except MemoryError:
+            message, status = "out of memory", 1
         except KeyboardInterrupt:
-            message, status = "interrupted. A job that writes a store goes on when it is run again.", 130
+            message, status = "interrupted. A long job goes on where it stopped when it is run again.", 130
         typer.echo(f"error: {message}", err=True)
         raise typer.Exit(status)
 
@@ -100,5 +102,8 @@ def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     # Imports make many lasting objects: collecting them meanwhile, and again at exit, is a fifth of a short run.
     gc.set_threshold(50_000, 20, 20)
-    atexit.register(gc.freeze)
-    app(prog_name="hpe-convert")
+    try:
+        app(prog_name="hpe-convert")
+    finally:
+        if "torch" not in sys.modules:  # Its bindings report frozen objects as leaks.
+            gc.freeze()

@@ -2,13 +2,12 @@
 
 from importlib.util import find_spec
 
-from hpe_datasets.errors import InputError
+from hpe_convert.errors import InputError
 
 _MODULES = {
-    "train": ("torch", "lightning", "safetensors", "simplejpeg", "huggingface_hub"),
+    "train": ("torch", "lightning", "timm", "safetensors", "simplejpeg", "huggingface_hub"),
     "cluster": ("distributed",),
     "open3d": ("open3d",),
-    "flir": ("flyr",),
 }
 
 

@@ -21,7 +21,6 @@ def progress_bar(
     if sys.stderr.isatty():
         from tqdm import tqdm
 
-        tqdm.monitor_interval = 0  # Its watchdog thread would make forking unsafe.
         with tqdm(desc=title, total=total, unit=unit, initial=done, leave=False) as bar:
             yield bar.update
         return
