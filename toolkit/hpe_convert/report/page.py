@@ -84,7 +84,7 @@ def _render(result: Validation, images: bool) -> str:
     return template.render(
         name=name,
         result=result,
-        manifest=store.manifest,
+        manifest=dict(store.manifest),
         version=__version__,
         thermal=bool(store.thermal),
         pixels=images and store.has_images,

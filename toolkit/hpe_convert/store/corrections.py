@@ -16,10 +16,13 @@ import h5py
 import numpy as np
 
 from hpe_convert import transforms
-from hpe_convert.cube import BOX_SIDE_EDGES, Pose, cube2pose, head_box
+from hpe_convert.cube import BOX_SIDE_EDGES, Pose, head_box
 from hpe_convert.store.format import loaded
 from hpe_convert.store.labels import pose_columns
+from hpe_convert.store.migration import CORRECTED_NOTE, REJECTED_NOTE
+from hpe_convert.store.moves import known_affine
 from hpe_convert.store.plan import fingerprint
+from hpe_convert.store.schema import HeadColumns, Placement, split_head_id
 from hpe_convert.store.shard import Shard
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix
@@ -45,16 +48,16 @@ class Decision(NamedTuple):
     def problem(self) -> str:
         """Why this decision cannot be applied; empty if it can."""
         given = ~np.isnan(self.values)
-        faults = {
-            f"the decision is {self.kind!r}, not one of {', '.join(DECISIONS)}": self.kind not in DECISIONS,
-            "give all of yaw, pitch and roll, or none": 0 < given[:3].sum() < 3,
-            "give both nose_x and nose_y, or neither": given[3] != given[4],
-            "the edge must be positive": self.values[5] <= 0,
-            f"a number is beyond {_LARGEST:g}": (np.abs(self.values) > _LARGEST).any(),
-            "a correction needs angles, a nose or an edge": self.kind == "correct" and not given.any(),
-            "numbers need the decision 'correct'": self.kind == "accept" and given.any(),
-        }
-        return next((text for text, found in faults.items() if found), "")
+        faults = (
+            (self.kind not in DECISIONS, f"the decision is {self.kind!r}, not one of {', '.join(DECISIONS)}"),
+            (0 < given[:3].sum() < 3, "give all of yaw, pitch and roll, or none"),
+            (given[3] != given[4], "give both nose_x and nose_y, or neither"),
+            (self.values[5] <= 0, "the edge must be positive"),
+            ((np.abs(self.values) > _LARGEST).any(), f"a number is beyond {_LARGEST:g}"),
+            (self.kind == "correct" and not given.any(), "a correction needs angles, a nose or an edge"),
+            (self.kind == "accept" and given.any(), "numbers need the decision 'correct'"),
+        )
+        return next((text for found, text in faults if found), "")
 
 
 @dataclass(frozen=True)
@@ -82,36 +85,38 @@ class Corrections:
 
     def apply(self, shard: Shard) -> Shard:
         """The shard with its heads corrected, and without those that were rejected."""
-        ids = shard.columns.get("heads/id", ())
+        ids = shard.heads.id if shard.head_count else ()
         found = {
             row: self.decisions[key] for row, key in enumerate(map(id_key, ids)) if key in self.decisions
         }
         if not found:
             return shard
-        columns = {n: c.copy() if n.startswith("heads/") else c for n, c in shard.columns.items()}
-        for kind, note in (("correct", "corrected in review"), ("reject", "rejected in review")):
-            for row, decision in found.items():
-                if decision.kind == kind:
-                    columns["heads/note"][row] = _noted(columns["heads/note"][row], note, decision.comment)
+        copies = {name: c.copy() for name, c in shard.columns.items() if name.startswith(HeadColumns.prefix)}
+        shard = replace(shard, columns=shard.columns | copies)
+        heads = shard.heads
+        for row, decision in found.items():
+            if decision.kind != "accept":
+                note = CORRECTED_NOTE if decision.kind == "correct" else REJECTED_NOTE
+                heads.note[row] = _noted(heads.note[row], note, decision.comment)
         if rows := [row for row, decision in found.items() if decision.kind == "correct"]:
-            _correct(columns, np.array(rows), np.array([found[row].values for row in rows]))
+            _correct(shard, np.array(rows), np.array([found[row].values for row in rows]))
 
         # A rejected head is still in the picture, so beside usable heads it stays as one to ignore.
         rejected = np.array([row for row, decision in found.items() if decision.kind == "reject"], int)
-        ignore, image = columns["heads/ignore"], columns["heads/image"]
+        ignore, image = heads.ignore, heads.image
         ignore[rejected] = True
         lost = np.isin(image, np.setdiff1d(image[rejected], image[~ignore]))
-        reasons = {int(row): ("rejected", columns["heads/note"][row]) for row in np.flatnonzero(lost)}
-        return replace(shard, columns=columns).without(reasons)
+        reasons = {int(row): ("rejected", heads.note[row]) for row in np.flatnonzero(lost)}
+        return shard.without(reasons)
 
     def outcome(self, shard_paths: Iterable[Path], skipped: Sequence[Skip]) -> dict[str, Any]:
         """`summary`, and the ids that matched no head of the finished shards, which are also warned of."""
         unmatched = set(self.decisions)
         for path in shard_paths:
             with path.open("rb") as stream, h5py.File(stream, "r") as file:
-                unmatched.difference_update(map(id_key, loaded(file["heads/id"][()])))
+                unmatched.difference_update(map(id_key, loaded(file[HeadColumns.id.name][()])))
         gone = {id_key(skip.id) for skip in skipped if skip.reason == "rejected"}
-        missed = sorted(name for name in unmatched if gone.isdisjoint((name, name.rpartition("#")[0])))
+        missed = sorted(name for name in unmatched if gone.isdisjoint((name, split_head_id(name)[0])))
         if missed:
             logging.getLogger(__name__).warning(
                 f"warning: {len(missed):,} of the {len(self.decisions):,} decisions in {self.name} match no head "
@@ -130,7 +135,8 @@ def id_key(head_id: str) -> str:
 
 
 def _noted(earlier: str, note: str, comment: str) -> str:
-    note += f": {comment}" * bool(comment)
+    if comment:
+        note += f": {comment}"
     return earlier if note in earlier else f"{earlier}; {note}".removeprefix("; ")
 
 
@@ -143,29 +149,29 @@ def corrected_pose(own: Pose, values: Floats, to_source: Floats | None) -> Pose:
     return Pose(*(np.where(np.isnan(new), old, new) for new, old in zip(given, own, strict=True)))
 
 
-def known_affine(to_source: Floats | None) -> Floats:
-    """The identity for whole images, which have no map to the source."""
-    return np.eye(2, 3) if to_source is None else np.where(np.isnan(to_source), np.eye(2, 3), to_source)
-
-
-def _correct(columns: dict[str, Array], rows: Array, values: Floats) -> None:
-    old = cube2pose(columns["heads/cube"][rows])._replace(rotation=columns["heads/rotation"][rows])
-    maps = columns.get("images/to_source")
-    new = corrected_pose(old, values, None if maps is None else maps[columns["heads/image"][rows]])
-    labels = pose_columns(new)
-    labels["heads/euler_deg"] = np.where(
-        np.isnan(values[:, :1]), columns["heads/euler_deg"][rows], labels["heads/euler_deg"]
-    )
+def _correct(shard: Shard, rows: Array, values: Floats) -> None:
+    own = shard.heads.at(rows)
+    old = own.pose
+    new = corrected_pose(old, values, shard.image_columns.at(own.image).to_source)
+    gives_angles, gives_nose, gives_edge = np.isfinite(values[:, [0, 3, 5]]).T
+    fresh = HeadColumns(pose_columns(new))
+    fresh.euler_deg = np.where(gives_angles[:, None], fresh.euler_deg, own.euler_deg)
     # A head box follows the pose, at its own size. Any other, such as a protocol's published box, stays.
-    box = columns["heads/box_xyxy"][rows]
+    box = own.box_xyxy
     box_edge = (box[:, 2] - box[:, 0]) / BOX_SIDE_EDGES
     follows = np.abs(head_box(old.rotation, old.nose_xy, box_edge) - box).max(axis=1) < 1e-3 * box_edge
     moved = head_box(new.rotation, new.nose_xy, box_edge * new.edge_px / old.edge_px)
-    labels["heads/box_xyxy"] = np.where(follows[:, None], moved, box)
-    if (camera := columns.get("heads/rotation_camera")) is not None:
-        labels["heads/rotation_camera"] = camera[rows] @ old.rotation.mT @ new.rotation
-    for name, column in labels.items():
-        columns[name][rows] = column
+    fresh.box_xyxy = np.where(follows[:, None], moved, box)
+    if (camera := own.rotation_camera) is not None:
+        fresh.rotation_camera = camera @ old.rotation.mT @ new.rotation
+
+    # What a person set is no longer a guess.
+    placement = own.placement
+    placement[gives_nose & (placement != Placement.MEASURED)] = Placement.SIZE_GUESSED
+    placement[gives_edge & (placement == Placement.SIZE_GUESSED)] = Placement.MEASURED
+    fresh.placement, fresh.corrected = placement, np.ones(len(rows), bool)
+    for name, column in fresh.items():
+        shard.heads[name][rows] = column
 
 
 def load_corrections(path: str | os.PathLike[str]) -> Corrections:

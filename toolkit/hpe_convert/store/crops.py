@@ -3,38 +3,32 @@
 import numpy as np
 
 from hpe_convert import transforms
+from hpe_convert.store.schema import move_columns
 from hpe_convert.store.shard import Shard
-from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample
 from hpe_datasets.io.images import MAX_PIXELS, decode_image, encode_image
-
-_POINT_COLUMNS = frozenset(
-    {"heads/cube", "heads/landmarks", "heads/landmarks_manual"}
-    | {"thermal/landmarks_fit", "thermal/canthus", "thermal/hull"}
-)
-_BOX_COLUMNS = frozenset({"heads/box_xyxy", "heads/source_box_xyxy"})
 
 
 def crop_heads(shard: Shard, margin: float, size_px: int | None) -> Shard:
     """One square image per head. It keeps the image's id if that had one head, and else takes the head's."""
     if not shard.head_count:
         return shard
-    box = shard.columns["heads/box_xyxy"].astype(float)
+    box = shard.heads.box_xyxy.astype(float)
     # Windows of whole pixels: without a size, a crop is then a plain copy.
     side = np.maximum(np.round((box[:, 2:] - box[:, :2]).max(axis=1) * (1 + 2 * margin)), 1)
     corner = np.round((box[:, :2] + box[:, 2:] - side[:, None] + 1) / 2)
     size = side if size_px is None else np.full(len(side), size_px)
     affine = transforms.crop_affine(corner + (side[:, None] - 1) / 2, side, size)
 
-    head_image, heads = shard.columns["heads/image"], np.arange(shard.head_count)
+    head_image, heads = shard.heads.image, np.arange(shard.head_count)
     crops = shard.take(head_image, heads, heads)
-    columns = crops.columns = {name: _moved(name, column, affine) for name, column in crops.columns.items()}
-    lone = np.bincount(head_image)[head_image] == 1
-    columns["images/id"] = np.where(lone, columns["images/id"], columns["heads/id"])
-    columns["images/size_wh"] = np.nan_to_num(size).clip(0, MAX_PIXELS).astype(int)[:, None].repeat(2, axis=1)
-    back = transforms.invert(np.where(np.isfinite(affine), affine, np.eye(2, 3)))
-    earlier = columns.get("images/to_source", np.eye(2, 3))
-    columns["images/to_source"] = transforms.compose(back, np.where(np.isnan(earlier), np.eye(2, 3), earlier))
+    if crops.image_columns.to_source is None:
+        crops.image_columns.to_source = np.broadcast_to(np.eye(2, 3), affine.shape)
+    crops.columns = move_columns(crops.columns, affine)
+    pictures, lone = crops.image_columns, np.bincount(head_image)[head_image] == 1
+    pictures.id = np.where(lone, pictures.id, crops.heads.id)
+    pictures.size_wh = np.nan_to_num(size).clip(0, MAX_PIXELS).astype(int)[:, None].repeat(2, axis=1)
 
     failed, decoded_row, pixels = {}, -1, np.empty(0)
     for row, image in enumerate(crops.images):
@@ -43,7 +37,7 @@ def crop_heads(shard: Shard, margin: float, size_px: int | None) -> Shard:
                 raise BadSample("bad_box", f"cannot crop a head box of {side[row]:g} pixels")
             if len(image):
                 if head_image[row] != decoded_row:
-                    path = columns["images/path"][row]
+                    path = pictures.path[row]
                     pixels = decode_image(image, path) if isinstance(image, bytes) else image
                     decoded_row = head_image[row]
                 crop = _cut(pixels, int(corner[row, 0]), int(corner[row, 1]), int(side[row]), int(size[row]))
@@ -69,19 +63,3 @@ def _cut(pixels: Array, left: int, top: int, side_px: int, size_px: int) -> Arra
     # Linear sampling reads every pixel down to half size, and is several times as fast as averaging areas.
     method = cv2.INTER_AREA if side_px > 2 * size_px else cv2.INTER_LINEAR
     return cv2.resize(window, (size_px, size_px), interpolation=method)
-
-
-def _moved(name: str, column: Array, affine: Floats) -> Array:
-    if name in _POINT_COLUMNS:
-        return transforms.transform_points(column.reshape(len(column), -1, 2), affine).reshape(column.shape)
-    if name in _BOX_COLUMNS:
-        return transforms.transform_box(column, affine)
-    if name == "thermal/camera":
-        camera: Array = affine[:, :, :2] @ column
-        camera[:, :, 3] += affine[:, :, 2]
-        return camera
-    if name == "thermal/vertices":
-        vertices: Array = column * affine[:, :1, :1].astype(column.dtype)
-        vertices[..., :2] += affine[:, None, :, 2]
-        return vertices
-    return column

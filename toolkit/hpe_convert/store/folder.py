@@ -13,9 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hpe_convert.store.format import JOURNAL, MANIFEST, SKIPPED, SPLITS, checksum
+from hpe_convert.store.format import JOURNAL, MANIFEST, SPLITS, checksum
 from hpe_convert.store.lock import sole_scratch
-from hpe_convert.store.reader import read_manifest
+from hpe_convert.store.manifest import Manifest
 from hpe_datasets.errors import InputError, Skip
 
 _SCRATCH = ".partial"
@@ -30,6 +30,7 @@ class Receipt(NamedTuple):
     checksum: str
     columns: list[str]
     skipped: list[Skip]
+    seal: str = ""
 
 
 class Folder:
@@ -57,13 +58,7 @@ class Folder:
         own = set(self._header.get("files", ()))
         if not own:
             with suppress(InputError):
-                manifest = read_manifest(self.path)
-                own = {
-                    MANIFEST,
-                    SKIPPED,
-                    *manifest.get("files", ()),
-                    *(s["file"] for s in manifest["shards"]),
-                }
+                own = set(Manifest.read(self.path).own_files)
         present = set(os.listdir(self.path)) if self.path.exists() else set()
         own &= present  # Only names that are in the folder, whatever a journal or manifest says.
         if clash := sorted(present.intersection(files) - own):

@@ -2,13 +2,15 @@
 
 import hashlib
 import io
+import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import h5py
 import numpy as np
 
+from hpe_convert.store.schema import SCHEMA
 from hpe_convert.store.shard import Shard, text_array
 from hpe_datasets.arrays import Array
 
@@ -17,8 +19,11 @@ MANIFEST = "manifest.json"
 SKIPPED = "skipped.csv"
 JOURNAL = ".journal"
 SPLITS = "splits"
+MODEL_FILE = "model.npz"
+CALIBRATION_FILE = "calibration.json"
 IMAGE_BYTES = "images/bytes"
 IMAGE_OFFSETS = "images/offsets"
+_SEAL_BYTES = 32
 
 CONVENTIONS = {
     "camera": "x right, y down, z forward",
@@ -40,13 +45,21 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _stored(column: Array) -> Array:
+def read_seal(stream: IO[bytes]) -> str:
+    """The seal that a shard's file ends with; see `encode_shard`."""
+    stream.seek(max(stream.seek(0, os.SEEK_END) - _SEAL_BYTES, 0))
+    return stream.read().hex()
+
+
+def _stored(name: str, column: Array) -> Array:
     if column.dtype.kind in "OU":
         # Fixed-width text reads and writes in one copy, where variable-length text takes a heap call a row.
         cells = column.tolist()
         plain = "".join(cells).isascii()
         text = np.array(cells if plain else [cell.encode(errors="backslashreplace") for cell in cells], "S")
         return np.asarray(text.view(h5py.string_dtype("utf-8", text.itemsize)))
+    if name in SCHEMA:
+        return column.astype(SCHEMA[name].dtype, copy=False)
     if column.dtype.kind == "f":
         return column.astype(np.float32, copy=False)
     return column.astype(np.int64, copy=False) if column.dtype.kind == "i" else column
@@ -57,18 +70,27 @@ def loaded(stored: Array) -> Array:
     return text_array([cell.decode() for cell in stored.tolist()]) if stored.dtype.kind in "SO" else stored
 
 
-def encode_shard(shard: Shard, images: Sequence[bytes]) -> list[bytes | memoryview]:
-    """A shard's file as pieces to write end to end.
+class EncodedShard(NamedTuple):
+    pieces: list[bytes | memoryview]  # To write end to end.
+    checksum: str
+    seal: str
+
+
+def encode_shard(shard: Shard, images: Sequence[bytes]) -> EncodedShard:
+    """A shard's file.
 
     HDF5 lays out the file in memory and only reserves the room for the images, so they are never copied,
     and a full disk is an ordinary write error.
+
+    The file ends with a seal, the SHA-256 of all before it, which HDF5 ignores. The manifest holds it too, so one
+    small read tells a store's own shard from any other. It falls out of the pass that gives the checksum.
     """
     offsets = np.cumsum([0, *map(len, images)])
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         for name, column in sorted((shard.columns | {IMAGE_OFFSETS: offsets}).items()):
-            file.create_dataset(name, data=_stored(column), track_times=False)
+            file.create_dataset(name, data=_stored(name, column), track_times=False)
         layout: Any = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         room = file.create_dataset(
@@ -76,4 +98,11 @@ def encode_shard(shard: Shard, images: Sequence[bytes]) -> list[bytes | memoryvi
         )
         start = room.id.get_offset() if offsets[-1] else 0
     labels = memoryview(buffer.getvalue())
-    return [labels[:start], bytes(max(0, start - len(labels))), *images, labels[start + offsets[-1] :]]
+    padding = bytes(max(0, start - len(labels)))
+    pieces: list[bytes | memoryview] = [labels[:start], padding, *images, labels[start + offsets[-1] :]]
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    seal = digest.digest()
+    digest.update(seal)
+    return EncodedShard([*pieces, seal], digest.hexdigest(), seal.hex())

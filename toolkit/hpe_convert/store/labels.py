@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpe_convert.cube import Pose, head_box, pose2cube
+from hpe_convert.store.migration import state_from_notes
+from hpe_convert.store.schema import HeadColumns, split_head_id
 from hpe_convert.store.shard import Shard, text_array
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
@@ -15,12 +17,11 @@ from hpe_datasets.records import Heads, Item
 
 def pose_columns(pose: Pose) -> dict[str, Array]:
     """The columns that follow from a head's pose."""
-    return {
-        "heads/cube": pose2cube(*pose),
-        "heads/rotation": pose.rotation,
-        "heads/euler_deg": matrix_to_angles(pose.rotation),
-        "heads/box_xyxy": head_box(*pose),
-    }
+    columns: dict[str, Array] = {}
+    heads = HeadColumns(columns)
+    heads.cube, heads.box_xyxy = pose2cube(*pose), head_box(*pose)
+    heads.rotation, heads.euler_deg = pose.rotation, matrix_to_angles(pose.rotation)
+    return columns
 
 
 def _preferring(own: Floats | None, usual: Floats) -> Floats:
@@ -38,29 +39,32 @@ def make_shard(
     """A shard of these heads and the items they are in, with any further `columns`, such as `thermal/nme`.
 
     An item with no head is left out; unless `skipped` accounts for it, it is listed as `no_heads`.
+    `heads.extra` may give `placement`, `origin` and `corrected`; otherwise they follow from the notes.
     """
     count = len(heads.item)
-    image_ids = text_array([item.id for item in items])
-    labels = pose_columns(Pose(heads.rotation, heads.nose_xy, heads.edge_px))
-    labels["heads/euler_deg"] = _preferring(heads.euler_deg, labels["heads/euler_deg"])
-    labels["heads/box_xyxy"] = _preferring(heads.box_xyxy, labels["heads/box_xyxy"])
-    labels |= {
-        "images/id": image_ids,
-        "images/path": text_array([item.path for item in items]),
-        "images/size_wh": np.asarray(sizes_wh, int).reshape(-1, 2),
-        "heads/id": image_ids[heads.item] + "#" + ("0" if heads.person is None else text_array(heads.person)),
-        "heads/group": text_array(heads.group),
-        "heads/note": text_array([""] * count if heads.note is None else heads.note),
-        "heads/ignore": np.zeros(count, bool) if heads.ignore is None else np.asarray(heads.ignore, bool),
-        **{f"heads/{name}": column for name, column in heads.extra.items()},
-        **(columns or {}),
-    }
+    whole = Shard(
+        pose_columns(Pose(heads.rotation, heads.nose_xy, heads.edge_px)), list(images), list(skipped)
+    )
+    pictures, labels = whole.image_columns, whole.heads
+    pictures.id = text_array([item.id for item in items])
+    pictures.path = text_array([item.path for item in items])
+    pictures.size_wh = np.asarray(sizes_wh, int).reshape(-1, 2)
+    labels.euler_deg = _preferring(heads.euler_deg, labels.euler_deg)
+    labels.box_xyxy = _preferring(heads.box_xyxy, labels.box_xyxy)
+    labels.id = pictures.id[heads.item] + "#" + ("0" if heads.person is None else text_array(heads.person))
+    labels.group = text_array(heads.group)
+    labels.note = text_array([""] * count if heads.note is None else heads.note)
+    labels.ignore = np.zeros(count, bool) if heads.ignore is None else np.asarray(heads.ignore, bool)
+    whole.columns |= state_from_notes(labels.note)
+    whole.columns |= {labels.prefix + name: column for name, column in heads.extra.items()}
+    whole.columns |= columns or {}
+
     image_rows, head_image = np.unique(heads.item, return_inverse=True)
-    shard = Shard(labels, list(images), list(skipped)).take(image_rows, np.arange(count), head_image)
-    listed = {name for skip in skipped if skip.images for name in (skip.id, skip.id.rpartition("#")[0])}
+    shard = whole.take(image_rows, np.arange(count), head_image)
+    listed = {name for skip in skipped if skip.images for name in (skip.id, split_head_id(skip.id)[0])}
     shard.skipped += [
         Skip(name, "no_heads", "no usable head in this image", heads=0)
-        for name in np.delete(image_ids, image_rows)
+        for name in np.delete(pictures.id, image_rows)
         if name not in listed
     ]
     return shard

@@ -5,8 +5,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
 
+from hpe_convert.store.manifest import Provenance
 from hpe_convert.store.shard import Shard
 from hpe_datasets.errors import InputError, Skip
 from hpe_datasets.records import RotationFrame
@@ -71,15 +72,6 @@ class StoreKeywords(TypedDict, total=False):
     progress: bool
 
 
-class Provenance(NamedTuple):
-    """`name` is the source's own name and never a whole path, since stores get shared."""
-
-    name: str
-    format: str
-    credit: str = ""
-    terms: str = ""
-
-
 @dataclass
 class Plan:
     """A run, fixed before any shard is computed. It must not depend on the number of workers.
@@ -89,6 +81,7 @@ class Plan:
     skipped: what was left out while planning.
     files: further files of the store by name, such as `model.npz`.
     manifest: further entries of the manifest.
+    source_formats: the format of each source, where several were merged.
     inputs: paths that the run reads, which it must never overwrite.
     """
 
@@ -103,6 +96,7 @@ class Plan:
     files: Mapping[str, bytes] = field(default_factory=dict)
     manifest: Mapping[str, Any] = field(default_factory=dict)
     inputs: Sequence[Path] = ()
+    source_formats: Sequence[str] = ()
 
 
 def fingerprint(parts: Iterable[object]) -> str:

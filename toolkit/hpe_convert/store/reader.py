@@ -1,31 +1,42 @@
 """Read a store: labels as arrays or a table without touching pixels, and any sample at random."""
 
-import json
 import operator
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hpe_convert.cube import cube2pose
 from hpe_convert.errors import DamagedStore
 from hpe_convert.store.format import (
-    FORMAT_VERSION,
     IMAGE_BYTES,
     IMAGE_OFFSETS,
     JOURNAL,
     MANIFEST,
     SKIPPED,
-    SPLITS,
     checksum,
     loaded,
+    read_seal,
 )
-from hpe_convert.store.shard import Shard, is_per_image, unknown_like
+from hpe_convert.store.manifest import Manifest
+from hpe_convert.store.migration import STATE_COLUMNS, state_from_notes
+from hpe_convert.store.schema import (
+    Column,
+    ColumnSource,
+    HeadColumns,
+    ImageColumns,
+    ThermalColumns,
+    is_per_image,
+    join_columns,
+)
+from hpe_convert.store.shard import Shard
+from hpe_convert.store.splits import SavedSplit
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.images import decode_image
@@ -34,35 +45,12 @@ from hpe_datasets.io.tables import read_table
 if TYPE_CHECKING:
     import pandas as pd
 
+_NOT_ITS_OWN = "the shard is missing or has changed since it was written, or it belongs to another store"
+
 
 def is_store(path: Path) -> bool:
     """Whether a folder holds a store, finished or not."""
     return (path / JOURNAL).is_file() or ((path / MANIFEST).is_file() and any(path.glob("shard-*.h5")))
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
-    if not path.is_file():
-        if any(folder.glob("shard-*.h5")) or (folder / JOURNAL).exists():
-            raise InputError(
-                f"{folder}: the store is unfinished. Run the command that wrote it again to resume."
-            )
-        raise InputError(
-            f"{folder}: " + (f"not a store: it has no {MANIFEST}" if folder.exists() else "no such store")
-        )
-    try:
-        manifest: dict[str, Any] = json.loads(path.read_bytes())
-        newer = manifest["format_version"] > FORMAT_VERSION
-        for shard in () if newer else manifest["shards"]:
-            if Path(shard["file"]).name != shard["file"] or min(shard["images"], shard["heads"]) < 0:
-                raise ValueError(f"bad shard entry {shard}")
-        if not (newer or (manifest["shards"] and manifest["columns"] and manifest["options"])):
-            raise ValueError("it lists no shards")
-    except (ValueError, TypeError, KeyError) as error:
-        raise DamagedStore(f"{path}: not the manifest of a store ({error!r})") from error
-    if newer:
-        raise InputError(f"{folder}: store format {manifest['format_version']} needs a newer hpe-convert")
-    return manifest
 
 
 def open_store(path: str | os.PathLike[str] | Store) -> Store:
@@ -74,19 +62,22 @@ class Store:
     """A store's heads, as a sequence of samples or as whole columns.
 
     Rows count through all shards. A store holds no open file, so it is safe to pickle, fork and share.
+    Reading from a shard that is not the one that the manifest lists raises `DamagedStore`.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
-        self.manifest = read_manifest(Path(path))
-        shards = self.manifest["shards"]
-        self.shard_paths = [self.path / shard["file"] for shard in shards]
-        self.image_starts = np.cumsum([0, *(shard["images"] for shard in shards)])
-        self.head_starts = np.cumsum([0, *(shard["heads"] for shard in shards)])
+        self.manifest = Manifest.read(Path(path))
+        shards = self.manifest.shards
+        self.shard_paths = [self.path / shard.file for shard in shards]
+        self.image_starts = np.cumsum([0, *(shard.images for shard in shards)])
+        self.head_starts = np.cumsum([0, *(shard.heads for shard in shards)])
         self.image_count = int(self.image_starts[-1])
-        self.column_names: list[str] = self.manifest["columns"]  # In full, such as `heads/cube`.
+        # In full, such as `heads/cube`. Where a shard lacks the columns of state, they are derived.
+        self.column_names = sorted({*self.manifest.columns, *STATE_COLUMNS})
         self._columns: dict[str, Array] = {}
         self._byte_offsets: dict[int, Array] = {}
+        self._verified: set[int] = set()
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r}: {len(self):,} heads in {self.image_count:,} images)"
@@ -100,11 +91,11 @@ class Store:
         sample = {name: column[row] for name, column in self._all_heads.items()}
         image_row = sample["image"]
         pixels = self.image(image_row) if self.has_images else None
-        return sample | {"image": pixels, "image_row": image_row, "image_id": self.images["id"][image_row]}
+        return sample | {"image": pixels, "image_row": image_row, "image_id": self.images.id[image_row]}
 
     @cached_property
     def _all_heads(self) -> dict[str, Array]:
-        self.load(*(f"heads/{name}" for name in self.heads))
+        self.load(*(HeadColumns.prefix + name for name in self.heads))
         return dict(self.heads)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -112,22 +103,22 @@ class Store:
 
     @property
     def has_images(self) -> bool:
-        return bool(self.manifest["options"].get("images", True))
+        return self.manifest.has_images
 
     @property
-    def heads(self) -> Mapping[str, Array]:
-        """The columns with a row per head, such as `heads["cube"]`. Each is read on first use."""
-        return _Group(self, "heads/")
+    def heads(self) -> HeadColumns:
+        """The columns with a row per head, such as `heads.cube` or `heads["cube"]`. Each is read on first use."""
+        return HeadColumns(_OnDisk(self))
 
     @property
-    def images(self) -> Mapping[str, Array]:
-        """The columns with a row per image, such as `images["size_wh"]`."""
-        return _Group(self, "images/")
+    def images(self) -> ImageColumns:
+        """The columns with a row per image, such as `images.size_wh`."""
+        return ImageColumns(_OnDisk(self))
 
     @property
-    def thermal(self) -> Mapping[str, Array]:
+    def thermal(self) -> ThermalColumns:
         """The ground truth of a thermal store, with a row per head; empty for other stores."""
-        return _Group(self, "thermal/")
+        return ThermalColumns(_OnDisk(self))
 
     def column(self, name: str) -> Array:
         """A whole column, read-only and kept for next time. Text is an array of `str`."""
@@ -135,54 +126,66 @@ class Store:
             self.load(name)
         return self._columns[name]
 
-    def load(self, *names: str) -> None:
+    def load(self, *columns: str | Column[Any]) -> None:
         """Read several columns in one pass over the shards, which is quicker than one by one."""
-        if unknown := set(names) - set(self.column_names):
+        wanted = dict.fromkeys(column if isinstance(column, str) else column.name for column in columns)
+        if unknown := wanted.keys() - self.column_names:
             raise KeyError(f"{self.path} has no column {unknown.pop()}")
-        names = tuple(name for name in names if name not in self._columns)
+        names = [name for name in wanted if name not in self._columns]
+        if not names:
+            return
         parts = []
-        for number in range(len(self.shard_paths) if names else 0):
+        for number in range(len(self.shard_paths)):
             with self._open(number) as file:
-                parts.append({name: self._read(file, number, name) for name in names})
-        for name in names:
-            column = self._joined(name, [part.pop(name) for part in parts])
-            if name == "heads/image":
-                column += np.repeat(self.image_starts[:-1], np.diff(self.head_starts))
+                parts.append(self._read(file, number, names))
+        head_counts, image_counts = np.diff(self.head_starts), np.diff(self.image_starts)
+        for name in names:  # One at a time, so that only one is ever held twice.
+            pieces = [{name: part.pop(name)} if name in part else {} for part in parts]
+            if not any(pieces):
+                raise DamagedStore(f"{self.path}: no shard has the column {name}")
+            column = join_columns(pieces, head_counts, image_counts)[name]
+            if name == HeadColumns.image.name:
+                column += np.repeat(self.image_starts[:-1], head_counts)
             column.flags.writeable = False
             self._columns[name] = column
 
     def take(self, name: str, rows: ArrayLike) -> Array:
         """Some rows of a column, in the order given, without reading the rest: for `thermal/vertices` and the like."""
-        if name in self._columns or name == "heads/image":
+        if name in self._columns or name == HeadColumns.image.name or name not in self.column_names:
             return self.column(name).take(np.asarray(rows, int), axis=0)
         starts = self._starts(name)
         wanted, order = np.unique(np.asarray(rows, int), return_inverse=True)
+        if len(wanted) and not 0 <= wanted[0] <= wanted[-1] < starts[-1]:
+            raise IndexError(f"{name} has the rows 0 to {starts[-1] - 1}")
         numbers = np.searchsorted(starts, wanted, "right") - 1
         parts = []
-        for number in np.unique(numbers):
+        for number in np.unique(numbers).tolist():
             with self._open(number) as file:
                 if name not in file:
-                    return self.column(name).take(wanted[order], axis=0)
+                    break
                 parts.append(loaded(file[name][wanted[numbers == number] - starts[number]]))
-        return np.concatenate(parts)[order] if parts else self.take(name, [0])[:0]
+        else:
+            return np.concatenate(parts)[order] if parts else self.take(name, [0])[:0]
+        return self.column(name).take(wanted[order], axis=0)
 
     def verify_shard(self, number: int) -> None:
         """Raises `DamagedStore` unless the shard is as it was written. A copy of it would hide damage for good."""
         path = self.shard_paths[number]
-        if not path.is_file() or checksum(path) != self.manifest["shards"][number].get("checksum"):
-            raise DamagedStore(f"{path}: the shard is missing or has changed since it was written")
+        if not path.is_file() or checksum(path) != self.manifest.shards[number].checksum:
+            raise DamagedStore(f"{path}: {_NOT_ITS_OWN}")
+        self._verified.add(number)
 
-    def read_shard(self, number: int, *, images: bool = True) -> Shard:
+    def read_shard(self, number: int, *, images: bool = True, even_if_changed: bool = False) -> Shard:
         """One whole shard, for going through a store of any size in bounded memory."""
-        with self._open(number) as file:
-            found = {name: self._read(file, number, name) for name in self.column_names}
+        with self._open(number, even_if_changed) as file:
+            columns = self._read(file, number, self.column_names)
             offsets = _byte_offsets(file)
         with self.shard_paths[number].open("rb", buffering=0) as stream:
             stream.seek(offsets[0])
             files: list[bytes | Array] = [
                 stream.read(size) if images else b"" for size in np.diff(offsets).tolist()
             ]
-        return Shard({name: column for name, column in found.items() if column is not None}, files)
+        return Shard(columns, files)
 
     def image_bytes(self, image_row: int) -> bytes:
         """An image's encoded file; empty in a store without images."""
@@ -211,24 +214,32 @@ class Store:
         """A row per head: id, image, path, group, angles in degrees, nose, edge, box, ignore and note."""
         import pandas as pd
 
-        from hpe_convert.cube import cube2pose
-
-        names = ("id", "image", "group", "cube", "euler_deg", "box_xyxy", "ignore", "note")
-        self.load("images/id", "images/path", *(f"heads/{name}" for name in names))
+        self.load(
+            ImageColumns.id,
+            ImageColumns.path,
+            HeadColumns.id,
+            HeadColumns.image,
+            HeadColumns.group,
+            HeadColumns.cube,
+            HeadColumns.euler_deg,
+            HeadColumns.box_xyxy,
+            HeadColumns.ignore,
+            HeadColumns.note,
+        )
         heads = self.heads
-        cubes = np.array_split(heads["cube"], len(self) // 16384 + 1)  # Slices that stay in the cache.
+        cubes = np.array_split(heads.cube, len(self) // 16384 + 1)  # Slices that stay in the cache.
         places = np.concatenate([np.column_stack(cube2pose(part)[1:]) for part in cubes]).astype(np.float32)
-        numbers = (*heads["euler_deg"].T, *places.T, *heads["box_xyxy"].T)
+        numbers = (*heads.euler_deg.T, *places.T, *heads.box_xyxy.T)
         titles = ("yaw", "pitch", "roll", "nose_x", "nose_y", "edge", "x1", "y1", "x2", "y2")
         return pd.DataFrame(
             {
-                "id": heads["id"],
-                "image": self.images["id"][heads["image"]],
-                "path": self.images["path"][heads["image"]],
-                "group": heads["group"],
+                "id": heads.id,
+                "image": self.images.id[heads.image],
+                "path": self.images.path[heads.image],
+                "group": heads.group,
                 **dict(zip(titles, numbers, strict=True)),
-                "ignore": heads["ignore"],
-                "note": heads["note"],
+                "ignore": heads.ignore,
+                "note": heads.note,
             }
         )
 
@@ -241,50 +252,53 @@ class Store:
 
     def split(self, name: str, part: str) -> Array:
         """The head rows in one part, such as `train`, of the saved split `name`. Its ids name heads or images."""
-        saved = {path.stem: path for path in sorted((self.path / SPLITS).glob("*.csv"))}
-        if name not in saved:
-            raise InputError(f"{self.path} has no split {name!r}; it has: {', '.join(saved) or 'none'}")
-        table = read_table(saved[name], ["id"], text=["part"])
-        parts = table.text("part")
-        ids = set(table.text("id")[parts == part])
-        if not ids:
-            raise InputError(f"{saved[name]} has no part {part!r}; it has: {', '.join(sorted(set(parts)))}")
-        # A head's id starts with its source image's, also in a store of crops.
-        return np.flatnonzero([head in ids or head.rpartition("#")[0] in ids for head in self.heads["id"]])
+        return self.saved_split(name).rows(part)
+
+    def saved_split(self, name: str) -> SavedSplit:
+        """A saved split with all its parts, from one read of its file."""
+        return SavedSplit(self.path, name, self.heads)
 
     def _starts(self, name: str) -> Array:
         return self.image_starts if is_per_image(name) else self.head_starts
 
-    def _read(self, file: h5py.File, number: int, name: str) -> Array | None:
-        try:
-            dataset = _whole(file, name)
-        except KeyError:
-            return None
-        start, end = self._starts(name)[number : number + 2]
-        if len(dataset) != end - start:
-            raise ValueError(f"{name} has {len(dataset)} rows, and the manifest says {end - start}")
-        return loaded(dataset)
+    def _read(self, file: h5py.File, number: int, names: Iterable[str]) -> dict[str, Array]:
+        """Those of these columns that a shard has. Shards of a merged store may lack some."""
+        columns, absent = {}, []
+        for name in names:
+            try:
+                dataset = _whole(file, name)
+            except KeyError:
+                absent.append(name)
+                continue
+            start, end = self._starts(name)[number : number + 2]
+            if len(dataset) != end - start:
+                raise ValueError(f"{name} has {len(dataset)} rows, and the manifest says {end - start}")
+            columns[name] = loaded(dataset)
+        if derived := [name for name in absent if name in STATE_COLUMNS]:
+            state = state_from_notes(loaded(_whole(file, HeadColumns.note.name)))
+            columns |= {name: state[name] for name in derived}
+        return columns
 
-    def _joined(self, name: str, parts: list[Array | None]) -> Array:
-        """Shards of a merged store may lack a column that others have."""
-        example = next((part for part in parts if part is not None), None)
-        if example is None:
-            raise DamagedStore(f"{self.path}: no shard has the column {name}")
-        counts = np.diff(self._starts(name))
-        return np.concatenate(
-            [
-                unknown_like(example, count) if part is None else part
-                for part, count in zip(parts, counts, strict=True)
-            ]
-        )
+    def _check_own(self, number: int, stream: IO[bytes]) -> None:
+        """A seal takes one small read. Where there is none, only the checksum can tell, and is taken once."""
+        if seal := self.manifest.shards[number].seal:
+            if read_seal(stream) != seal:
+                raise DamagedStore(f"{self.shard_paths[number]}: {_NOT_ITS_OWN}")
+        elif number not in self._verified:
+            self.verify_shard(number)
 
     @contextmanager
-    def _open(self, number: int) -> Iterator[h5py.File]:
+    def _open(self, number: int, even_if_changed: bool = False) -> Iterator[h5py.File]:
         """Opened through Python, which takes no HDF5 lock: those fail on network file systems."""
         path = self.shard_paths[number]
         try:
-            with path.open("rb") as stream, h5py.File(stream, "r") as file:
-                yield file
+            with path.open("rb") as stream:
+                if not even_if_changed:
+                    self._check_own(number, stream)
+                with h5py.File(stream, "r") as file:
+                    yield file
+        except DamagedStore:
+            raise
         except (
             OSError,
             LookupError,
@@ -314,22 +328,21 @@ def _byte_offsets(file: h5py.File) -> Array:
     return np.asarray(offsets + start)
 
 
-class _Group(Mapping[str, Array]):
-    def __init__(self, store: Store, prefix: str) -> None:
-        self._store, self._prefix = store, prefix
+class _OnDisk(ColumnSource):
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     def __getitem__(self, name: str) -> Array:
-        return self._store.column(self._prefix + name)
+        return self._store.column(name)
 
     def __contains__(self, name: object) -> bool:
-        return f"{self._prefix}{name}" in self._store.column_names
+        return name in self._store.column_names
 
     def __iter__(self) -> Iterator[str]:
-        return (
-            name.removeprefix(self._prefix)
-            for name in self._store.column_names
-            if name.startswith(self._prefix)
-        )
+        return iter(self._store.column_names)
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self._store.column_names)
+
+    def take(self, name: str, rows: Array) -> Array:
+        return self._store.take(name, rows)

@@ -1,7 +1,6 @@
 """The one runner: it turns any job's plan into a finished store."""
 
 import gc
-import hashlib
 import json
 import os
 from collections import Counter
@@ -10,7 +9,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from hpe_convert import __version__
 from hpe_convert.errors import JobFailed
@@ -20,6 +18,7 @@ from hpe_convert.store.corrections import Corrections, load_corrections
 from hpe_convert.store.crops import crop_heads
 from hpe_convert.store.folder import Folder, Receipt, write_scratch
 from hpe_convert.store.format import CONVENTIONS, FORMAT_VERSION, MANIFEST, SKIPPED, encode_shard, shard_name
+from hpe_convert.store.manifest import Count, Manifest, ShardEntry
 from hpe_convert.store.plan import Plan, StoreOptions, Task, fingerprint
 from hpe_convert.store.reader import Store
 from hpe_convert.store.shard import Shard
@@ -39,7 +38,7 @@ def run(plan: Plan, out: str | os.PathLike[str], options: StoreOptions) -> Store
     corrections = None if options.corrections is None else load_corrections(options.corrections)
     if corrections:
         corrections.check_frame(plan.rotation_frame)
-        manifest["corrections"] = corrections.summary
+        manifest = manifest.updated(corrections=corrections.summary)
     writer = _ShardWriter(folder.scratch, options, corrections)
     tasks = {shard_name(number): task for number, task in enumerate(plan.tasks)}
     key = fingerprint(
@@ -82,19 +81,10 @@ class _ShardWriter:
         shard = Shard.join([self._finish_part(part) for part in task()])
         if not shard.image_count:
             return Receipt(name, 0, 0, "", [], shard.skipped), None
-        pieces = encode_shard(shard, [image for image in shard.images if isinstance(image, bytes)])
-        digest = hashlib.sha256()
-        for piece in pieces:
-            digest.update(piece)
-        receipt = Receipt(
-            name,
-            shard.image_count,
-            shard.head_count,
-            digest.hexdigest(),
-            sorted(shard.columns),
-            shard.skipped,
-        )
-        return receipt, write_scratch(self.scratch, pieces)
+        file = encode_shard(shard, [image for image in shard.images if isinstance(image, bytes)])
+        counts, columns = (shard.image_count, shard.head_count), sorted(shard.columns)
+        receipt = Receipt(name, *counts, file.checksum, columns, shard.skipped, file.seal)
+        return receipt, write_scratch(self.scratch, file.pieces)
 
     def _finish_part(self, part: Shard) -> Shard:
         if self.corrections:
@@ -107,25 +97,26 @@ class _ShardWriter:
         return part
 
 
-def _describe(plan: Plan, options: StoreOptions) -> dict[str, Any]:
+def _describe(plan: Plan, options: StoreOptions) -> Manifest:
     """The part of the manifest that is known before the run."""
-    return {
-        "format_version": FORMAT_VERSION,
-        "tool_version": __version__,
-        "job": plan.job,
-        "options": {**plan.options, "images": options.images, "crop": options.crop, "size": options.size},
-        "protocol": plan.protocol,
-        "conventions": CONVENTIONS,
-        "rotation_frame": plan.rotation_frame,
-        "source": plan.source._asdict(),
-        **plan.manifest,
-    }
+    manifest = Manifest().updated(
+        format_version=FORMAT_VERSION,
+        tool_version=__version__,
+        job=plan.job,
+        options={**plan.options, "images": options.images, "crop": options.crop, "size": options.size},
+        protocol=plan.protocol,
+        conventions=CONVENTIONS,
+        rotation_frame=plan.rotation_frame,
+        source=plan.source,
+    )
+    formats = list(plan.source_formats or manifest.source_formats)
+    return manifest.updated(source_formats=formats).with_job_entries(plan.manifest)
 
 
 def _finish(
     folder: Folder,
     plan: Plan,
-    manifest: dict[str, Any],
+    manifest: Manifest,
     corrections: Corrections | None,
     receipts: Sequence[Receipt],
 ) -> None:
@@ -137,23 +128,22 @@ def _finish(
     counts = {}
     for kind in ("images", "heads"):
         written, left_out = (sum(getattr(row, kind) for row in rows) for rows in (shards, skipped))
-        counts[kind] = {"found": written + left_out, "written": written, "skipped": left_out}
-    manifest = manifest | {
-        "counts": counts,
-        "skipped_by_reason": dict(Counter(skip.reason for skip in skipped).most_common()),
-        "columns": sorted({name for receipt in shards for name in receipt.columns}),
-        "files": list(plan.files),
-        "shards": [
-            {"file": r.file, "images": r.images, "heads": r.heads, "checksum": r.checksum} for r in shards
-        ],
-    }
+        counts[kind] = Count(written + left_out, written, left_out)
+    manifest = manifest.updated(
+        counts=counts,
+        skipped_by_reason=dict(Counter(skip.reason for skip in skipped).most_common()),
+        columns=sorted({name for receipt in shards for name in receipt.columns}),
+        files=list(plan.files),
+        shards=[ShardEntry(r.file, r.images, r.heads, r.checksum, r.seal) for r in shards],
+    )
     if corrections:
-        manifest["corrections"] = corrections.outcome([folder.path / r.file for r in shards], skipped)
+        paths = [folder.path / receipt.file for receipt in shards]
+        manifest = manifest.updated(corrections=corrections.outcome(paths, skipped))
     for name, data in plan.files.items():
         folder.write(name, data)
     folder.write(SKIPPED, format_csv(["id", "reason", "detail"], (skip[:3] for skip in skipped)))
     folder.write_journal()
-    folder.write(MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
+    folder.write(MANIFEST, manifest.to_bytes())
 
 
 def _explain(skipped: Sequence[Skip]) -> str:

@@ -11,6 +11,7 @@ from hpe_convert.cube import Pose
 from hpe_convert.jobs.validate.findings import Flag
 from hpe_convert.jobs.validate.reproject import Reprojection, reproject, squared_length
 from hpe_convert.metrics import face_size_px, geodesic_deg
+from hpe_convert.store import Placement
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.landmarks import CANTHI, INNER, JAW, LANDMARK_COUNT, NOSE_TIP
 from hpe_datasets.records import EDGE_MM
@@ -133,16 +134,18 @@ def usual_size_ratio(ratios: Floats) -> float:
 
 
 def flag_heads(
-    name: str, found: Mapping[str, Array], rotation: Floats, placed: Array, max_turn_deg: float
+    name: str, found: Mapping[str, Array], rotation: Floats, placement: Array, max_turn_deg: float
 ) -> tuple[Floats, list[Flag]]:
-    """Each head's score, which passes 1 where it is flagged, and the flags. Only `placed` cubes claim a position."""
+    """Each head's score, which passes 1 where it is flagged, and the flags. A guess claims no position or size."""
     size = found["size_ratio"] / usual_size_ratio(found["size_ratio"])
+    claims_size = placement == Placement.MEASURED
+    claims_nose = claims_size | (placement == Placement.SIZE_GUESSED)
     scores = {
         "rotation": np.minimum(found["turn_deg"] / max_turn_deg, np.sqrt(found["certainty"].clip(0))),
         "poor_fit": found["misfit_mm"] / MAX_MISFIT_MM,
         "wild_point": found["worst_mm"] / MAX_POINT_MISFIT_MM,
-        "position": placed * found["nose_mm"] / MAX_NOSE_OFFSET_MM,
-        "size": placed * np.abs(np.log(size)) / np.log(MAX_SIZE_RATIO),
+        "position": claims_nose * found["nose_mm"] / MAX_NOSE_OFFSET_MM,
+        "size": claims_size * np.abs(np.log(size)) / np.log(MAX_SIZE_RATIO),
     }
     wrong = {reason: score > 1 for reason, score in scores.items()}
     # Name the cause and not its effects: points that make no face imply nothing, and swapped ones a wrong turn.

@@ -13,8 +13,8 @@ from hpe_convert.errors import DamagedStore
 from hpe_convert.jobs.validate.findings import Finding, Flag
 from hpe_convert.metrics import geodesic_deg
 from hpe_convert.store import Shard, Store
-from hpe_convert.store.format import MANIFEST, SKIPPED, checksum
-from hpe_convert.store.shard import is_per_image
+from hpe_convert.store.format import IMAGE_OFFSETS, MANIFEST, SKIPPED
+from hpe_convert.store.schema import HeadColumns, misfits, split_head_id
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import BadSample
@@ -30,59 +30,27 @@ DAMAGE = {
     "mesh_mismatch": "fitted landmarks that do not follow from the model, coefficients and camera",
     "duplicate_id": "an id that an earlier head or image has",
 }
-_MANIFEST_KEYS = (
-    "tool_version",
-    "job",
-    "protocol",
-    "conventions",
-    "rotation_frame",
-    "source",
-    "counts",
-    "skipped_by_reason",
-)
 _TOLERANCE_DEG = 0.1
 _TOLERANCE_EDGES = 2e-3
 _TOLERANCE_PX = 0.05
-# The type and row shape of each column that is checked. A shard must have all that come before the landmarks.
-_LAYOUT = {
-    "images/id": ("O", ()),
-    "images/size_wh": ("iu", (2,)),
-    "heads/id": ("O", ()),
-    "heads/image": ("iu", ()),
-    "heads/group": ("O", ()),
-    "heads/note": ("O", ()),
-    "heads/ignore": ("b", ()),
-    "heads/cube": ("f", (8, 2)),
-    "heads/rotation": ("f", (3, 3)),
-    "heads/euler_deg": ("f", (3,)),
-    "heads/box_xyxy": ("f", (4,)),
-}
-_OPTIONAL_LAYOUT = {
-    "heads/landmarks": ("f", (68, 2)),
-    "heads/landmarks_manual": ("f", (68, 2)),
-    "thermal/landmarks_fit": ("f", (68, 2)),
-    "thermal/camera": ("f", (2, 4)),
-}
 
 
 def check_manifest(store: Store) -> None:
-    """Raises `DamagedStore` if the manifest lacks an entry that the checks and the report rely on."""
-    lacking = [key for key in _MANIFEST_KEYS if key not in store.manifest]
-    lacking += [key for key in ("name", "format") if not lacking and key not in store.manifest["source"]]
-    if lacking:
-        raise DamagedStore(f"{store.path / MANIFEST}: it has no entry {lacking[0]!r}")
+    """Raises `DamagedStore` if the manifest lists no heads' ids, without which no finding could name one."""
+    if "id" not in store.heads:
+        raise DamagedStore(f"{store.path / MANIFEST}: it does not list the column {HeadColumns.id.name}")
 
 
 def check_counts(store: Store) -> list[Finding]:
     """A shard that is gone from the manifest too shows only here."""
-    written = [store.manifest["counts"].get(kind, {}).get("written") for kind in ("images", "heads")]
+    written = [store.manifest.counts[kind].written for kind in ("images", "heads")]
     if written == [store.image_count, len(store)]:
         return []
     return [Finding("damage", "counts", "the manifest's counts are not those of the shards that it lists")]
 
 
 def missing_files(store: Store) -> list[Finding]:
-    names = [SKIPPED, *store.manifest.get("files", ())]
+    names = [SKIPPED, *store.manifest.files]
     return [
         Finding("damage", "missing_file", f"{name} is missing")
         for name in names
@@ -92,33 +60,30 @@ def missing_files(store: Store) -> list[Finding]:
 
 def check_checksum(store: Store, number: int) -> list[Finding]:
     path = store.shard_paths[number]
-    if path.is_file() and checksum(path) != store.manifest["shards"][number].get("checksum"):
-        return [
-            Finding("damage", "checksum", f"{path.name} has changed since it was written: wrong checksum")
-        ]
+    try:
+        store.verify_shard(number)
+    except DamagedStore:
+        if path.is_file():  # A missing one is found when it is read.
+            return [
+                Finding("damage", "checksum", f"{path.name} has changed since it was written: wrong checksum")
+            ]
     return []
 
 
-def read_sound_shard(store: Store, number: int, images: bool) -> Shard:
+def read_sound_shard(store: Store, number: int, images: bool, *, even_if_changed: bool) -> Shard:
     """A shard whose columns have the shapes that the format and the manifest promise. Raises `DamagedStore`."""
-    entry = store.manifest["shards"][number]
+    entry = store.manifest.shards[number]
     try:
-        shard = store.read_shard(number, images=images)
+        shard = store.read_shard(number, images=images, even_if_changed=even_if_changed)
     except MemoryError as error:
-        raise DamagedStore(f"{entry['file']}: the shard claims an impossible size") from error
-    wrong = [name for name in _LAYOUT if name not in shard.columns]
-    for name, column in shard.columns.items():
-        kinds, shape = (_LAYOUT | _OPTIONAL_LAYOUT).get(name, (column.dtype.kind, column.shape[1:]))
-        rows = entry["images" if is_per_image(name) else "heads"]
-        wrong += [name] * (column.shape != (rows, *shape) or column.dtype.kind not in kinds)
-    if len(shard.images) != entry["images"]:
-        wrong.append("images/offsets")
-    if not wrong and not np.isin(shard.columns["heads/image"], np.arange(entry["images"])).all():
-        wrong.append("heads/image")
+        raise DamagedStore(f"{entry.file}: the shard claims an impossible size") from error
+    wrong = misfits(shard.columns)
+    if len(shard.images) != entry.images:
+        wrong.append(IMAGE_OFFSETS)
+    if not wrong and not np.isin(shard.heads.image, np.arange(entry.images)).all():
+        wrong.append(HeadColumns.image.name)
     if wrong:
-        raise DamagedStore(
-            f"{entry['file']}: {', '.join(wrong)}: missing, or not what the manifest describes"
-        )
+        raise DamagedStore(f"{entry.file}: {', '.join(wrong)}: missing, or not what the manifest describes")
     return shard
 
 
@@ -212,6 +177,6 @@ class Identities:
         ]
         for row, (head, group) in enumerate(zip(self.ids, self.groups, strict=True)):
             # A group that is only an image's name, such as 0001, says nothing unless the image is the same.
-            if group in groups and (images[row] or head.rpartition("#")[0] != group):
+            if group in groups and (images[row] or split_head_id(head)[0] != group):
                 flags.append(Flag(row, "shared_group", f"its group {group} is also in {name}"))
         return flags

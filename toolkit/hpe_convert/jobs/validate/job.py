@@ -69,7 +69,7 @@ def validate(
         raised = {}
         for name, measures in scan.sets.items():
             score, raised[name] = flag_heads(
-                name, measures.columns, scan.heads["rotation"], scan.heads["placed"], _max_turn_deg(store)
+                name, measures.columns, scan.heads["rotation"], scan.heads["placement"], _max_turn_deg(store)
             )
             _add_columns(heads, name, measures.columns, scan.heads["edge_px"], score)
             evidence.append(_evidence(store, name, measures, raised[name], scan.heads))

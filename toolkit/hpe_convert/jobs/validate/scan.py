@@ -16,8 +16,8 @@ from hpe_convert.jobs.validate.findings import Finding, Flag
 from hpe_convert.jobs.validate.heads import POINT_SETS, Measures, ThermalTruth, measure
 from hpe_convert.runtime.processes import run_all
 from hpe_convert.runtime.progress import progress_bar
-from hpe_convert.store import Store
-from hpe_convert.store.shard import unknown_like
+from hpe_convert.store import Origin, Store
+from hpe_convert.store.schema import join_columns
 from hpe_datasets.arrays import Array
 
 
@@ -54,7 +54,7 @@ def scan_store(store: Store, checks: Checks, workers: int | None, progress: bool
             parts[number] = part
             advance()
     ordered, counts = [parts[number] for number in range(len(calls))], np.diff(store.head_starts)
-    whole = Scan(_joined([part.heads for part in ordered], counts))
+    whole = Scan(join_columns([part.heads for part in ordered], counts))
     for name in checks.point_sets:
         measures = [part.sets.get(name, Measures({}, {})) for part in ordered]
         sums = {
@@ -62,24 +62,11 @@ def scan_store(store: Store, checks: Checks, workers: int | None, progress: bool
             for key in dict.fromkeys(key for one in measures for key in one.sums)
         }
         if sums and sums["rigid"][1].any():
-            whole.sets[name] = Measures(_joined([one.columns for one in measures], counts), sums)
+            whole.sets[name] = Measures(join_columns([one.columns for one in measures], counts), sums)
     for part, start in zip(ordered, store.head_starts.tolist(), strict=False):
         whole.flags += [flag._replace(row=flag.row + start) for flag in part.flags]
         whole.findings += [finding for finding in part.findings if finding not in whole.findings]
     return whole
-
-
-def _joined(parts: Sequence[dict[str, Array]], counts: Array) -> dict[str, Array]:
-    examples = {name: column for part in parts for name, column in part.items()}
-    return {
-        name: np.concatenate(
-            [
-                part[name] if name in part else unknown_like(example, n)
-                for part, n in zip(parts, counts, strict=True)
-            ]
-        )
-        for name, example in examples.items()
-    }
 
 
 def load_store_model(store: Store) -> dl3dmm.FaceModel | None:
@@ -96,7 +83,9 @@ def _scan_shard(path: Path, number: int, checks: Checks) -> Scan:
     if checks.files:
         scan.findings += integrity.check_checksum(store, number)
     try:
-        shard = integrity.read_sound_shard(store, number, checks.files or checks.digests)
+        shard = integrity.read_sound_shard(
+            store, number, checks.files or checks.digests, even_if_changed=bool(scan.findings)
+        )
     except DamagedStore as error:
         scan.findings.append(Finding("damage", "unreadable_shard", _without_folder(error, path)))
         return scan
@@ -116,8 +105,8 @@ def _scan_shard(path: Path, number: int, checks: Checks) -> Scan:
     scan.heads = {
         **{name: columns[f"heads/{name}"] for name in ("id", "group", "ignore", "rotation", "euler_deg")},
         "edge_px": pose.edge_px,
-        "placed": np.array(["approximate" not in note for note in columns["heads/note"]]),
-        "fitted": np.array([note.startswith("fitted") for note in columns["heads/note"]]),
+        "placement": shard.heads.placement,
+        "fitted": shard.heads.origin == Origin.LANDMARKS,
         "image_row": image + store.image_starts[number],
         "image_id": columns["images/id"][image],
         "digest": integrity.digests(shard)[image].astype(object),
