@@ -15,7 +15,6 @@ import pandas as pd
 from harness import CLI, print_table
 
 import hpe_convert
-from hpe_convert.runtime.processes import core_count
 from hpe_convert.synth.faces import write_aflw2000
 
 ABLATIONS = ("none", "gru", "heatmaps", "displacements", "edge_adjustment")
@@ -45,7 +44,7 @@ def main(folder, ablations):
         if not (folder / name).exists():
             source = write_aflw2000(folder / f"{name}-source", count, seed, max_yaw_deg=180, size_px=192)
             hpe_convert.relabel(source, folder / name)
-    with ThreadPoolExecutor(core_count()) as pool:
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         rows = list(pool.map(partial(measure, folder), ablations))
     print_table(["without", "geodesic error", "frontal", "rear", "found", "minutes"], rows)
 

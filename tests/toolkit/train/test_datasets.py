@@ -1,5 +1,6 @@
 """Datasets, augmentation and loaders."""
 
+import pickle
 from dataclasses import replace
 
 import cv2
@@ -77,23 +78,6 @@ def test_a_flip_negates_yaw_and_roll_and_colour_leaves_labels_alone(faces):
         )
 
 
-@pytest.mark.parametrize(
-    "option", [(), (cv2.IMWRITE_JPEG_PROGRESSIVE, 1), (cv2.IMWRITE_JPEG_RST_INTERVAL, 4)]
-)
-def test_decoding_only_the_top_rows_changes_no_pixel_and_prints_nothing(option, capfd, monkeypatch):
-    rng = np.random.default_rng(0)
-    data = cv2.imencode(".jpg", rng.integers(0, 255, (203, 150, 3), np.uint8), option)[1].tobytes()
-    assert (views._top_rows(data, (150, 203), 50) == data) == bool(option)
-    corners = rng.uniform(-30, 190, (60, 2))
-    boxes = np.hstack([corners, corners + rng.uniform(10, 150, (60, 1))])
-    affines = views.view_affine(boxes, 16, GEOMETRY, views.random_draws(0, 0, range(60)))
-    arguments = [data] * 60, np.tile((150, 203), (60, 1)), affines, 16
-    cut = list(views.read_views(*arguments))
-    monkeypatch.setattr(views, "_top_rows", lambda data, *_: data)
-    np.testing.assert_array_equal(cut, list(views.read_views(*arguments)))
-    assert capfd.readouterr().err == ""
-
-
 @pytest.mark.parametrize("lossless", [False, True])
 @pytest.mark.parametrize("size", [16, 40, 100, 300, 700])
 def test_a_view_at_any_scale_keeps_a_spot_in_its_place(lossless, size):
@@ -101,7 +85,7 @@ def test_a_view_at_any_scale_keeps_a_spot_in_its_place(lossless, size):
     spot = (255 * np.exp(-((x - 301) ** 2 + (y - 350) ** 2) / 5000)).round().astype(np.uint8)
     sizes_wh = np.array([(640, 640)])
     affine = views.view_affine(views.image_box(sizes_wh), size)
-    (view,) = views.read_views([encode_image(spot, lossless=lossless)], sizes_wh, affine, size)
+    (view,) = views.read_views([encode_image(spot, lossless=lossless)], affine, size)
     centre = (np.indices((size, size)) * view[..., 0]).sum((1, 2)) / view[..., 0].sum()
     np.testing.assert_allclose((centre + 0.5) * 640 / size - 0.5, (350, 301), atol=max(0.3, 12 / size))
 
@@ -172,17 +156,24 @@ def test_thermal_samples_keep_their_counts_and_swap_sides_in_a_mirror(tmp_path, 
     )
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
-def test_workers_give_what_one_process_gives_in_every_epoch(scenes, context):
+@pytest.mark.parametrize("options", [{}, {"multiprocessing_context": "spawn"}], ids=["default", "spawn"])
+def test_workers_give_what_one_process_gives_in_every_epoch(scenes, options):
     alone = make_loader(HeadCrops(scenes, 16, Augmentation()), 4, train=True)
-    shared = make_loader(
-        HeadCrops(scenes, 16, Augmentation()), 4, train=True, workers=2, multiprocessing_context=context
-    )
+    shared = make_loader(HeadCrops(scenes, 16, Augmentation()), 4, train=True, workers=2, **options)
     epochs = [
         [torch.cat([batch["image"] for batch in loader]) for _ in range(2)] for loader in (alone, shared)
     ]
     assert torch.equal(epochs[0][0], epochs[1][0]) and torch.equal(epochs[0][1], epochs[1][1])
     assert not torch.equal(*epochs[0])
+    assert next(iter(shared))["image"].is_shared()
+
+
+def test_a_copy_of_a_dataset_has_an_epoch_of_its_own(faces):
+    dataset = HeadCrops(faces, 16, Augmentation())
+    dataset.set_epoch(3)
+    copied, third = pickle.loads(pickle.dumps(dataset)), dataset[5]["image"]
+    dataset.set_epoch(4)
+    assert torch.equal(copied[5]["image"], third)
 
 
 def test_a_sample_depends_on_seed_epoch_and_index_alone(faces):

@@ -14,7 +14,7 @@ from hpe_convert.jobs.evaluate import evaluate
 from hpe_convert.scoring.heads import Framing, evaluation_boxes
 from hpe_convert.scoring.table import ImageFinder
 from hpe_convert.train import load_model
-from hpe_convert.train.inference.evaluate import evaluation_set
+from hpe_convert.train.samples import evaluation_set
 from hpe_convert.transforms import invert, transform_points
 from hpe_datasets.conventions import angles_to_matrix, from_matrix, matrix_to_angles
 from hpe_datasets.io.tables import write_csv

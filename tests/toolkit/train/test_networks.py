@@ -1,51 +1,18 @@
-"""Trunks, both networks with their options, checkpoints and ONNX."""
+"""Both networks with their options, checkpoints and ONNX."""
 
-import json
 import pickle
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
 from support import run_cli
 from support.train import TINY
 
-from hpe_convert import InputError
 from hpe_convert.train import CubeConfig, CubeNet, HeadPosr, WholeImages, get_recipe, load_model
 from hpe_convert.train.checkpoints import load_state, save_state
 from hpe_convert.train.networks.cube.layers import HEADS, _ConvGru
 from hpe_convert.train.networks.headposr.layers import rows_to_rotation
-from hpe_convert.train.networks.trunks import load_trunk_weights, make_trunk
 from hpe_datasets.rotations import is_rotation
-
-
-@pytest.mark.parametrize(
-    ("name", "published", "classifier"),
-    [
-        ("resnet18", 11_689_512, 513_000),
-        ("resnet34", 21_797_672, 513_000),
-        ("resnet50", 25_557_032, 2_049_000),
-        ("dla34", 15_742_104, 513_000),
-    ],
-)
-def test_trunks_have_the_published_number_of_parameters(name, published, classifier):
-    with torch.device("meta"):
-        assert sum(weight.numel() for weight in make_trunk(name, 4).parameters()) == published - classifier
-
-
-def test_dla34_has_timms_names_and_shapes(samples):
-    expected = json.loads((samples / "expected" / "timm_dla34_keys.json").read_text())
-    ours = {name: list(weight.shape) for name, weight in make_trunk("dla34", 4).state_dict().items()}
-    assert ours == {name: shape for name, shape in expected.items() if not name.startswith("fc.")}
-
-
-def test_a_short_trunk_loads_from_a_whole_networks_file_and_refuses_anothers(tmp_path):
-    whole, short = make_trunk("resnet18", 3), make_trunk("resnet18", 2)
-    save_file(whole.state_dict(), tmp_path / "w.safetensors")
-    load_trunk_weights(short, tmp_path / "w.safetensors")
-    assert torch.equal(short.layer2[1].conv2.weight, whole.layer2[1].conv2.weight)
-    with pytest.raises(InputError, match="another network's weights"):
-        load_trunk_weights(make_trunk("resnet50", 1), tmp_path / "w.safetensors")
 
 
 def test_the_papers_cube_network_has_seven_maps_at_stride_4():

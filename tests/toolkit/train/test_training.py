@@ -38,6 +38,7 @@ def command(*arguments):
         timeout=600,
     )
     assert result.returncode == 0, result.stderr
+    assert all(line.startswith("epoch ") for line in result.stderr.splitlines()), result.stderr
     return json.loads(result.stdout)
 
 
@@ -86,6 +87,46 @@ def test_two_processes_train_stop_resume_and_evaluate_as_one(tmp_path, faces, cu
     alone = evaluate(tmp_path, faces, threshold=0, min_iou=1e-4)
     assert (shared["count"], shared["false_detections"]) == (alone.all.count, alone.false_detections)
     assert shared["mae"] == pytest.approx(alone.all.mae, abs=1e-3)
+
+
+def test_two_processes_share_the_statistics_of_timms_own_norm_layers(tmp_path, faces):
+    """This trunk's norm layers hold an activation too, and it keeps layers that it does not use."""
+    options = tiny_options("headposr-cpu", trunk="mobilenetv3_small_050", epochs=1)
+    alone = json.loads(run_cli("train", faces.path, tmp_path / "one", *options, "--json").stdout)
+    shared = command("train", faces.path, tmp_path / "two", *options, "--devices", 2)
+    assert shared["loss"] == pytest.approx(alone["loss"], rel=5e-4)
+    one, two = (load_model(tmp_path / name).network.trunk.bn1.running_var for name in ("one", "two"))
+    torch.testing.assert_close(one, two, rtol=1e-3, atol=0)
+
+
+def test_onnx_as_a_process_prints_its_file_and_nothing_else(tmp_path, headposr_run):
+    arguments = [sys.executable, "-m", "hpe_convert", "onnx", headposr_run, tmp_path / "m.onnx"]
+    result = subprocess.run(arguments, capture_output=True, text=True, timeout=600)
+    assert (result.returncode, result.stdout.strip(), result.stderr) == (0, str(tmp_path / "m.onnx"), "")
+
+
+UNGUARDED_SCRIPT = """
+import sys
+import threading
+
+from hpe_convert.train import Hardware, HeadCrops, get_recipe, make_loader, train
+
+print("started")
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+store, out = sys.argv[1:]
+loader = make_loader(HeadCrops(store, 16), 8, train=False, workers=1, collate_fn=lambda batch: batch["row"])
+print(sum(len(rows) for rows in loader))
+recipe = get_recipe("headposr-cpu", stages=1, size=32, batch_size=8, epochs=2)
+print(train(store, out, recipe, weights="none", hardware=Hardware("cpu", workers=1), progress=False).finished)
+"""
+
+
+def test_a_script_with_a_live_thread_and_no_guard_can_use_workers(tmp_path, faces):
+    (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
+    arguments = [sys.executable, "-W", "error", tmp_path / "script.py", faces.path, tmp_path / "run"]
+    result = subprocess.run(arguments, capture_output=True, text=True, timeout=600)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.split() == ["started", "31", "True"]
 
 
 def test_a_terminated_run_fails_and_says_how_to_go_on(tmp_path, faces, monkeypatch):

@@ -1,4 +1,4 @@
-"""PyTorch and Lightning hooks for stores, and the two networks. Needs the `train` extra."""
+"""PyTorch and Lightning hooks for stores, and the networks. Needs the `train` extra."""
 
 import lazy_loader
 

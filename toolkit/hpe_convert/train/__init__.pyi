@@ -1,5 +1,5 @@
 from .checkpoints import Model, load_model
-from .configs import Augmentation, CubeConfig, HeadPosrConfig
+from .configs import Augmentation
 from .data.datasets import HeadCrops, WholeImages
 from .data.loaders import make_loader
 from .devices import Hardware
@@ -8,12 +8,16 @@ from .fitting.fit import train
 from .fitting.modules import StoreDataModule
 from .inference.onnx_export import export_onnx
 from .inference.predict import predict
+from .networks.cube import CubeConfig
 from .networks.cube.decode import decode
 from .networks.cube.layers import CubeNet
 from .networks.cube.targets import cube_losses, encode_targets
+from .networks.headposr import HeadPosrConfig
 from .networks.headposr.layers import HeadPosr
-from .networks.pose_net import Poses, find_poses
-from .networks.recipes import Recipe, get_recipe
+from .networks.network import Network
+from .networks.pose_net import PoseNet, Poses, find_poses
+from .networks.recipes import Recipe
+from .networks.table import get_recipe
 from .networks.trunks import normalise
 
 __all__ = [
@@ -26,7 +30,9 @@ __all__ = [
     "HeadPosr",
     "HeadPosrConfig",
     "Model",
+    "Network",
     "PoseMetrics",
+    "PoseNet",
     "Poses",
     "Recipe",
     "StoreDataModule",

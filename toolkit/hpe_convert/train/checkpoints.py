@@ -13,21 +13,18 @@ from safetensors.torch import save
 from hpe_convert.runtime.outputs import write_whole
 from hpe_convert.scoring.heads import Framing
 from hpe_convert.train.checkpoint_paths import MODEL_FILE
-from hpe_convert.train.configs import CubeConfig, HeadPosrConfig, NetworkConfig
-from hpe_convert.train.networks.cube.layers import CubeNet
-from hpe_convert.train.networks.headposr.layers import HeadPosr
+from hpe_convert.train.networks.network import Network
+from hpe_convert.train.networks.pose_net import PoseNet
+from hpe_convert.train.networks.table import network_named
 from hpe_datasets.errors import InputError
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "hpe_convert"
 
-type Network = CubeNet | HeadPosr
 
-
-def make_network(config: NetworkConfig) -> Network:
+def make_network(config: Network) -> PoseNet:
     """A network with random weights, laid out as its convolutions run fastest."""
-    network = CubeNet(config) if isinstance(config, CubeConfig) else HeadPosr(config)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    return config.build().to(memory_format=torch.channels_last)
 
 
 def save_state(path: Path, state: dict[str, Any]) -> None:
@@ -88,14 +85,14 @@ def load_state(path: Path) -> dict[str, Any]:
 class Model:
     """A network, and what must be known to use it: how its crops were cut, and its rotations' frame."""
 
-    network: Network
+    network: PoseNet
     framing: Framing = Framing()  # noqa: RUF009
     margin: float = 0.0
     rotation_frame: str = "viewing_ray"
 
     def describe(self) -> dict[str, Any]:
         return {
-            "network": "cube" if isinstance(self.network, CubeNet) else "headposr",
+            "network": self.network.config.name,
             "config": asdict(self.network.config),
             "framing": self.framing._asdict(),
             "margin": self.margin,
@@ -113,10 +110,11 @@ def load_model(checkpoint: str | os.PathLike[str]) -> Model:
     if "weights" not in state:
         raise InputError(f"{path} is for resuming a run. Give the run's {MODEL_FILE}.")
     try:
-        config = {"cube": CubeConfig, "headposr": HeadPosrConfig}[state["network"]](**state["config"])
-        network = make_network(config)
+        network = make_network(network_named(state["network"])(**state["config"]))
         network.load_state_dict(state["weights"])
         framing = Framing(str(state["framing"]["kind"]), float(state["framing"]["side"]))
         return Model(network.eval(), framing, float(state["margin"]), str(state["rotation_frame"]))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path}: the checkpoint is damaged ({str(error)[:200]})") from error

@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import torch
 
-from hpe_convert.runtime.processes import core_count
 from hpe_convert.train.configs import check_fields
 from hpe_datasets.errors import InputError
 
@@ -49,8 +48,12 @@ class Hardware:
         return self.devices * self.nodes
 
     @property
+    def _cores_per_device(self) -> int:
+        return max((os.process_cpu_count() or 1) // self.devices, 1)
+
+    @property
     def loader_workers(self) -> int:
-        usual = min(core_count() // self.devices, _MOST_WORKERS) if self.on_gpu else 0
+        usual = min(self._cores_per_device, _MOST_WORKERS) if self.on_gpu else 0
         return usual if self.workers is None else self.workers
 
     def _lightning_precision(self) -> str:
@@ -88,7 +91,7 @@ class Hardware:
         for name in ("lightning.pytorch", "lightning.fabric"):
             logging.getLogger(name).setLevel(logging.WARNING)
         if self.devices > 1 and not self.on_gpu and "OMP_NUM_THREADS" not in os.environ:
-            torch.set_num_threads(max(core_count() // self.devices, 1))
+            torch.set_num_threads(self._cores_per_device)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")
             yield lightning.Trainer(
@@ -97,7 +100,6 @@ class Hardware:
                 num_nodes=self.nodes,
                 # Batch statistics are shared, so the ranks' buffers agree without a broadcast.
                 strategy=DDPStrategy(broadcast_buffers=False) if self.world > 1 else "auto",
-                sync_batchnorm=self.on_gpu and self.world > 1,
                 precision=self._lightning_precision(),  # type: ignore[arg-type]
                 benchmark=self.on_gpu,
                 # Left to itself, Lightning would size the run by any SLURM job that it finds itself in.

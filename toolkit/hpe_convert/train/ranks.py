@@ -1,17 +1,25 @@
-"""Batch normalisation over all ranks on the CPU, where `torch.nn.SyncBatchNorm` does not run."""
+"""What the processes of a distributed run share, so that they learn what one would from the same batches."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
+from torch.overrides import TorchFunctionMode
+
+
+def rank_and_world() -> tuple[int, int]:
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
 
 
 class _MeanOverRanks(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor) -> Tensor:
         total = values.clone()
-        torch.distributed.all_reduce(total)
-        return total / torch.distributed.get_world_size()
+        distributed.all_reduce(total)
+        return total / distributed.get_world_size()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Tensor:
@@ -20,30 +28,42 @@ class _MeanOverRanks(torch.autograd.Function):
 
 def mean_over_ranks(values: Tensor) -> Tensor:
     """The differentiable mean of a tensor over the ranks; the tensor itself in a single process."""
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        mean: Tensor = _MeanOverRanks.apply(values)  # type: ignore[no-untyped-call]
+    if rank_and_world()[1] > 1:
+        mean: Tensor = _MeanOverRanks.apply(values)
         return mean
     return values
 
 
-class _SharedNorm(nn.BatchNorm2d):
-    def forward(self, input: Tensor) -> Tensor:
-        if not self.training:
-            return super().forward(input)
-        assert self.running_mean is not None and self.running_var is not None and self.momentum
-        x = input.float()
-        mean = mean_over_ranks(x.mean((0, 2, 3)))  # Every rank has a batch of the same size.
-        centred = x - mean[:, None, None]
-        variance = mean_over_ranks(centred.square().mean((0, 2, 3)))
-        count = x[:, 0].numel() * torch.distributed.get_world_size()
-        self.running_mean.lerp_(mean.detach(), self.momentum)
-        self.running_var.lerp_(variance.detach() * count / (count - 1), self.momentum)
-        gain = self.weight * (variance + self.eps).rsqrt()
-        return (centred * gain[:, None, None] + self.bias[:, None, None]).to(input.dtype)
+def _batch_norm_over_ranks(
+    values: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Tensor:
+    x = values.float().movedim(1, -1)
+    axes = tuple(range(x.ndim - 1))
+    mean = mean_over_ranks(x.mean(axes))  # Every rank has a batch of the same size.
+    centred = x - mean
+    variance = mean_over_ranks(centred.square().mean(axes))
+    if running_mean is not None and running_var is not None:
+        count = x[..., 0].numel() * rank_and_world()[1]
+        running_mean.lerp_(mean.detach(), momentum)
+        running_var.lerp_(variance.detach() * count / (count - 1), momentum)
+    gain = (variance + eps).rsqrt() * (1 if weight is None else weight)
+    return (centred * gain + (0 if bias is None else bias)).movedim(-1, 1).to(values.dtype)
 
 
-def share_batch_statistics(network: nn.Module) -> None:
-    """Make several CPU processes learn what one process would from the same batches."""
-    for module in network.modules():
-        if type(module) is nn.BatchNorm2d:
-            module.__class__ = _SharedNorm
+class SharedBatchStatistics(TorchFunctionMode):
+    """Within it, every kind of batch norm layer learns from all ranks. `SyncBatchNorm` does not run on a CPU."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is nn.functional.batch_norm and kwargs["training"]:
+            return _batch_norm_over_ranks(*args, **kwargs)
+        return func(*args, **kwargs)

@@ -35,7 +35,7 @@ def evaluate(
         str | None, typer.Option(metavar="NAME", help="That part.  [default: test, else val]")
     ] = None,
     box: Annotated[
-        str, typer.Option(metavar="RULE", help="What HeadPosr crops by: auto, protocol, source or jitter.")
+        str, typer.Option(metavar="RULE", help="What crops are cut by: auto, protocol, source or jitter.")
     ] = "auto",
     seed: Annotated[int, typer.Option(metavar="N", help="The jitter's seed.")] = 0,
     threshold: Threshold = DEFAULT_THRESHOLD,

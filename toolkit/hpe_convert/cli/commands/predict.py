@@ -25,7 +25,7 @@ def predict(
     ] = None,
     boxes: Annotated[
         Path | None,
-        typer.Option(metavar="FROM", help="HeadPosr's boxes: a store, a table or a cube checkpoint."),
+        typer.Option(metavar="FROM", help="Boxes to crop by: a store, a table or a detector's checkpoint."),
     ] = None,
     margin: Annotated[
         float | None,
@@ -34,7 +34,7 @@ def predict(
     threshold: Threshold = DEFAULT_THRESHOLD,
     size: Annotated[
         int | None,
-        typer.Option(metavar="N", help="The cube network's input size; larger finds smaller heads."),
+        typer.Option(metavar="N", help="A detector's input size; larger finds smaller heads."),
     ] = None,
     stride: Annotated[int, typer.Option(metavar="N", min=1, help="Take every Nth frame of a video.")] = 1,
     device: Device = "auto",

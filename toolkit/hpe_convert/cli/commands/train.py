@@ -6,6 +6,7 @@ import typer
 
 from hpe_convert.cli import options as shared
 from hpe_convert.errors import InputError
+from hpe_convert.train.networks.table import get_recipe, presets
 
 app = typer.Typer()
 
@@ -41,10 +42,7 @@ def train(
         Path, typer.Argument(metavar="OUT", help="The run's folder. The same command resumes it.")
     ],
     preset: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME", help="The papers' cube, eh38 or eh64; the short cube-cpu or headposr-cpu."
-        ),
+        str, typer.Option(metavar="NAME", help=f"A network and its recipe: {', '.join(presets())}.")
     ],
     split: Annotated[
         str | None,
@@ -76,9 +74,8 @@ def train(
     overwrite: shared.Overwrite = False,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Train the cube network or HeadPosr."""
+    """Train a head-pose network."""
     from hpe_convert.runtime.extras import require_extra
-    from hpe_convert.train.networks.recipes import get_recipe
 
     named = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed}
     changes: dict[str, Any] = {key: value for key, value in named.items() if value is not None}

@@ -31,9 +31,9 @@ def evaluate(
     """The pose errors of `predictions`: a checkpoint, a run's folder or a table.
 
     split, part: score one part of a saved split; by default `test`, or `val` where there is no `test`.
-    box, seed: HeadPosr's crops: "protocol", "source" or a seeded "jitter" of the head box. "auto" takes the
+    box, seed: what crops are cut by: "protocol", "source" or a seeded "jitter" of the head box. "auto" takes the
         kind it was trained on, else the protocol's, else the jitter.
-    threshold: the least confidence of the cube network's detections.
+    threshold: the least confidence of a detection.
     min_iou: the least overlap of a detection with its head.
     convention, columns: how a table writes rotations, and its own names for the usual columns.
     device, devices, workers: as in `hpe_convert.train.Hardware`.

@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from multiprocessing.context import get_spawning_popen
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
 
 import cv2
 import numpy as np
@@ -62,7 +65,7 @@ class _StoreDataset(Dataset[Batch]):
         self.head_rows = []  # For each store, the heads to learn from or to score.
         for store in self.stores:
             labels = [name for name in self._labels if name in store.column_names]
-            # Read before any worker starts, so that all share one copy.
+            # Read once, here, and not again by each worker.
             store.load("images/size_wh", "heads/image", "heads/ignore", *labels)
             for name in labels:
                 self._shapes[name] = max(self._shapes.get(name, ()), store.column(name).shape[1:])
@@ -74,6 +77,17 @@ class _StoreDataset(Dataset[Batch]):
             self._samples = [np.random.default_rng(seed).permutation(rows) for rows in self._samples]
         # In shared memory, so that `set_epoch` reaches workers that are already running.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+
+    def __getstate__(self) -> dict[str, Any]:
+        if get_spawning_popen() is None:
+            return vars(self)
+        # Only this pickler shares a tensor's memory, and loky starts workers with another.
+        return vars(self) | {"_epoch": bytes(ForkingPickler.dumps(self._epoch))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(state["_epoch"], bytes):
+            self._epoch = ForkingPickler.loads(state["_epoch"])
 
     def _sample_rows(self, store: Store, head_rows: Array) -> Array:
         raise NotImplementedError
@@ -135,7 +149,7 @@ class _StoreDataset(Dataset[Batch]):
         raw = np.full((len(affine), int(thermal), size, size), np.nan, np.float32)
         files = [store.image_bytes(row) for row in image_rows.tolist()]
         try:
-            bgr = views.read_views(files, store.images["size_wh"][image_rows], affine, size)
+            bgr = views.read_views(files, affine, size)
             if self.augment and draws is not None:
                 views.distort(bgr, self.augment, draws, images)
             else:

@@ -6,17 +6,12 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from torch import distributed
 from torch.utils.data import DataLoader, Sampler
 
+from hpe_convert.runtime.processes import process_context
 from hpe_convert.train.data.datasets import Batch, HeadCrops, WholeImages
+from hpe_convert.train.ranks import rank_and_world
 from hpe_datasets.errors import InputError
-
-
-def rank_and_world() -> tuple[int, int]:
-    if distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    return 0, 1
 
 
 class Batches(Sampler[list[int]]):
@@ -61,7 +56,7 @@ class Batches(Sampler[list[int]]):
 
 
 def _start_worker(_: int) -> None:
-    cv2.setNumThreads(0)  # Workers are the parallelism, and a forked thread pool can hang.
+    cv2.setNumThreads(0)  # Workers are the parallelism.
 
 
 def make_loader(
@@ -69,11 +64,12 @@ def make_loader(
 ) -> DataLoader[Batch]:
     """A loader of whole batches. Under DDP, `batch_size` is the total over all ranks.
 
-    Other keywords, such as `multiprocessing_context`, go to `DataLoader`.
+    Workers do not import the calling script, so it needs no `__main__` guard. Other keywords go to `DataLoader`.
     """
     defaults: dict[str, Any] = {
         "pin_memory": torch.cuda.is_available(),
         "persistent_workers": workers > 0,
+        "multiprocessing_context": process_context() if workers else None,
         "worker_init_fn": _start_worker,
         "generator": torch.Generator(),  # Leaves the global random state alone.
     }

@@ -1,6 +1,5 @@
 """A sample's pixels: one random transform, the least decoding that it needs, one warp, then distortions."""
 
-import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
@@ -21,8 +20,6 @@ _JPEG_FLAGS = {
     4: cv2.IMREAD_REDUCED_COLOR_4,
     8: cv2.IMREAD_REDUCED_COLOR_8,
 }
-_BASELINE_FRAME = b"\xff\xc0\x00\x11\x08"
-_RESTART_INTERVAL = b"\xff\xdd\x00\x04"
 # What each of a sample's random numbers is for.
 _SHIFT, _SCALE, _TURN, _FLIP = slice(2), 2, 3, 4
 _COLOUR, _BLUR, _OCCLUSION = slice(5, 11), slice(11, 13), slice(13, 21)
@@ -61,24 +58,6 @@ def view_affine(
 def image_box(size_wh: Array) -> Floats:
     """The boxes (..., 4) around whole images."""
     return np.concatenate([np.zeros_like(size_wh), size_wh], -1, dtype=float) - 0.5
-
-
-def _top_rows(data: bytes, size_wh: Sequence[int], rows: int) -> bytes:
-    """A JPEG that claims to end after `rows`, so that the decoder stops there.
-
-    Padding replaces the end marker, or the decoder would warn of the bytes it passed over on the way to it. Files
-    that are progressive or have restart markers cannot be cut like this, and are left whole.
-    """
-    frame = data.find(_BASELINE_FRAME + struct.pack(">HH", size_wh[1], size_wh[0]))
-    end = data.rfind(b"\xff\xd9")
-    if rows >= size_wh[1] or frame < 0 or end != len(data) - 2:
-        return data
-    scan = data.find(b"\xff\xda\x00\x0c", frame)
-    if scan < 0 or data.find(_RESTART_INTERVAL, 0, scan) >= 0:
-        return data
-    return b"".join(
-        (data[: frame + 5], struct.pack(">H", rows), memoryview(data)[frame + 7 : end], bytes(16))
-    )
 
 
 def _decode_jpeg(data: bytes, factor: int) -> Array:
@@ -127,24 +106,17 @@ def to_bgr8(pixels: Array) -> Array:
     )
 
 
-def read_views(
-    images: Sequence[bytes | Array], sizes_wh: Array, affines: Floats, size_px: int
-) -> Iterator[Array]:
-    """The BGR views of encoded or decoded images. A JPEG is decoded only as finely, and as far down, as needed."""
+def read_views(images: Sequence[bytes | Array], affines: Floats, size_px: int) -> Iterator[Array]:
+    """The BGR views of encoded or decoded images. A JPEG is decoded only as finely as needed."""
     factors = _shrink_factors(affines)
-    corners = transforms.transform_points(
-        np.indices((2, 2)).reshape(2, 4).T * size_px, transforms.invert(affines)
-    )
-    rows = corners[..., 1].max(1).clip(0).astype(int) + 4 * factors
-    plans = zip(sizes_wh.tolist(), rows.tolist(), factors.tolist(), strict=True)
     reduced = _from_shrunk(affines, factors.clip(max=8))
-    for at, (image, (size_wh, last_row, factor)) in enumerate(zip(images, plans, strict=True)):
+    for at, (image, factor) in enumerate(zip(images, factors.tolist(), strict=True)):
         if not (isinstance(image, bytes) and image.startswith(b"\xff\xd8")):
             yield warp_pixels(
                 to_bgr8(decode_image(image) if isinstance(image, bytes) else image), affines[at], size_px
             )
             continue
-        pixels = _decode_jpeg(_top_rows(image, size_wh, last_row), min(factor, 8))
+        pixels = _decode_jpeg(image, min(factor, 8))
         if factor > 8:
             yield warp_pixels(pixels, reduced[at], size_px)
         else:

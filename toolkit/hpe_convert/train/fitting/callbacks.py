@@ -15,8 +15,8 @@ from hpe_convert.cube import cube2pose, pose2cube
 from hpe_convert.drawing import draw
 from hpe_convert.scoring.scores import MIN_IOU, PoseScores, Predictions, score_poses
 from hpe_convert.train.data.datasets import Batch, HeadCrops, WholeImages
-from hpe_convert.train.data.loaders import rank_and_world
-from hpe_convert.train.networks.pose_net import Poses
+from hpe_convert.train.networks.pose_net import Poses, crop_poses
+from hpe_convert.train.ranks import rank_and_world
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
 from hpe_datasets.io.images import encode_image
@@ -29,7 +29,7 @@ def _as_poses(outputs: Any) -> Poses:
         return outputs
     if not isinstance(outputs, Tensor) or outputs.shape[1:] != (3, 3):
         raise TypeError("validation_step must return Poses, or rotations of shape (B, 3, 3)")
-    return Poses(np.arange(len(outputs)), matrix_to_angles(outputs.detach().cpu().double().numpy()))
+    return crop_poses(outputs)
 
 
 class PoseMetrics(lightning.Callback):

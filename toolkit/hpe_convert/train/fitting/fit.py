@@ -1,4 +1,4 @@
-"""Train one of the two networks on stores."""
+"""Train a network on stores."""
 
 import os
 from collections.abc import Sequence
@@ -8,30 +8,28 @@ from pathlib import Path
 from typing import Any
 
 import lightning
-import numpy as np
 import torch
 from filelock import FileLock, Timeout
+from timm.layers.norm_act import convert_sync_batchnorm
 
 from hpe_convert.errors import JobFailed
-from hpe_convert.scoring.heads import boxes_of_kind, framing_of, has_protocol_boxes, split_parts
+from hpe_convert.scoring.heads import framing_of, has_protocol_boxes, split_parts
 from hpe_convert.scoring.scores import check_frame
 from hpe_convert.store import Store, fingerprint
 from hpe_convert.train.checkpoint_paths import MODEL_FILE
-from hpe_convert.train.checkpoints import Model, Network, is_checkpoint, load_model, make_network
-from hpe_convert.train.configs import CubeConfig
+from hpe_convert.train.checkpoints import Model, is_checkpoint, load_model, make_network
 from hpe_convert.train.data.datasets import HeadCrops, StoreLike, WholeImages, open_stores
 from hpe_convert.train.data.loaders import Batches
 from hpe_convert.train.devices import Hardware
 from hpe_convert.train.fitting import run_folder
 from hpe_convert.train.fitting.callbacks import CubePreviews, PoseMetrics
 from hpe_convert.train.fitting.modules import PoseModule, StoreDataModule
-from hpe_convert.train.inference.evaluate import evaluation_set
-from hpe_convert.train.networks.recipes import Recipe, get_recipe
-from hpe_convert.train.networks.trunks import HUB_NAMES, load_trunk_weights
-from hpe_convert.train.ranks import share_batch_statistics
+from hpe_convert.train.networks.pose_net import PoseNet
+from hpe_convert.train.networks.recipes import Recipe
+from hpe_convert.train.networks.table import get_recipe
+from hpe_convert.train.networks.trunks import freeze_unused_weights, load_trunk_weights
+from hpe_convert.train.samples import evaluation_set, training_set
 from hpe_datasets.errors import InputError
-
-_EULER_YAW_LIMIT_DEG = 120
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ def train(
     frame = opened[0].manifest["rotation_frame"]
     margin = recipe.protocol_margin if kind == "protocol" else recipe.margin
     model = Model(make_network(recipe.network), framing_of(opened[0], kind), margin, frame)
-    training = _training_set(opened, recipe, model, split, mix)
+    training = training_set(model, opened, recipe, split, mix)
     # Refuses a bad batch size before any work.
     Batches(training, recipe.batch_size, True, world=hardware.world)
     validation = _validation_set(model, opened, split, val)
@@ -111,8 +109,11 @@ def train(
             _hold(out, stack)
             if not resume:
                 run_folder.start_folder(out, settings)
-        if hardware.world > 1 and not hardware.on_gpu:
-            share_batch_statistics(model.network)
+        if hardware.world > 1:
+            freeze_unused_weights(model.network.trunk, recipe.network)
+        if hardware.world > 1 and hardware.on_gpu:
+            # Lightning's own conversion would drop the activation that many of timm's norm layers hold.
+            convert_sync_batchnorm(model.network)  # type: ignore[no-untyped-call]
         state = out / run_folder.RESUME_FILE if resume else None
         try:
             trainer.fit(PoseModule(model, recipe), datamodule=data, ckpt_path=state)
@@ -149,34 +150,6 @@ def _identity(store: Store, rows: Any) -> str:
     return f"{len(rows)} heads of {store.manifest['source']['name']} ({digest[:12]})"
 
 
-def _training_set(
-    stores: list[Store], recipe: Recipe, model: Model, split: str | None, mix: Sequence[float] | None
-) -> HeadCrops | WholeImages:
-    config = recipe.network
-    if isinstance(config, CubeConfig):
-        return WholeImages(stores, config.size, recipe.augment, split=split, weights=mix, seed=recipe.seed)
-    boxes = [boxes_of_kind(store, model.framing.kind) for store in stores]
-    crops = HeadCrops(
-        stores,
-        config.size,
-        recipe.augment,
-        split=split,
-        weights=mix,
-        seed=recipe.seed,
-        margin=model.margin,
-        boxes=boxes,
-    )
-    yaws = np.concatenate(
-        [s.heads["euler_deg"][rows, 0] for s, rows in zip(stores, crops.head_rows, strict=True)]
-    )
-    if config.output == "euler" and (rear := np.mean(np.abs(yaws) > _EULER_YAW_LIMIT_DEG)) > 0.05:
-        raise InputError(
-            f"{rear:.0%} of these heads are seen from behind, where yaw jumps from 180 to -180 and three angles "
-            "cannot be learnt. Pass --set output=rotation."
-        )
-    return crops
-
-
 def _validation_set(
     model: Model, stores: list[Store], split: str | None, val: StoreLike | None
 ) -> HeadCrops | WholeImages | None:
@@ -188,12 +161,11 @@ def _validation_set(
     return evaluation_set(model, with_val, split, "val")[0] if with_val else None
 
 
-def _load_weights(network: Network, weights: str | os.PathLike[str]) -> None:
+def _load_weights(network: PoseNet, weights: str | os.PathLike[str]) -> None:
     if weights == "none":
         return
     if not (Path(weights).is_dir() or is_checkpoint(Path(weights))):
-        source = HUB_NAMES[network.config.trunk] if weights == "imagenet" else os.fspath(weights)
-        load_trunk_weights(network.trunk, source)
+        load_trunk_weights(network.trunk, network.config, os.fspath(weights))
         return
     try:
         network.load_state_dict(load_model(weights).network.state_dict())

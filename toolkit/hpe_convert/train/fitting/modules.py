@@ -1,11 +1,13 @@
-"""The Lightning data module for stores, and the Lightning module around either network."""
+"""The Lightning data module for stores, and the Lightning module around any network."""
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import lightning
 import torch
 from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR, StepLR
 from torch.utils.data import DataLoader
 
 from hpe_convert.train.checkpoints import Model
@@ -14,8 +16,17 @@ from hpe_convert.train.data.datasets import Batch, HeadCrops, WholeImages
 from hpe_convert.train.data.loaders import Batches, make_loader
 from hpe_convert.train.networks.pose_net import Poses, find_poses
 from hpe_convert.train.networks.recipes import Recipe
+from hpe_convert.train.ranks import SharedBatchStatistics
 
 _WARM_UP = 0.1  # The part of a one-cycle run over which the rate rises.
+
+
+def _one_cycle(step: int, steps: int) -> float:
+    """A straight rise and a cosine fall. `OneCycleLR` gives both the same shape."""
+    done = (step + 1) / (steps + 1)
+    if done < _WARM_UP:
+        return done / _WARM_UP
+    return (1 + math.cos(math.pi * (done - _WARM_UP) / (1 - _WARM_UP))) / 2
 
 
 class StoreDataModule(lightning.LightningDataModule):
@@ -74,7 +85,10 @@ class PoseModule(lightning.LightningModule):
         torch.manual_seed(hash((self.recipe.seed, self.current_epoch, self.global_rank)))
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
-        losses = self.network.loss(self.network(batch["image"]), batch)
+        on_several_cpus = self.trainer.world_size > 1 and self.device.type == "cpu"
+        with SharedBatchStatistics() if on_several_cpus else nullcontext():
+            output = self.network(batch["image"])
+        losses = self.network.loss(output, batch)
         return {"loss": torch.stack(list(losses.values())).sum()} | {n: x.detach() for n, x in losses.items()}
 
     def validation_step(self, batch: Batch) -> Poses:  # type: ignore[override]
@@ -85,17 +99,13 @@ class PoseModule(lightning.LightningModule):
         assert recipe
         # Lightning's own estimate would start the loader before a resumed run knows its epoch.
         data: StoreDataModule = self.trainer.datamodule  # type: ignore[attr-defined]
-        steps = len(data.train or ()) // data.batch_size * recipe.epochs
-
-        def rate(step: int) -> float:
-            if recipe.schedule == "step":
-                return float(0.1 ** (step * recipe.epochs // steps // recipe.step_epochs))
-            done = (step + 1) / (steps + 1)
-            falling = (1 + math.cos(math.pi * (done - _WARM_UP) / (1 - _WARM_UP))) / 2
-            return done / _WARM_UP if done < _WARM_UP else falling
-
+        epoch_steps = len(data.train or ()) // data.batch_size
         optimiser = torch.optim.AdamW(
             self.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True
         )
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rate)
+        schedule = (
+            StepLR(optimiser, epoch_steps * recipe.step_epochs, gamma=0.1)
+            if recipe.schedule == "step"
+            else LambdaLR(optimiser, lambda step: _one_cycle(step, epoch_steps * recipe.epochs))
+        )
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

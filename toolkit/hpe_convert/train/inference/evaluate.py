@@ -1,49 +1,23 @@
 """Score a model on a store."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from hpe_convert.scoring.heads import (
-    JITTER,
     box_side,
-    evaluation_boxes,
-    has_protocol_boxes,
     scale_boxes,
 )
 from hpe_convert.scoring.scores import PoseScores, check_frame
 from hpe_convert.store import Store
 from hpe_convert.train.checkpoints import Model
-from hpe_convert.train.configs import CROP_AND_SCALE
-from hpe_convert.train.data.datasets import HeadCrops, WholeImages
+from hpe_convert.train.data.datasets import HeadCrops
 from hpe_convert.train.devices import Hardware
 from hpe_convert.train.fitting.callbacks import PoseMetrics
 from hpe_convert.train.fitting.modules import PoseModule, StoreDataModule
-from hpe_convert.train.networks.cube.layers import CubeNet
-from hpe_datasets.errors import InputError
+from hpe_convert.train.samples import evaluation_set
 
 _BATCH_PER_DEVICE = 32
-
-
-def evaluation_set(
-    model: Model, stores: Sequence[Store], split: str | None, part: str, box: str = "auto", seed: int = 0
-) -> tuple[HeadCrops | WholeImages, str]:
-    """The samples to score a model on, framed so as not to give the pose away, and a phrase that says how."""
-    size = model.network.config.size
-    if not isinstance(model.network, CubeNet):
-        boxes, phrases = zip(
-            *(evaluation_boxes(store, model.framing, box, seed) for store in stores), strict=True
-        )
-        return HeadCrops(stores, size, split=split, part=part, margin=model.margin, boxes=boxes), phrases[0]
-    if box != "auto":
-        raise InputError("--box is for HeadPosr; the cube network finds heads by itself")
-    phrase, jitter, margin = "detected: the network finds the heads in whole images", None, 0.0
-    if any("to_source" in store.images and not has_protocol_boxes(store) for store in stores):
-        jitter = replace(CROP_AND_SCALE, scale=JITTER, shift=JITTER)
-        margin = (1 / (1 + 3 * JITTER) - 1) / 2  # The crop's own edge would show where the label's box was.
-        phrase = f"detected, in crops moved and scaled by up to {JITTER:.0%} (jitter), seed {seed}"
-    return WholeImages(stores, size, jitter, split=split, part=part, seed=seed, margin=margin), phrase
 
 
 def evaluate_model(

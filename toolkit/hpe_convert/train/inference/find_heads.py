@@ -18,8 +18,8 @@ from hpe_convert.train.checkpoint_paths import names_checkpoint
 from hpe_convert.train.checkpoints import Model, load_model
 from hpe_convert.train.data import views
 from hpe_convert.train.inference.frames import Frame
-from hpe_convert.train.networks.cube.layers import CubeNet
 from hpe_convert.train.networks.pose_net import Poses, find_poses
+from hpe_convert.train.networks.trunks import map_shapes
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import BadSample, InputError, Skip
@@ -122,7 +122,7 @@ class GivenBoxes:
 
 
 class Predictor:
-    """A cube network alone, or HeadPosr with boxes from a store, a table or a cube network."""
+    """A network that finds heads, or one that takes crops with boxes from a store, a table or the first kind."""
 
     def __init__(
         self,
@@ -135,24 +135,32 @@ class Predictor:
         self.model, self.threshold, self.device = model, threshold, device
         self.detector: Model | None = None
         self.given: GivenBoxes | None = None
-        if isinstance(model.network, CubeNet):
+        config = model.network.config
+        if config.finds_heads:
             if boxes is not None:
-                raise InputError("--boxes is for HeadPosr; the cube network finds heads by itself")
+                raise InputError(
+                    f"--boxes is for a network that takes crops; {config.title} finds heads by itself"
+                )
             self.detector = model
         elif boxes is None:
             raise InputError(
-                "HeadPosr does not find heads. Give --boxes: a store, a table or a cube checkpoint."
+                f"{config.title} does not find heads. Give --boxes: a store, a table or the checkpoint of a "
+                "network that finds them."
             )
         elif is_store(Path(boxes)) or not names_checkpoint(boxes):
             self.given = GivenBoxes.read(boxes, model)
         else:
             self.detector = load_model(boxes)
-            if not isinstance(self.detector.network, CubeNet):
-                raise InputError(f"{boxes}: boxes come from a cube network, and this is HeadPosr")
+            if not self.detector.network.config.finds_heads:
+                raise InputError(
+                    f"{boxes} gives no boxes: {self.detector.network.config.title} does not find heads"
+                )
         if size is not None and not self.detector:
-            raise InputError("--size is for the cube network")
-        config = (self.detector or model).network.config
-        self.size = config.size if size is None else replace(config, size=size).size  # Checks it.
+            raise InputError("--size is for a network that finds heads")
+        first = (self.detector or model).network
+        self.size = first.config.size if size is None else size
+        if size is not None:
+            map_shapes(first.trunk, replace(first.config, size=size))  # Both refuse a size that does not fit.
         for each in filter(None, (self.model, self.detector)):
             each.network.to(device)
 
@@ -187,8 +195,7 @@ class Predictor:
         yield from (heads if heads.person else Skip(heads.item.id, *reason, heads=0) for heads in found)
 
     def _poses(self, model: Model, frames: Sequence[Frame], affines: Floats, size: int) -> Poses:
-        sizes_wh = np.array([frame.size_wh for frame in frames])
-        images = np.stack([*views.read_views([frame.data for frame in frames], sizes_wh, affines, size)])
+        images = np.stack([*views.read_views([frame.data for frame in frames], affines, size)])
         rgb = torch.from_numpy(images).to(self.device).flip(3).permute(0, 3, 1, 2)
         return find_poses(model.network, rgb, self.threshold)
 
@@ -231,7 +238,7 @@ class Predictor:
         )
 
     def _estimate(self, frames: list[Frame], found: list[FoundHeads]) -> list[FoundHeads]:
-        """HeadPosr's poses in place of the detector's, or for boxes that had none."""
+        """The crops' poses in place of the detector's, or for boxes that had none."""
         model, size = self.model, self.model.network.config.size
         boxes = [
             scale_boxes(head_box(*h.pose), model.framing.side) if self.detector else h.box_xyxy for h in found

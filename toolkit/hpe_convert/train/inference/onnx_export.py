@@ -11,7 +11,6 @@ import torch
 
 from hpe_convert.runtime.outputs import free_path, write_whole
 from hpe_convert.train.checkpoints import FORMAT_VERSION, load_model
-from hpe_convert.train.networks.cube.layers import CubeNet
 from hpe_datasets.errors import InputError
 
 
@@ -20,7 +19,7 @@ def export_onnx(
 ) -> Path:
     """Write a network that takes `image`, RGB uint8 (batch, 3, size, size), and normalises it itself.
 
-    HeadPosr gives `euler_deg` or `rotation`; the cube network gives its maps by name, ready for `decode`.
+    Its outputs have the network's own names: `euler_deg`, `rotation`, or maps that are ready for `decode`.
     """
     out = Path(out)
     if out.suffix.lower() != ".onnx":
@@ -30,19 +29,15 @@ def export_onnx(
         raise InputError("ONNX export needs onnx and onnxscript: pip install onnx onnxscript")
     model = load_model(checkpoint)
     network = model.network
-    if isinstance(network, CubeNet):
-        outputs = list(network.heads)
-    else:
-        outputs = ["euler_deg" if network.config.output == "euler" else "rotation"]
     example = torch.zeros(2, 3, network.config.size, network.config.size, dtype=torch.uint8)
     # It lists the torchvision operators that it lacks.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            network.to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
+            network.to(memory_format=torch.contiguous_format),
             (example,),
             input_names=["image"],
-            output_names=outputs,
+            output_names=network.output_names,
             dynamic_shapes=({0: "batch"},),
             dynamo=True,
             verbose=False,

@@ -37,8 +37,10 @@ from hpe_datasets.io.images import decode_image, encode_image
 from hpe_datasets.io.tables import format_csv
 from hpe_datasets.records import Heads, Item, RotationFrame
 
-COLUMNS = ("id", "image", "score", "yaw", "pitch", "roll", "x1", "y1", "x2", "y2")
-COLUMNS += ("nose_x", "nose_y", "edge", "ignore", "rotation_frame", "note")  # type: ignore[assignment]
+COLUMNS = (
+    *("id", "image", "score", "yaw", "pitch", "roll", "x1", "y1", "x2", "y2"),
+    *("nose_x", "nose_y", "edge", "ignore", "rotation_frame", "note"),
+)
 _VIDEO_FRAME_BYTES = 1 << 18  # Roughly, once encoded; it only sets the size of shards.
 _NOTHING_FOUND = ("no_head", "no_box")
 
@@ -92,10 +94,10 @@ def predict(
 ) -> Prediction:
     """Find the poses in `source`: an image, a video, a folder or zip of them, or a store.
 
-    boxes: for HeadPosr, a store, a table (image, x1, y1, x2, y2) or a cube checkpoint.
+    boxes: for a network that takes crops: a store, a table (image, x1, y1, x2, y2) or a checkpoint that finds heads.
     table, overlays, store: a CSV file, a folder of pictures and a store to write, each if given.
-    threshold, size: the cube network's least confidence, and its input size in place of the trained one.
-    margin: the fraction of each box to add on every side of HeadPosr's crop, in place of the trained one.
+    threshold, size: the least confidence of a found head, and the input size in place of the trained one.
+    margin: the fraction of each box to add on every side of its crop, in place of the trained one.
     stride: take every this-many-th frame of a video.
     """
     if not (0 <= threshold <= 1 and stride >= 1 and -0.4 <= (margin or 0) <= 4):
@@ -112,7 +114,10 @@ def predict(
     total = None if any(is_video(item.image) for item in listing) else len(listing)
     with progress_bar("predict", total, "picture", show=progress) as advance:
         for result in predictor.run(frames.stream(listing)):
-            skipped.append(result) if isinstance(result, Skip) else found.append(result)
+            if isinstance(result, Skip):
+                skipped.append(result)
+            else:
+                found.append(result)
             advance()
     if not found and not any(skip.reason in _NOTHING_FOUND for skip in skipped):
         raise InputError(

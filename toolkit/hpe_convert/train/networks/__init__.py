@@ -1,1 +1,1 @@
-"""The networks."""
+"""The networks. `table` lists them, and `network` says what each must provide."""

@@ -1,22 +1,21 @@
-"""A network's poses for a batch, in one form for both networks."""
+"""What the layers of every network share: a trunk, and one form for the poses that they find."""
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from hpe_convert.cube import cube2pose, head_box
-from hpe_convert.train.checkpoints import Network
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
-from hpe_convert.train.networks.cube.decode import decode
-from hpe_convert.train.networks.cube.layers import CubeNet
+from hpe_convert.train.networks.network import Network
+from hpe_convert.train.networks.trunks import feature_maps, make_trunk, map_shapes
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
 
 
 class Poses(NamedTuple):
-    """N heads found in a batch, in the pixels of the network's input. Only the cube network places them."""
+    """N heads found in a batch, in the pixels of the network's input. Only a network that finds heads places them."""
 
     sample: Array  # (N,) position in the batch
     euler_deg: Floats  # (N, 3)
@@ -25,16 +24,40 @@ class Poses(NamedTuple):
     score: Floats | None = None  # (N,)
 
 
-def find_poses(network: Network, images: Tensor, threshold: float = DEFAULT_THRESHOLD) -> Poses:
+def crop_poses(output: Tensor) -> Poses:
+    """One pose for each crop, from angles in degrees (B, 3) or rotations (B, 3, 3)."""
+    values = output.detach().cpu().double().numpy()
+    return Poses(np.arange(len(values)), values if values.ndim == 2 else matrix_to_angles(values))
+
+
+class PoseNet[Config: Network = Any](nn.Module, ABC):
+    """`forward` takes RGB images (B, 3, S, S), uint8, and gives one tensor or a dictionary of them.
+
+    `map_shapes` has the channels and side of each of the trunk's maps, and `output_names` names the outputs for ONNX.
+    """
+
+    output_names: list[str]
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.config = config
+        self.trunk = make_trunk(config)
+        self.map_shapes = map_shapes(self.trunk, config)
+
+    def features(self, images: Tensor) -> list[Tensor]:
+        """The trunk's maps (B, C, H, W), finest first."""
+        return feature_maps(self.trunk, images)
+
+    @abstractmethod
+    def loss(self, output: Any, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The weighted terms of the loss, by the names that the log gives them."""
+
+    def poses(self, output: Any, threshold: float) -> Poses:
+        """What `forward`'s output says. A network that finds heads gives those above the threshold."""
+        return crop_poses(output)
+
+
+def find_poses(network: PoseNet, images: Tensor, threshold: float = DEFAULT_THRESHOLD) -> Poses:
     """Run a network on RGB images (B, 3, S, S), uint8, always in full precision so that scores can be compared."""
     with torch.no_grad(), torch.autocast(images.device.type, enabled=False):
-        output = network(images)
-    if isinstance(network, CubeNet):
-        found = decode(output, network.config.stride, threshold)
-        score, _, cube = (np.concatenate(column) for column in zip(*found, strict=True))
-        sample = np.repeat(np.arange(len(found)), [len(heads.score) for heads in found])
-        # The box that was learnt may be a protocol's; the cube's own head box means the same in every store.
-        pose = cube2pose(cube)
-        return Poses(sample, matrix_to_angles(pose.rotation), cube, head_box(*pose), score)
-    values = output.cpu().double().numpy()
-    return Poses(np.arange(len(values)), values if values.ndim == 2 else matrix_to_angles(values))
+        return network.poses(network(images), threshold)

@@ -1,18 +1,12 @@
-"""Everything that decides what a training run learns, and the named presets."""
+"""Everything that decides what a training run learns."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from hpe_convert.train.configs import (
-    CROP_AND_SCALE,
-    Augmentation,
-    CubeConfig,
-    HeadPosrConfig,
-    NetworkConfig,
-    check_fields,
-)
+from hpe_convert.train.configs import Augmentation, check_fields
+from hpe_convert.train.networks.network import Network
 from hpe_datasets.errors import InputError
 
 
@@ -20,11 +14,11 @@ from hpe_datasets.errors import InputError
 class Recipe:
     """batch_size: the total over all devices.
     schedule: "step" divides `lr` by 10 after each `step_epochs`; "one-cycle" rises to it and falls to nothing.
-    box: what HeadPosr's crops are cut by. "stored" is the protocol's box if there is one, else the head box.
+    box: what head crops are cut by. "stored" is the protocol's box if there is one, else the head box.
     margin, protocol_margin: the fraction added on each side of that box; a protocol's has room already.
     """
 
-    network: NetworkConfig
+    network: Network
     augment: Augmentation
     epochs: int
     batch_size: int
@@ -70,30 +64,15 @@ def _parsed(value: Any) -> Any:
         return value.strip().lower()
 
 
-_EH38 = Recipe(HeadPosrConfig(), CROP_AND_SCALE, epochs=90, batch_size=16, lr=1e-3)
-_SHORT = Recipe(
-    HeadPosrConfig(
-        "resnet18", 3, 96, width=32, layers=1, heads=4, feedforward=64, dropout=0, output="rotation"
-    ),
-    Augmentation(),
-    epochs=150,
-    batch_size=32,
-    lr=2e-3,
-    schedule="one-cycle",
-    weight_decay=0.05,
-    validate_every=10,
-)
-PRESETS = {
-    "cube": Recipe(CubeConfig(), replace(CROP_AND_SCALE, flip=0.5, scale=0.4), 300, 32, 1e-4, step_epochs=60),
-    "cube-cpu": replace(_SHORT, network=CubeConfig("resnet18", 3, 96, 8, width=48, head_width=32), epochs=80),
-    "eh38": _EH38,
-    "eh64": replace(_EH38, network=HeadPosrConfig(layers=6, heads=4)),
-    "headposr-cpu": replace(_SHORT, protocol_margin=-0.1),
-}
-
-
-def get_recipe(preset: str, **changes: Any) -> Recipe:
-    """A preset, with any of its settings changed."""
-    if preset.lower() not in PRESETS:
-        raise InputError(f"unknown preset {preset!r}. Choose from: {', '.join(PRESETS)}")
-    return PRESETS[preset.lower()].changed(changes)
+def short_recipe(network: Network, epochs: int) -> Recipe:
+    """What suits a run of minutes on a CPU: every augmentation, and one cycle of a high rate."""
+    return Recipe(
+        network,
+        Augmentation(),
+        epochs,
+        32,
+        lr=2e-3,
+        schedule="one-cycle",
+        weight_decay=0.05,
+        validate_every=10,
+    )

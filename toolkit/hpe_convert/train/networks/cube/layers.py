@@ -1,11 +1,18 @@
 """The cube network: a trunk, an up-sampling neck, a convolutional GRU and seven heads."""
 
+from itertools import pairwise
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hpe_convert.train.configs import CubeConfig
+from hpe_convert.cube import cube2pose, head_box
+from hpe_convert.train.networks.cube import CubeConfig
+from hpe_convert.train.networks.cube.decode import decode
 from hpe_convert.train.networks.cube.targets import cube_losses, encode_targets
-from hpe_convert.train.networks.trunks import conv_bn_relu, make_trunk, normalise
+from hpe_convert.train.networks.pose_net import PoseNet, Poses
+from hpe_datasets.conventions import matrix_to_angles
+from hpe_datasets.errors import InputError
 
 # Name: (channels, the GRU step that feeds it). Distances are in map cells.
 HEADS = {
@@ -20,6 +27,11 @@ HEADS = {
 _HEAT_BIAS = -2.19  # A probability of 0.1, so that the background does not swamp the first steps.
 
 
+def _conv_bn_relu(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(True))
+
+
 def _upsample(channels: int) -> nn.ConvTranspose2d:
     """A learnable doubling that starts as bilinear."""
     layer = nn.ConvTranspose2d(channels, channels, 4, 2, 1, groups=channels, bias=False)
@@ -31,9 +43,9 @@ def _upsample(channels: int) -> nn.ConvTranspose2d:
 class _Merge(nn.Module):
     def __init__(self, fine: int, coarse: int, outputs: int) -> None:
         super().__init__()
-        self.lateral = conv_bn_relu(fine, outputs, 1) if fine != outputs else nn.Identity()
-        self.up = nn.Sequential(conv_bn_relu(coarse, outputs, 1), _upsample(outputs))
-        self.node = conv_bn_relu(2 * outputs, outputs, 3)
+        self.lateral = _conv_bn_relu(fine, outputs, 1) if fine != outputs else nn.Identity()
+        self.up = nn.Sequential(_conv_bn_relu(coarse, outputs, 1), _upsample(outputs))
+        self.node = _conv_bn_relu(2 * outputs, outputs, 3)
 
     def forward(self, fine: Tensor, coarse: Tensor) -> Tensor:
         merged: Tensor = self.node(torch.cat([self.lateral(fine), self.up(coarse)], 1))
@@ -84,16 +96,19 @@ class _ConvGru(nn.Module):
         return states
 
 
-class CubeNet(nn.Module):
+class CubeNet(PoseNet[CubeConfig]):
     """RGB images (B, 3, H, W), uint8, to the float32 maps in `HEADS`; the heat maps are logits."""
 
     def __init__(self, config: CubeConfig) -> None:
-        super().__init__()
-        self.config = config
-        self.trunk = make_trunk(config.trunk, config.stages)
-        self.first_level = 0 if config.stride == 4 else 1
-        widths = self.trunk.widths[self.first_level :]
-        self.neck = _Neck(widths, config.width)
+        super().__init__(config)
+        finest, sides = config.size // config.stride, [shape.side for shape in self.map_shapes]
+        if finest not in sides[:-1] or any(fine != 2 * coarse for fine, coarse in pairwise(sides)):
+            raise InputError(
+                f"the cube network needs maps that halve from {finest} cells a side, and those of "
+                f"{config.trunk} have {sides}. Choose another trunk or stride."
+            )
+        self.first_level = sides.index(finest)
+        self.neck = _Neck([shape.channels for shape in self.map_shapes[self.first_level :]], config.width)
         self.gru = _ConvGru(config.width) if config.gru else None
         unused = {
             "vertex_heat": not config.heatmaps,
@@ -102,6 +117,7 @@ class CubeNet(nn.Module):
             "dimensions": not config.edge_adjustment,
         }
         self.heads = nn.ModuleDict({name: self._head(name) for name in HEADS if not unused.get(name)})
+        self.output_names = list(self.heads)
 
     def _head(self, name: str) -> nn.Sequential:
         hidden = self.config.head_width
@@ -113,16 +129,16 @@ class CubeNet(nn.Module):
         return nn.Sequential(first, nn.GroupNorm(hidden // 8, hidden), nn.ReLU(True), last)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        features = self.neck(self.trunk(normalise(images))[self.first_level :])
+        features = self.neck(self.features(images)[self.first_level :])
         steps = self.gru(features) if self.gru else [features] * 3
         maps = {name: head(steps[HEADS[name][1]]).float() for name, head in self.heads.items()}
         # Lengths span many cells; a gain lets the layers reach them with ordinary weights.
         gain = self.config.size / self.config.stride / 4
         return {name: x * gain if name in ("box_size", "displacements") else x for name, x in maps.items()}
 
-    def loss(self, maps: dict[str, Tensor], batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    def loss(self, output: dict[str, Tensor], batch: dict[str, Tensor]) -> dict[str, Tensor]:
         """One weighted loss per head of the network; the targets are drawn here, on the batch's device."""
-        height, width = maps["centre_heat"].shape[2:]
+        height, width = output["centre_heat"].shape[2:]
         with torch.autocast(batch["cube"].device.type, enabled=False):
             targets = encode_targets(
                 batch["cube"],
@@ -133,4 +149,12 @@ class CubeNet(nn.Module):
                 self.config.stride,
                 self.config.radius,
             )
-            return cube_losses(maps, targets)
+            return cube_losses(output, targets)
+
+    def poses(self, output: dict[str, Tensor], threshold: float) -> Poses:
+        found = decode(output, self.config.stride, threshold)
+        score, _, cube = (np.concatenate(column) for column in zip(*found, strict=True))
+        sample = np.repeat(np.arange(len(found)), [len(heads.score) for heads in found])
+        # The box that was learnt may be a protocol's; the cube's own head box means the same in every store.
+        pose = cube2pose(cube)
+        return Poses(sample, matrix_to_angles(pose.rotation), cube, head_box(*pose), score)

@@ -1,10 +1,10 @@
-"""HeadPosr: ResNet features as tokens through a transformer encoder, to one rotation per crop."""
+"""HeadPosr: a trunk's features as tokens through a transformer encoder, to one rotation per crop."""
 
 import torch
 from torch import Tensor, nn
 
-from hpe_convert.train.configs import HeadPosrConfig
-from hpe_convert.train.networks.trunks import make_trunk, normalise
+from hpe_convert.train.networks.headposr import HeadPosrConfig
+from hpe_convert.train.networks.pose_net import PoseNet
 
 
 def rows_to_rotation(rows: Tensor) -> Tensor:
@@ -27,19 +27,18 @@ def _sine_embedding(side: int, width: int) -> Tensor:
     return torch.cat([phases.sin(), phases.cos()], 1)
 
 
-class HeadPosr(nn.Module):
+class HeadPosr(PoseNet[HeadPosrConfig]):
     """RGB crops (B, 3, size, size), uint8, to yaw, pitch, roll in degrees (B, 3) or rotations (B, 3, 3)."""
 
     def __init__(self, config: HeadPosrConfig) -> None:
-        super().__init__()
-        self.config = config
-        self.trunk = make_trunk(config.trunk, config.stages)
-        self.connector = nn.Conv2d(self.trunk.widths[-1], config.width, 1)
-        side, width = config.size // (2 << config.stages), config.width
+        super().__init__(config)
+        self.output_names = ["euler_deg" if config.output == "euler" else "rotation"]
+        (channels, side), width = self.map_shapes[-1], config.width
+        self.connector = nn.Conv2d(channels, width, 1)
         if config.position == "learnable":
             self.position = nn.Parameter(torch.randn(side * side, width) * 0.02)
         else:
-            fixed = _sine_embedding(side, width) * (config.position == "sine")
+            fixed = _sine_embedding(side, width) if config.position == "sine" else torch.zeros(())
             self.register_buffer("position", fixed, persistent=False)
         self.encoder = nn.Sequential(
             *(
@@ -63,7 +62,7 @@ class HeadPosr(nn.Module):
             self.head = nn.Conv2d(width, outputs, side if config.head == "conv" else 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.connector(self.trunk(normalise(images))[-1])
+        features = self.connector(self.features(images)[-1])
         tokens = self.encoder(features.flatten(2).transpose(1, 2) + self.position)
         # Half precision would round an angle to half a degree.
         with torch.autocast(images.device.type, enabled=False):

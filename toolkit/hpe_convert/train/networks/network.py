@@ -1,0 +1,58 @@
+"""What the commands know of a network. Free of torch, so that options are checked before it is imported."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from hpe_convert.train.configs import MAX_INPUT_PX, check_fields
+from hpe_datasets.errors import InputError
+
+if TYPE_CHECKING:
+    from hpe_convert.train.networks.pose_net import PoseNet
+    from hpe_convert.train.networks.recipes import Recipe
+    from hpe_datasets.arrays import Floats
+
+# A model and perhaps a tag. timm would take a name with a colon or a slash for a place to load from.
+_TRUNK_NAME = re.compile(r"\w+(\.[\w-]+)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Network(ABC):
+    """A kind of network is a subclass, listed in `NETWORKS`. Its fields are its settings, for `--set` and checkpoints.
+
+    name: what checkpoints call it.
+    title: what messages call it.
+    finds_heads: whether its dataset is `WholeImages`, in which it places the heads, or else `HeadCrops`.
+    trunk, stages: a timm model, and how many of its strides to use, from the finest that is at least 4.
+    size: the input's side in pixels.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    finds_heads: ClassVar[bool]
+
+    trunk: str
+    stages: int
+    size: int
+
+    def __post_init__(self) -> None:
+        check_fields(self, stages=(1, 4), size=(32, MAX_INPUT_PX))
+        if not _TRUNK_NAME.fullmatch(self.trunk):
+            raise InputError(
+                f"trunk must be the plain name of a timm model, such as resnet18, not {self.trunk!r}"
+            )
+        if self.size % (2 << self.stages):
+            raise InputError(f"size must be a multiple of {2 << self.stages}, not {self.size}")
+
+    @classmethod
+    @abstractmethod
+    def presets(cls) -> dict[str, Recipe]:
+        """Its recipes, by the names that `--preset` takes."""
+
+    @abstractmethod
+    def build(self) -> PoseNet:
+        """Its layers and loss, with random weights. Only here is torch imported."""
+
+    def check_labels(self, euler_deg: Floats) -> None:  # noqa: B027
+        """Raise `InputError` if it cannot learn these poses (N, 3)."""
