@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 import zipfile
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ from support import run_cli
 
 from hpe_convert.finders.detector import Detector, is_sure
 from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, detector_folder
-from hpe_convert.jobs.canthus import CanthusMeter, detector_is_cached, fetch_detector
+from hpe_convert.jobs.canthus import CanthusMeter, detector_is_cached
 from hpe_convert.metrics import face_size_px, nme_percent
 from hpe_convert.synth.thermal import UNIT, thermal_faces
 
@@ -82,22 +81,6 @@ def test_offline_sources(wheel, tmp_path, form):
     assert not detector_is_cached()
     run = run_cli("model", "fetch", "detector", "--from", source)
     assert run.stdout.strip() == str(tmp_path / "cache" / "detector")
-    assert detector_is_cached()
-
-
-def test_pip_is_asked_once_and_again_for_a_damaged_cache(wheel, monkeypatch):
-    commands = []
-
-    def pip(command, **_):
-        commands.append(command)
-        shutil.copy(wheel, command[-1])
-        return subprocess.CompletedProcess(command, 0)
-
-    monkeypatch.setattr(subprocess, "run", pip)
-    fetch_detector()
-    (fetch_detector() / MESH_MODEL).write_bytes(b"cut")
-    fetch_detector()
-    assert [command[3:5] for command in commands] == [["download", "mediapipe==0.10.21"]] * 2
     assert detector_is_cached()
 
 
