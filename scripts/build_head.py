@@ -17,8 +17,7 @@ from zipfile import ZipFile
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from dl3dmm import NOSE, Anchors, FaceModel, save_model
-from dl3dmm.align import similarity
+from dl3dmm import NOSE, Anchors, FaceModel, fit_similarity, save_model
 from dl3dmm.arrays import Floats
 from dl3dmm.mesh import triangulate
 from dl3dmm.model import derive_keypoints
@@ -108,8 +107,8 @@ def mean_and_macro_modes(assets: Assets) -> tuple[Floats, list[Floats]]:
     mean = np.mean([body for age, body in bodies if age == "young"], axis=0)
     modes = []
     for _, body in bodies:
-        scale, rotation, shift = similarity(body[LANDMARKS], mean[LANDMARKS])
-        modes.append(scale * body @ rotation.T + shift - mean)
+        fit = fit_similarity(body[LANDMARKS], mean[LANDMARKS], match_spread=True)
+        modes.append(fit.apply(body) - mean)
     return mean, modes
 
 

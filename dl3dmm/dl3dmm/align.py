@@ -8,22 +8,11 @@ from dl3dmm.arrays import Bools, Floats
 from dl3dmm.camera import turn
 from dl3dmm.errors import ModelError
 from dl3dmm.model import CANTHI, INNER, NOSE, Anchors, FaceModel, derive_keypoints
+from dl3dmm.similarity import Similarity, fit_similarity
 
 _USUAL_UNITS_MM = np.array([1e-3, 1.0, 10.0, 25.4, 100.0, 1000.0])
 _LARGEST_MISFIT = 0.3  # Of the landmarks' spread. Real models reach 0.15.
 _EAR_REACH_MM = 20.0
-
-
-def similarity(source: Floats, target: Floats) -> tuple[float, Floats, Floats]:
-    """Scale, rotation and shift that best take points (N, 3) onto others (Kabsch)."""
-    # A product is many times faster than `mean` down rows of 3.
-    share = np.full(len(source), 1 / len(source))
-    origin, goal = share @ source, share @ target
-    start, end = source - origin, target - goal
-    u, _, vt = np.linalg.svd(end.T @ start)
-    rotation = (u * (1, 1, np.linalg.det(u @ vt))) @ vt
-    scale = float(np.linalg.norm(end) / np.linalg.norm(start))
-    return scale, rotation, goal - scale * rotation @ origin
 
 
 def similarity_motions(points: Floats, used: Bools) -> Floats:
@@ -34,19 +23,16 @@ def similarity_motions(points: Floats, used: Bools) -> Floats:
     return np.asarray(motions * used[:, None]).reshape(7, -1)
 
 
-def landmark_similarity(source: FaceModel, target: FaceModel) -> tuple[float, Floats, Floats]:
+def landmark_similarity(source: FaceModel, target: FaceModel) -> Similarity:
     """The similarity between two models' inner landmarks. Raises if they are not both faces in iBUG order."""
     shared = (source.landmarks.valid & target.landmarks.valid)[INNER]
     if shared.sum() < 6 or not (source.landmarks.valid & target.landmarks.valid)[[NOSE, *CANTHI]].all():
         raise ModelError("a model needs at least six of landmarks 17-67, among them 30, 39 and 42")
     start, end = source.mean_landmarks[INNER][shared], target.mean_landmarks[INNER][shared]
     if np.ptp(start, axis=0).any() and np.ptp(end, axis=0).any():
-        scale, rotation, shift = similarity(start, end)
-        misfit = np.linalg.norm(scale * start @ rotation.T + shift - end) / np.linalg.norm(
-            end - end.mean(axis=0)
-        )
-        if misfit < _LARGEST_MISFIT:
-            return scale, rotation, shift
+        fit = fit_similarity(start, end, match_spread=True)
+        if np.linalg.norm(fit.apply(start) - end) < _LARGEST_MISFIT * np.linalg.norm(end - end.mean(axis=0)):
+            return fit
     raise ModelError(
         "the landmarks do not form a face; they must be zero-based vertices of this mesh in iBUG order, "
         "and the mesh must not be mirrored"
@@ -55,8 +41,7 @@ def landmark_similarity(source: FaceModel, target: FaceModel) -> tuple[float, Fl
 
 def borrowed_ears(model: FaceModel, reference: FaceModel) -> Floats:
     """(2, 3) where the reference's ears fall once its face is laid over the model's."""
-    scale, rotation, shift = landmark_similarity(reference, model)
-    return scale * reference.keypoints_of(reference.mean)[3:] @ rotation.T + shift
+    return landmark_similarity(reference, model).apply(reference.keypoints_of(reference.mean)[3:])
 
 
 def to_head_frame(model: FaceModel, reference: FaceModel, pitch_deg: float = 0.0) -> FaceModel:
@@ -65,7 +50,7 @@ def to_head_frame(model: FaceModel, reference: FaceModel, pitch_deg: float = 0.0
     `pitch_deg` turns it further about x, where a known model's landmarks are known to mislead. The head keeps
     its size if that is plausible in a usual unit, and otherwise takes the reference's.
     """
-    scale, rotation, _ = landmark_similarity(model, reference)
+    rotation, scale, _ = landmark_similarity(model, reference)
     rotation = turn(rotation[None], np.radians([[pitch_deg, 0, 0]]))[0]
     misfit = np.abs(np.log(_USUAL_UNITS_MM / scale))
     to_head = (_USUAL_UNITS_MM[misfit.argmin()] if misfit.min() < np.log(1.35) else scale) * rotation.T

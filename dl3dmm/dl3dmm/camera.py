@@ -33,7 +33,7 @@ def apply_camera(camera: Floats, points: Floats) -> Floats:
     return points @ camera[..., :3].mT + camera[..., None, :, 3]
 
 
-def nearest_rotation(linear: Floats) -> Floats:
+def camera_rotation(linear: Floats) -> Floats:
     """The rotations (..., 3, 3) whose top rows are nearest to cameras (..., 2, 3), up to scale."""
     u, _, vt = np.linalg.svd(linear, full_matrices=False)
     return _complete(u @ vt)
@@ -56,7 +56,7 @@ def planar_rotations(model: Floats, linear: Floats, weights: Floats) -> Floats:
     u, stretch, _ = np.linalg.svd(linear @ plane)
     lean = u[..., 1:] * np.sqrt(stretch[:, 0] ** 2 - stretch[:, 1] ** 2)[:, None, None] @ normal.mT
     flat = linear @ plane @ plane.mT
-    return nearest_rotation(np.stack([flat + lean, flat - lean]))
+    return camera_rotation(np.stack([flat + lean, flat - lean]))
 
 
 def turn(rotation: Floats, step: Floats) -> Floats:

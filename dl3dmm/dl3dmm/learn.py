@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dl3dmm.align import landmark_similarity, similarity, to_head_frame
+from dl3dmm.align import landmark_similarity, to_head_frame
 from dl3dmm.arrays import Floats
 from dl3dmm.errors import ModelError
 from dl3dmm.formats import ict
 from dl3dmm.formats.files import assemble, finite
 from dl3dmm.formats.npz import builtin_head
 from dl3dmm.model import Anchors, FaceModel
+from dl3dmm.similarity import fit_similarity
 
 ATOMS = 300
 SPARSITY = 0.02
@@ -96,7 +97,7 @@ def rebuild_error(model: FaceModel, meshes: ArrayLike) -> RebuildError:
         raise ModelError(
             f"expected meshes of shape (N, {len(model.mean)}, 3), like the model's, got {stack.shape}"
         )
-    unit_mm = np.median([similarity(mesh, model.mean)[0] for mesh in stack])
+    unit_mm = np.median([fit_similarity(mesh, model.mean, match_spread=True).scale for mesh in stack])
     moves = _aligned(stack, model.mean / unit_mm) * np.float32(unit_mm) - model.mean
     basis = model.components.reshape(model.n_components, model.mean.size)
     # Atoms outnumber the directions they span; the floor keeps float32's rounding out of the solution.
@@ -116,7 +117,7 @@ def _aligned(meshes: Floats, target: Floats) -> Floats:
         centred = mesh - mesh.mean(axis=0, dtype=np.float64)
         if not centred.any():
             raise ModelError(f"all vertices of mesh {number + 1} are at one spot")
-        placed[number] = centred @ similarity(centred, goal)[1].T + middle
+        placed[number] = centred @ fit_similarity(centred, goal).rotation.T + middle
     return placed
 
 

@@ -18,6 +18,7 @@ JAW = slice(0, 17)
 INNER = slice(17, 68)
 KEYPOINT_NAMES = ("right_eye", "left_eye", "nose", "right_ear", "left_ear")
 
+_EYE_LIDS = np.array([[37, 38, 40, 41], [43, 44, 46, 47]])
 _TILE = 768  # Columns of the components that stay in the cache while all heads pass over them.
 
 
@@ -58,9 +59,14 @@ class Anchors:
         return points
 
 
+def eye_centres(landmarks: Floats) -> Floats:
+    """(..., 2, 2) between the lids of iBUG landmarks (..., 68, 2 or 3), right then left."""
+    return np.asarray(landmarks[..., _EYE_LIDS, :2].mean(axis=-2))
+
+
 def derive_keypoints(landmarks: Anchors, ear_vertices: ArrayLike = (-1, -1)) -> Anchors:
     """OpenPose's five points. An eye's centre is the mean of its four lid landmarks."""
-    rows = np.array([[37, 38, 40, 41], [43, 44, 46, 47], [NOSE] * 4])
+    rows = np.vstack([_EYE_LIDS, [NOSE] * 4])
     vertices = landmarks.vertices[rows].reshape(3, -1)
     weights = landmarks.weights[rows].reshape(3, -1) / 4 * landmarks.valid[rows].all(axis=1, keepdims=True)
     ears = Anchors.from_vertices(ear_vertices)

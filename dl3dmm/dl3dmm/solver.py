@@ -174,7 +174,7 @@ def _place(basis: Basis, rotation: Floats, image: Floats, weights: Floats) -> So
 
 def _starts(model: Floats, image: Floats, weights: Floats) -> list[Floats]:
     linear = cameras.affine_camera(model, image, weights)[..., :3]
-    return [cameras.nearest_rotation(linear), *cameras.planar_rotations(model, linear, weights)]
+    return [cameras.camera_rotation(linear), *cameras.planar_rotations(model, linear, weights)]
 
 
 def _best(basis: Basis, rigid: list[Solution], image: Floats, weights: Floats) -> Solution:

@@ -1,31 +1,3 @@
-import numpy as np
-import pytest
-from scipy.spatial.transform import Rotation
+from support.models import faces, head, write_obj
 
-import dl3dmm
-
-
-@pytest.fixture(scope="session")
-def head():
-    return dl3dmm.builtin_head()
-
-
-@pytest.fixture(scope="session")
-def faces(head):
-    """Rotations (60, 3, 3) and landmarks (60, 68, 2) of varied heads at 2 px per mm."""
-    rng = np.random.default_rng(0)
-    rotation = Rotation.from_euler(
-        "XYZ", rng.uniform(-1, 1, (60, 3)) * (25, 50, 20), degrees=True
-    ).as_matrix()
-    points = head.landmarks_of(head.shape(rng.normal(0, 0.5, (60, head.n_components))))
-    return rotation, 2 * points @ rotation[:, :2].mT + (320, 240)
-
-
-@pytest.fixture(scope="session")
-def write_obj():
-    def write(path, vertices, triangles):
-        lines = [f"v {x:.5f} {y:.5f} {z:.5f}" for x, y, z in vertices.tolist()]
-        lines += ["vt 0 0", "usemtl skin", *(f"f {a}/1 {b}/1 {c}/1" for a, b, c in (triangles + 1).tolist())]
-        path.write_text("\n".join(lines))
-
-    return write
+__all__ = ["faces", "head", "write_obj"]

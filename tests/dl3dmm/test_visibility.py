@@ -1,5 +1,4 @@
 from dataclasses import replace
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -49,8 +48,10 @@ def test_a_few_vertices_get_the_whole_mesh_s_answer(head):
 
 
 def test_agrees_with_open3d_over_all_rotations(head):
-    require(find_spec("open3d"), "Open3D is not installed")
-    import open3d
+    try:
+        import open3d
+    except (ImportError, OSError) as error:
+        require(False, f"Open3D, or a system library that it needs, is missing: {error}")
 
     shapes = head.shape(np.random.default_rng(0).normal(size=(20, head.n_components)))
     for mesh in (shapes @ Rotation.random(20, random_state=0).as_matrix().mT).astype(np.float32):

@@ -4,7 +4,8 @@ import tarfile
 
 import numpy as np
 
-from hpe_convert.demo.panoptic import (
+from hpe_convert.jobs.panoptic import panoptic
+from hpe_convert.synth.panoptic import (
     HEAD_HEIGHT_CM,
     Actor,
     body_record,
@@ -13,7 +14,6 @@ from hpe_convert.demo.panoptic import (
     write_frame,
     write_labels,
 )
-from hpe_convert.jobs.panoptic import panoptic
 from hpe_datasets.io.video import write_video
 from hpe_datasets.readers.panoptic.sequence import video_name
 

@@ -4,7 +4,8 @@ Vertices 0-3 are the front face (top left, top right, bottom right, bottom left 
 the nose tip. Vertices 4-7 are the back face in the same order.
 """
 
-from typing import NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +17,6 @@ from hpe_datasets.errors import InputError
 UNIT_CUBE = np.array(
     [(x, y, z) for z in (0.0, 1.0) for x, y in ((-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5))]
 )
-BOX_SIDE_EDGES = 1.25
-BOX_CENTRE_EDGES = np.array([0.0, -0.15, 0.5])
 _CENTRED_CUBE = UNIT_CUBE - UNIT_CUBE.mean(axis=0)
 
 
@@ -104,24 +103,15 @@ def cube2euler(cube: ArrayLike) -> Floats:
     return matrix_to_angles(cube2pose(cube).rotation)
 
 
-def head_box(rotation: ArrayLike, nose_xy: ArrayLike, edge_px: ArrayLike) -> Floats:
-    """The square (..., 4) that holds the whole head, as x1, y1, x2, y2. It is not clipped to the image."""
-    centre = project(BOX_CENTRE_EDGES[None], rotation, nose_xy, edge_px)[..., 0, :]
-    half = np.asarray(edge_px, float)[..., None] * BOX_SIDE_EDGES / 2
-    return np.concatenate([centre - half, centre + half], axis=-1)
+# Until every caller imports these from `boxes`.
+if TYPE_CHECKING:
+    from hpe_convert.boxes import BOX_SIDE_EDGES as BOX_SIDE_EDGES
+    from hpe_convert.boxes import bounding_box as bounding_box
+    from hpe_convert.boxes import box2pose as box2pose
+    from hpe_convert.boxes import head_box as head_box
+else:
 
-
-def box2pose(rotation: ArrayLike, box_xyxy: ArrayLike) -> Pose:
-    """The inverse of `head_box`: the pose of a head that fills a box (..., 4), by the mean of its sides."""
-    box = np.asarray(box_xyxy, float)
-    edge_px = (box[..., 2:] - box[..., :2]).mean(axis=-1) / BOX_SIDE_EDGES
-    nose_xy = project(-BOX_CENTRE_EDGES[None], rotation, (box[..., :2] + box[..., 2:]) / 2, edge_px)[
-        ..., 0, :
-    ]
-    return Pose(np.asarray(rotation, float), nose_xy, edge_px)
-
-
-def bounding_box(points_xy: ArrayLike) -> Floats:
-    """The box (..., 4) around the known ones of points (..., N, 2); NaN where none is known."""
-    points = np.asarray(points_xy, float)
-    return np.concatenate([np.fmin.reduce(points, axis=-2), np.fmax.reduce(points, axis=-2)], axis=-1)
+    def __getattr__(name):
+        if name not in ("BOX_SIDE_EDGES", "bounding_box", "box2pose", "head_box"):
+            raise AttributeError(name)
+        return getattr(import_module("hpe_convert.boxes"), name)

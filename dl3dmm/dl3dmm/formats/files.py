@@ -53,7 +53,7 @@ def read_npz(path: Path, required: tuple[str, ...], kind: str) -> dict[str, NDAr
 
 def files_in(folder: Path, pattern: str) -> list[Path]:
     """Matching files in name order, whatever their letter case, without hidden files and archive litter."""
-    found = (path for path in folder.glob(_any_case(pattern)) if path.is_file())
+    found = (path for path in folder.glob(pattern, case_sensitive=False) if path.is_file())
     return sorted(
         p
         for p in found
@@ -105,7 +105,3 @@ def finite(name: str, values: ArrayLike) -> Floats:
     if not np.isfinite(array).all():
         raise ModelError(f"NaN or infinity in the {name}")
     return array
-
-
-def _any_case(pattern: str) -> str:
-    return "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in pattern)

@@ -55,7 +55,7 @@ def load_npz(path: Path) -> FaceModel:
         model, in_head_frame = _read(path)
         if not in_head_frame:
             return to_head_frame(model, builtin_head())
-        scale, rotation, _ = landmark_similarity(model, builtin_head())
+        rotation, scale, _ = landmark_similarity(model, builtin_head())
         if not 0.6 < scale < 1.6 or np.trace(rotation) < 2.7:
             raise ModelError(
                 "the mean is not in millimetres in the head frame; leave out neutral_rotation to have it aligned"

@@ -1,4 +1,4 @@
-"""The demo's last step: a table of one's own as a store, split, and exported for other trainers."""
+"""The demo's export step: a table of one's own as a store, split, and exported for other trainers."""
 
 from pathlib import Path
 

@@ -6,46 +6,36 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hpe_convert.transforms import scale_of
+from hpe_convert.pixels import SUBPIXEL_BITS, fixed_points, to_bgr8, warp_pixels
 from hpe_datasets.arrays import Array
-from hpe_datasets.io.radiometric import to_grey8
 
 type Colour = tuple[int, int, int]
 FRONT, SIDES, BACK = (70, 70, 255), (255, 190, 60), (110, 230, 90)
 BOX, IGNORED, POINTS, TEXT = (0, 220, 255), (170, 170, 170), (255, 255, 255), (235, 235, 235)
 BACKGROUND = (32, 28, 26)
-_SHIFT = 4  # Bits of sub-pixel precision.
 
 
 def to_canvas(pixels: Array) -> Array:
-    """An 8-bit BGR copy of grey or BGR pixels. Deeper images are stretched over their own range."""
-    pixels = to_grey8(pixels)
-    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels.copy()
+    """An 8-bit BGR copy of any decoded image, to draw on."""
+    canvas = to_bgr8(pixels)
+    return canvas.copy() if canvas is pixels else canvas
 
 
 def warp_view(canvas: Array, affine: ArrayLike, size_px: int) -> Array:
-    """The square view of a canvas that a transform gives."""
-    shrink = 1 / float(scale_of(affine))
-    if shrink > 1.5:
-        canvas = cv2.blur(canvas, (min(int(shrink) | 1, 31),) * 2)
-    return cv2.warpAffine(canvas, np.asarray(affine), (size_px, size_px), borderValue=BACKGROUND)
-
-
-def _fixed(points_xy: ArrayLike) -> Array:
-    """The known points in OpenCV's fixed-point form."""
-    points = np.reshape(points_xy, (-1, 2))
-    known = points[np.isfinite(points).all(axis=1)].clip(-1e6, 1e6)
-    return np.asarray(np.round(known * (1 << _SHIFT)), np.int32)
+    """The square view of a canvas that a transform gives, on the background colour."""
+    return warp_pixels(canvas, np.asarray(affine, float), size_px, BACKGROUND)
 
 
 def draw_polygon(canvas: Array, points_xy: ArrayLike, colour: Colour, thickness: int = 1) -> None:
     """A closed outline through the known points."""
-    cv2.polylines(canvas, [_fixed(points_xy)], True, colour, thickness, cv2.LINE_AA, _SHIFT)
+    cv2.polylines(canvas, [fixed_points(points_xy)], True, colour, thickness, cv2.LINE_AA, SUBPIXEL_BITS)
 
 
 def draw_points(canvas: Array, points_xy: ArrayLike, colour: Colour = POINTS, radius_px: float = 1.2) -> None:
-    for point in _fixed(points_xy).tolist():
-        cv2.circle(canvas, point, round(radius_px * (1 << _SHIFT)), colour, -1, cv2.LINE_AA, _SHIFT)
+    for point in fixed_points(points_xy).tolist():
+        cv2.circle(
+            canvas, point, round(radius_px * (1 << SUBPIXEL_BITS)), colour, -1, cv2.LINE_AA, SUBPIXEL_BITS
+        )
 
 
 def draw_box(canvas: Array, box_xyxy: ArrayLike, colour: Colour = BOX, thickness: int = 1) -> None:

@@ -24,6 +24,7 @@ _SKIN = np.array([(185, 208, 245), (58, 80, 122)])
 _HAIR = np.array([(22, 22, 28), (70, 120, 165)])
 _IRIS = np.array([(25, 35, 55), (120, 90, 55)])
 _HEAD_CENTRE_MM = np.array([0.0, -20.0, 100.0])
+_FAR_EAR_HIDES_DEG = 15
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,15 @@ def draw_head(
     head = cv2.cvtColor(cv2.convertScaleAbs(painted), cv2.COLOR_BGRA2BGR)
     canvas[...] = cv2.blendLinear(head, canvas, alpha, 1 - alpha)
     return Face(canvas, np.asarray(euler_deg, float), edge_px, model.landmarks_of(vertices))
+
+
+def keypoints_of(face: Face) -> Floats:
+    """The five points (5, 2) of a generated face, without the ear of a head that is turned away from it."""
+    nose = face.landmarks[dl3dmm.NOSE, :2]
+    ears_mm = dl3dmm.mean_keypoints(dl3dmm.builtin_head())[3:]
+    ears = nose + ears_mm @ angles_to_matrix(face.euler_deg)[:2].T * (face.edge_px / EDGE_MM)
+    ears[face.euler_deg[0] * np.array([1, -1]) > _FAR_EAR_HIDES_DEG] = np.nan
+    return np.vstack([dl3dmm.eye_centres(face.landmarks), nose, ears])
 
 
 def backdrop(size_wh: tuple[int, int], rng: np.random.Generator) -> Array:

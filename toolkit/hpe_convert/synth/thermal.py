@@ -1,4 +1,4 @@
-"""Rendered thermal faces with known landmarks, and the demo's thermal step."""
+"""Rendered thermal faces with known landmarks."""
 
 import os
 from collections.abc import Iterator

@@ -6,8 +6,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 from support.domes import SIZE_WH, actor, film, label, numbered, one_frame, people, reasons, sequence
 
-from hpe_convert.demo.panoptic import actors_at, write_calibration
 from hpe_convert.jobs.panoptic import directmhp
+from hpe_convert.synth.panoptic import actors_at, write_calibration
 from hpe_datasets.errors import InputError
 
 

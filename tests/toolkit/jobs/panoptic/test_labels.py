@@ -6,12 +6,13 @@ import pytest
 from scipy.spatial.transform import Rotation
 from support.domes import actor, notes, one_frame, people, reasons
 
+from dl3dmm import fit_similarity
 from hpe_convert.cube import cube2pose
-from hpe_convert.demo.panoptic import face_record, write_calibration
 from hpe_convert.jobs.panoptic import directmhp
-from hpe_convert.jobs.panoptic.fit import fit_faces, fit_similarity
+from hpe_convert.jobs.panoptic.fit import fit_faces
 from hpe_convert.jobs.panoptic.scene import ReferenceHead
 from hpe_convert.metrics import geodesic_deg
+from hpe_convert.synth.panoptic import face_record, write_calibration
 from hpe_datasets.conventions import matrix_to_angles
 
 FOCAL_PX = 0.85 * 1920

@@ -13,6 +13,7 @@ from hpe_convert import open_store
 from hpe_convert.demo import panoptic as demo
 from hpe_convert.jobs.panoptic import planning
 from hpe_convert.metrics import geodesic_deg
+from hpe_convert.synth.panoptic import actors_at, face_record
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.video import iter_frames
 from hpe_datasets.readers.panoptic import read_calibration
@@ -29,7 +30,7 @@ def assert_true_poses(store, folder):
     cameras = read_calibration(next(folder.glob("calibration*")))
     for name, rotation in zip(store.heads["id"], store.heads["rotation_camera"], strict=True):
         _, camera, frame, person = name.replace("#", "/").split("/")
-        true = cameras.rotation[int(camera[3:])] @ demo.actors_at(int(frame), 2)[int(person)].rotation
+        true = cameras.rotation[int(camera[3:])] @ actors_at(int(frame), 2)[int(person)].rotation
         assert geodesic_deg(rotation, true) < 2, name
 
 
@@ -200,7 +201,7 @@ def test_faulty_face_files_have_their_own_reasons_and_shift_nothing(tmp_path):
     face[6].write_text("[1, 2]")
     content = json.loads(face[7].read_text())
     content["people"] += [
-        demo.face_record(-1, np.zeros((70, 3))),
+        face_record(-1, np.zeros((70, 3))),
         {"id": 8, "face70": {"landmarks": [1, None]}},
     ]
     face[7].write_text(json.dumps(content))

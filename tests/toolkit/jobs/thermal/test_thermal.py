@@ -12,6 +12,7 @@ from support.thermal import PNG, PX_PER_MM, annotate, face, faces, name_map, wri
 import dl3dmm
 from hpe_convert import open_store
 from hpe_convert.cube import cube2pose
+from hpe_convert.demo import thermal as demo_step
 from hpe_convert.drawing import thermal as draw_thermal
 from hpe_convert.jobs.thermal import fit_summary, job, thermal
 from hpe_convert.metrics import geodesic_deg
@@ -207,6 +208,6 @@ def test_the_overlay_tells_a_hidden_canthus_from_a_visible_one(tmp_path):
 
 
 def test_the_demo_step_leaves_a_store_and_a_sheet(tmp_path):
-    _, store, sheet = demo.run(tmp_path)
+    _, store, sheet = demo_step.run(tmp_path)
     assert fit_summary(store)["inner_nme"] < 1
     assert cv2.imread(sheet).std() > 30

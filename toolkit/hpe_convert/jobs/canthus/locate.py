@@ -8,13 +8,11 @@ import numpy as np
 
 import dl3dmm
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.rotations import nearest_rotation
 
 # Inverse variances. The length of the nose differs between people, and an ear is a large thing to point at.
 _KEYPOINT_WEIGHTS = np.array([1, 1, 0.3, 0.04, 0.04])
 _MAX_MISFIT_MM = 8.0
 _EYES_AND_NOSE = slice(27, 48)  # The detector's mouth and chin wander on thermal faces.
-_EYE_LIDS = np.array([[37, 38, 40, 41], [43, 44, 46, 47]])
 # A mean face is smoother than any real one, whose far canthus hides sooner. The ray test turns it this much more.
 _EXTRA_TURN = 0.3
 _FOREHEAD_MM = 35.0
@@ -54,11 +52,6 @@ class Location:
     def ring_points(self, side: int, k: int) -> Floats:
         """(N, 2) the vertices whose hull is one region."""
         return np.asarray(self._mesh[self._rings.rings[side][k - 1]] + self._shifts[side])
-
-
-def eye_centres(landmarks: Floats) -> Floats:
-    """(..., 2, 2) from iBUG landmarks (..., 68, 2 or 3)."""
-    return np.asarray(landmarks[..., _EYE_LIDS, :2].mean(axis=-2))
 
 
 def turn_and_tilt_rad(rotation: Floats) -> tuple[float, float]:
@@ -101,17 +94,14 @@ class Locator:
 
     def from_landmarks(self, landmarks: Floats, sure: bool = True) -> Location | None:
         """`landmarks` (68, 3) are the detector's, with depth in pixels."""
-        eyes = eye_centres(landmarks)
+        eyes = dl3dmm.eye_centres(landmarks)
         if self._paper:
             five = np.concatenate([eyes, landmarks[[dl3dmm.NOSE, 1, 15], :2]])
             return self.from_keypoints(np.column_stack([five, np.ones(5)]), sure)
         known = self.model.landmarks.valid[_EYES_AND_NOSE]
         seen, model = landmarks[_EYES_AND_NOSE][known], self.model.mean_landmarks[_EYES_AND_NOSE][known]
-        spread, model_spread = seen - seen.mean(axis=0), model - model.mean(axis=0)
-        rotation = nearest_rotation(spread.T @ model_spread)
-        scale = np.linalg.norm(spread) / np.linalg.norm(model_spread)
-        linear = scale * rotation[:2]
-        camera = np.column_stack([linear, seen[:, :2].mean(axis=0) - linear @ model.mean(axis=0)])
+        rotation, scale, shift = dl3dmm.fit_similarity(model, seen, match_spread=True)
+        camera = np.column_stack([scale * rotation[:2], shift[:2]])
         fit = dl3dmm.Fit(rotation, np.asarray(scale), camera, np.empty(0), seen[:, :2], np.asarray(True))
         mesh = self._project(camera)
         return self._location(fit, mesh, landmarks[list(dl3dmm.CANTHI), :2] - mesh[self._canthi], eyes, sure)

@@ -14,6 +14,7 @@ import dl3dmm
 from hpe_convert.finders.detector import Detector, is_sure
 from hpe_convert.jobs.canthus.locate import Location, Locator
 from hpe_convert.jobs.canthus.reading import MAX_TURN_DEG, Reading, read_face
+from hpe_convert.metrics import match_nearest
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import BadSample, InputError
@@ -172,16 +173,13 @@ class CanthusMeter:
 
     def _match(self, found: list[Measurement]) -> list[_Person | None]:
         """Pair faces with people, nearest first."""
-        pairs = sorted(
-            (math.dist(one.location.eyes.mean(axis=0), person.eyes_xy) / one.location.px_per_mm, row, column)
+        apart_mm = {
+            (row, column): math.dist(place.eyes.mean(axis=0), person.eyes_xy) / place.px_per_mm
             for row, one in enumerate(found)
-            if one.location
+            if (place := one.location)
             for column, person in enumerate(self._people)
-        )
-        matches: dict[int, int] = {}
-        for distance_mm, row, column in pairs:
-            if distance_mm <= _SAME_PERSON_MM and row not in matches and column not in matches.values():
-                matches[row] = column
+        }
+        matches = match_nearest(list(apart_mm), list(apart_mm.values()), _SAME_PERSON_MM)
         return [self._people[matches[row]] if row in matches else None for row in range(len(found))]
 
     def _remember(self, one: Measurement, person: _Person | None) -> Measurement:

@@ -7,6 +7,7 @@ import numpy as np
 
 from hpe_convert.drawing import draw
 from hpe_convert.jobs.canthus.meter import Measurement
+from hpe_convert.pixels import to_bgr8
 from hpe_datasets.arrays import Array
 
 _READ, _REFUSED, _REFINED = draw.BACK, draw.BOX, draw.FRONT
@@ -22,7 +23,7 @@ def draw_canthi(
     red one its hottest point. `lines` fixes the height of the text, as the frames of a video need.
     """
     zoom = -(-_LEAST_SIDE_PX // max(values.shape))
-    canvas = cv2.resize(draw.to_canvas(values), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
+    canvas = cv2.resize(to_bgr8(values), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
 
     def enlarged(points_xy: Array) -> Array:
         return np.asarray((points_xy + 0.5) * zoom - 0.5)
@@ -43,6 +44,6 @@ def draw_canthi(
 def _caption(face: Measurement) -> str:
     value = f"{face.reading.value:.1f}"
     text = f"no reading: {face.reason}" if face.reason else f"{value} {'C' if face.celsius else 'intensity'}"
-    return f"{face.face}: {text}" + (
-        f"  yaw {face.euler_deg[0]:.0f} pitch {face.euler_deg[1]:.0f}" if face.location else ""
-    )
+    if face.location:
+        text += f"  yaw {face.euler_deg[0]:.0f} pitch {face.euler_deg[1]:.0f}"
+    return f"{face.face}: {text}"

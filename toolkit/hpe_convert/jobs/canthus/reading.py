@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from hpe_convert.jobs.canthus.locate import Location, turn_and_tilt_rad
+from hpe_convert.pixels import fill_hull
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.radiometric import Unit
 
@@ -81,7 +82,7 @@ def read_face(frame: Array, face: Location, ring: int, unit: Unit | None, max_tu
         refusal = "saturated"  # That side is the warmer one, so the other would read low.
     elif not refusal and all(reasons):
         refusal = min(reasons, key=lambda reason: reason == "hidden")
-    peak = max([whole, *spots], key=lambda spot: spot.value if spot.value == spot.value else -math.inf)
+    peak = max([whole, *spots], key=lambda spot: -math.inf if math.isnan(spot.value) else spot.value)
     return Reading(
         np.array([spot.xy for spot in spots]),
         (right, left),
@@ -148,7 +149,7 @@ def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _S
     if not patch.size or max(x_high - x_low, y_high - y_low) > 4 * max(height, width):
         return _Spot(_NOWHERE, math.nan, np.empty(0, frame.dtype), False)
     mask = np.zeros(patch.shape, np.uint8)
-    cv2.fillConvexPoly(mask, ((hull - (left, top)) * (16 / step)).round().astype(np.int32), 1, cv2.LINE_8, 4)
+    fill_hull(mask, (hull - (left, top)) / step)
     smooth = cv2.GaussianBlur(patch.astype(np.float32), (2 * reach + 1,) * 2, sigma_px / step)
     has_gaps = frame.dtype.kind == "f" and not cv2.checkRange(smooth)[0]
     if has_gaps:
@@ -168,7 +169,8 @@ def _samples(frame: Array, points: Floats) -> Array:
     x, y = points.round().astype(np.int64).T
     inside = (x >= 0) & (y >= 0) & (x < frame.shape[1]) & (y < frame.shape[0])
     values = frame[y[inside], x[inside]]
-    return np.sort(values[np.isfinite(values)])
+    known: Array = values[np.isfinite(values)]
+    return np.sort(known)
 
 
 def _quantile(ordered: Array, share: float) -> float:

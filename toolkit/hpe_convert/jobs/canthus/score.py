@@ -14,7 +14,15 @@ import orjson
 import dl3dmm
 from hpe_convert.jobs.canthus.sources import require_thermal
 from hpe_convert.jobs.canthus.table import RECORD, RINGS, SIDES, TABLE
-from hpe_convert.metrics import angle_error_deg, constant_offset, face_size_px, geodesic_deg, nme_percent
+from hpe_convert.metrics import (
+    angle_error_deg,
+    constant_offset,
+    face_size_px,
+    geodesic_deg,
+    match_nearest,
+    mean_or_none,
+    nme_percent,
+)
 from hpe_convert.store import Store, open_store
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
@@ -83,9 +91,7 @@ def score_canthi(result: str | os.PathLike[str], store: str | os.PathLike[str] |
     path = Path(result) / TABLE if Path(result).is_dir() else Path(result)
     table = read_table(path, ["image"], text=[*_REGION_COLUMNS, *(f"{side}_visible" for side in SIDES)])
     found = _pairs(table, "x", "y")
-    sizes = face_size_px(truth.heads["landmarks"])
-    whole_jaw = np.isfinite(truth.heads["landmarks"][:, dl3dmm.JAW]).all(axis=(1, 2))
-    sizes = np.where(whole_jaw, sizes, face_size_px(truth.thermal["landmarks_fit"]))
+    sizes = face_size_px(truth.heads["landmarks"], truth.thermal["landmarks_fit"])
     rows, heads, extra = _match(table, found, truth, sizes)
     scored = ~truth.heads["ignore"][heads]
     rows, heads = rows[scored], heads[scored]
@@ -106,8 +112,8 @@ def score_canthi(result: str | os.PathLike[str], store: str | os.PathLike[str] |
     ):
         shown = np.where(visible[..., None], points, np.nan)
         methods[name] = {
-            "nme_manual": _mean(nme_percent(shown, manual, sizes[heads])),
-            "nme_generated": _mean(nme_percent(shown, generated, sizes[heads])),
+            "nme_manual": mean_or_none(nme_percent(shown, manual, sizes[heads])),
+            "nme_generated": mean_or_none(nme_percent(shown, generated, sizes[heads])),
             "iou": _mean_ious(regions, shown - found[rows], hulls),
         }
     said = np.column_stack([table.text(f"{side}_visible")[rows] for side in SIDES]).astype(str)
@@ -141,12 +147,7 @@ def _match(table: Table, found: Floats, truth: Store, sizes_px: Floats) -> tuple
     pairs = np.array([(row, head) for row, image in rows for head in heads_of[image]], int).reshape(-1, 2)
     offsets = (found[pairs[:, 0]] - truth.thermal["canthus"][pairs[:, 1]]).mean(axis=1)
     distances = np.linalg.norm(offsets, axis=1) / sizes_px[pairs[:, 1]]
-    head_of: dict[int, int] = {}
-    taken = set()
-    for row, head in pairs[np.argsort(distances)[: np.count_nonzero(distances <= _SAME_FACE_SIZES)]].tolist():
-        if row not in head_of and head not in taken:
-            head_of[row] = head
-            taken.add(head)
+    head_of = match_nearest(pairs, distances, _SAME_FACE_SIZES)
     return np.array([*head_of], int), np.array([*head_of.values()], int), len(rows) - len(head_of)
 
 
@@ -167,7 +168,7 @@ def _mean_ious(regions: list[list[Floats]], shifts: Floats, hulls: Floats) -> li
     """The mean IoU for each k, with each region moved along with its canthus."""
     known = np.argwhere(np.isfinite(shifts).all(axis=2)).tolist()
     return [
-        _mean(
+        mean_or_none(
             [
                 _iou(regions[side * len(RINGS) + k][row] + shifts[row, side], hulls[row, side, k])
                 for row, side in known
@@ -190,13 +191,8 @@ def _iou(first: Floats, second: Floats) -> float:
 
 def _pose_errors(rotation: Floats, true_rotation: Floats) -> dict[str, float | None]:
     errors = angle_error_deg(matrix_to_angles(rotation), matrix_to_angles(true_rotation))
-    by_angle = {name: _mean(column) for name, column in zip(_ANGLES, errors.T, strict=True)}
-    return by_angle | {"geodesic": _mean(geodesic_deg(rotation, true_rotation))}
-
-
-def _mean(values: Floats | list[float]) -> float | None:
-    known = np.asarray(values, float)[np.isfinite(values)]
-    return float(known.mean()) if len(known) else None
+    by_angle = {name: mean_or_none(column) for name, column in zip(_ANGLES, errors.T, strict=True)}
+    return by_angle | {"geodesic": mean_or_none(geodesic_deg(rotation, true_rotation))}
 
 
 def _notes(record_path: Path, truth: Store) -> list[str]:

@@ -10,7 +10,6 @@ import numpy as np
 
 import dl3dmm
 from dl3dmm.camera import apply_camera
-from hpe_convert.jobs.canthus.locate import eye_centres
 from hpe_convert.jobs.canthus.table import OVERLAYS, RECORD
 from hpe_convert.store import Store
 from hpe_convert.store.format import JOURNAL, MANIFEST
@@ -122,7 +121,7 @@ def _label_keypoints(store: Store) -> dict[str, Floats]:
     landmarks = store.heads["landmarks"]
     ears_mm = dl3dmm.mean_keypoints(dl3dmm.load_model(store.path))[3:]
     ears = apply_camera(store.thermal["camera"], ears_mm)
-    points = np.concatenate([eye_centres(landmarks), landmarks[:, [dl3dmm.NOSE]], ears], axis=1)
+    points = np.concatenate([dl3dmm.eye_centres(landmarks), landmarks[:, [dl3dmm.NOSE]], ears], axis=1)
     people = np.concatenate([points, np.ones((len(points), 5, 1))], axis=2)
     ends = np.searchsorted(store.heads["image"], np.arange(1, store.image_count))
     return dict(zip(store.images["id"], np.split(people, ends), strict=True))

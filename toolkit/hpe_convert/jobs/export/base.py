@@ -11,7 +11,9 @@ from typing import IO, Any, ClassVar
 import numpy as np
 import orjson
 
+from hpe_convert.boxes import clip_boxes
 from hpe_convert.cube import Pose, cube2pose
+from hpe_convert.pixels import is_jpeg
 from hpe_convert.store import Shard, Store
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.images import check_image
@@ -61,9 +63,7 @@ class Batch:
         return map(per_head.__getitem__, map(slice, starts, starts[1:], strict=False))
 
     def clipped_boxes(self) -> Floats:
-        size = np.tile(self.sizes_wh[self.heads("image")], 2)
-        box = self.heads("box_xyxy")
-        return np.where(size > 0, box.clip(0, size), box)
+        return clip_boxes(self.heads("box_xyxy"), self.sizes_wh[self.heads("image")])
 
     def in_image(self) -> Array:
         """(H, 8) whether each vertex is inside its image, or that image's size is unknown."""
@@ -102,8 +102,7 @@ def to_json(value: Any) -> bytes:
 
 
 def image_suffix(data: bytes) -> str:
-    kind = "jpeg" if data.startswith(b"\xff\xd8") else check_image(data, whole=False).kind
-    return ".jpg" if kind == "jpeg" else f".{kind}"
+    return ".jpg" if is_jpeg(data) else f".{check_image(data, whole=False).kind}"
 
 
 def write_files(folder: Path, names: Sequence[str], contents: Iterable[bytes]) -> None:

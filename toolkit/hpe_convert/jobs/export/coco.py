@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hpe_convert.boxes import box_area, box_size
 from hpe_convert.jobs.export.base import VERTEX_NAMES, Batch, Exporter, append_drafts, rows_of, to_json
 from hpe_convert.store.shard import text_array
 from hpe_datasets.arrays import Array
@@ -34,8 +35,8 @@ class DirectMhp(Exporter):
             "id": batch.head_rows + 1,
             "image_id": batch.image_rows[batch.heads("image")] + 1,
             "category_id": np.ones(len(box), int),
-            "bbox": np.hstack([box[:, :2], box[:, 2:] - box[:, :2]]),
-            "area": (box[:, 2:] - box[:, :2]).prod(axis=1),
+            "bbox": np.hstack([box[:, :2], box_size(box)]),
+            "area": box_area(box),
             "iscrowd": batch.heads("ignore").astype(int),
             "euler_angles": CONVENTIONS["directmhp"].from_matrix(batch.pose.rotation),
             "nose_xy": batch.pose.nose_xy,

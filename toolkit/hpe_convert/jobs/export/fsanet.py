@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from hpe_convert.boxes import box_centre, box_side, face_box
 from hpe_convert.jobs.export.base import Batch, Exporter, append_drafts
-from hpe_convert.jobs.relabel.placing import face_box
-from hpe_convert.transforms import compose, crop_affine, scale_of
+from hpe_convert.pixels import MAX_JPEG_SHRINK, decode_jpeg, from_shrunk, is_jpeg, shrink_factors, to_bgr8
+from hpe_convert.transforms import crop_affine
 from hpe_datasets.arrays import Array
 from hpe_datasets.io.images import check_image, decode_image
 from hpe_datasets.readers.fsanet import FACE_SHARE
@@ -16,19 +17,12 @@ from hpe_datasets.readers.fsanet import FACE_SHARE
 _Result = tuple[Path, dict[str, Array]]
 
 
-def _decode(data: bytes, name: str, shrink: float) -> tuple[Array, Array]:
-    """BGR pixels, and the transform from them to the image's. A JPEG is decoded up to `shrink` times smaller."""
-    import cv2
-
-    from hpe_convert.drawing import draw
-
-    modes = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
-    factor = next((factor for factor in modes if factor <= shrink), 1)
-    if factor > 1 and check_image(data, name).kind == "jpeg":
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), modes[factor])
-        if pixels is not None:
-            return pixels, np.column_stack([factor * np.eye(2), np.full(2, (factor - 1) / 2)])
-    return draw.to_canvas(decode_image(data, name)), np.eye(2, 3)
+def _decode(data: bytes, name: str, shrink: int) -> tuple[Array, int]:
+    """BGR pixels, and how many times smaller they are: a JPEG is decoded `shrink` times smaller."""
+    if shrink > 1 and is_jpeg(data):
+        check_image(data, name)
+        return decode_jpeg(data, shrink, name), shrink
+    return to_bgr8(decode_image(data, name)), 1
 
 
 class FsaNet(Exporter):
@@ -42,9 +36,8 @@ class FsaNet(Exporter):
         from hpe_convert.drawing import draw
 
         face = face_box(*batch.pose)
-        affines = crop_affine(
-            (face[:, :2] + face[:, 2:]) / 2, (face[:, 2] - face[:, 0]) / FACE_SHARE, self.size
-        )
+        affines = crop_affine(box_centre(face), box_side(face) / FACE_SHARE, self.size)
+        shrinks = shrink_factors(affines).clip(1, MAX_JPEG_SHRINK).tolist()
         windows = batch.heads("box_xyxy").astype(int).clip(0)
         published = (
             self.store.manifest["protocol"] == "fsanet" and self.store.manifest["source"]["format"] != "biwi"
@@ -52,14 +45,14 @@ class FsaNet(Exporter):
         crops = np.empty((len(face), self.size, self.size, 3), np.uint8)
         ids = batch.shard.columns["images/id"]
         for name, data, rows in zip(ids, batch.images, batch.by_image(range(len(face))), strict=True):
-            canvas, to_image = _decode(data, name, 1 if published else 1 / scale_of(affines[rows]).max())
+            canvas, shrink = _decode(data, name, 1 if published else min(shrinks[row] for row in rows))
             for row in rows:
                 left, top, right, bottom = windows[row]
                 window = canvas[top : bottom + 1, left : right + 1]
                 if published and window.size:  # FSA-Net's own crop, stretched as it does.
                     crops[row] = cv2.resize(window, (self.size, self.size))
                 else:
-                    crops[row] = draw.warp_view(canvas, compose(to_image, affines[row]), self.size)
+                    crops[row] = draw.warp_view(canvas, from_shrunk(affines[row], shrink), self.size)
         labels = {"pose": batch.standard_deg, "head_id": batch.heads("id"), "group": batch.heads("group")}
         return self.draft(batch, crops.data), labels
 

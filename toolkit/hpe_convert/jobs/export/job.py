@@ -97,7 +97,8 @@ def export(
     StoreOptions(workers=workers, size=size)
     store, path = open_store(store), Path(os.path.abspath(out))
     name = _format_name(format, path)
-    kind, single = FORMATS[name], path.suffix.lower() == FORMATS[name].suffix != ""
+    kind = FORMATS[name]
+    single = bool(kind.suffix) and path.suffix.lower() == kind.suffix
     refuse(
         f"the {name} format",
         convention=not issubclass(kind, Csv) and convention,
@@ -157,14 +158,15 @@ def export(
 
 def _format_name(format: str | None, path: Path) -> str:
     by_suffix = {kind.suffix: name for name, kind in FORMATS.items() if kind.suffix and kind is not DirectMhp}
-    implied, name = by_suffix.get(path.suffix.lower()), format and format.lower()
+    implied = by_suffix.get(path.suffix.lower())
+    name = format.lower() if format else implied
     if name == "table":
         name = implied if implied in ("tsv", "jsonl") else "csv"
-    if (name := name or implied) not in FORMATS or name is None:
+    if name is None or name not in FORMATS:
         problem = f"unknown format {format!r}" if format else "export needs --format"
         raise InputError(f"{problem}. Choose from: {', '.join(FORMATS)}")
     if implied and FORMATS[name].suffix != path.suffix.lower():
-        wanted = FORMATS[name].suffix and f" or a {FORMATS[name].suffix} file"
+        wanted = f" or a {FORMATS[name].suffix} file" if FORMATS[name].suffix else ""
         raise InputError(f"{path.name}: a {name} export is a folder{wanted}")
     return name
 

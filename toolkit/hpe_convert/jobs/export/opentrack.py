@@ -7,9 +7,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from hpe_convert.cube import bounding_box, project
+from hpe_convert.boxes import bounding_box, face_box
+from hpe_convert.cube import project
 from hpe_convert.jobs.export.base import Batch, Exporter
-from hpe_convert.jobs.relabel.placing import face_box
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import CONVENTIONS
 from hpe_datasets.exif import drop_orientation
@@ -78,9 +78,8 @@ class Opentrack(Exporter):
         with _QuietFile(self.label_path(part), "w+") as stream, h5py.File(stream, "w") as file:
             for name, column in columns.items():
                 if name in _CATEGORIES:
-                    file.create_dataset(name, data=column, dtype=np.float32).attrs["category"] = _CATEGORIES[
-                        name
-                    ]
+                    dataset = file.create_dataset(name, data=column, dtype=np.float32)
+                    dataset.attrs["category"] = _CATEGORIES[name]
                 else:
                     file.create_dataset(name, data=column, dtype=h5py.string_dtype())
             starts = np.r_[0, np.flatnonzero(group[1:] != group[:-1]) + 1, len(group)]

@@ -20,6 +20,25 @@ _NEEDS_CARE = re.compile(r"[,\t\"\r\n]|\0[\s'=+\-@]")
 _CORNERS = ("x1", "y1", "x2", "y2")
 
 
+def format_columns(text: Sequence[Array], numbers: Array, separator: str) -> bytes:
+    """Lines of text columns followed by numbers (N, M), which read back as those of `format_csv` do.
+
+    A JSON writer prints the numbers, with the fewest digits: with `format_csv`, an export takes twice as long.
+    """
+    printed = re.sub(rb"\.0\b", b"", to_json(numbers)[2:-2].replace(b"null", b""))
+    ends = printed.decode().replace(",", separator).split(f"]{separator}[")
+    lines = map(separator.join, zip(*map(_cells, text), ends, strict=True))
+    return ("\r\n".join(lines) + "\r\n").encode()
+
+
+def _cells(column: Array) -> list[str]:
+    """Text escaped and quoted. One search of a whole column nearly always shows that it needs neither."""
+    cells: list[str] = column.tolist()
+    if not _NEEDS_CARE.search("\0" + "\0".join(cells)):
+        return cells
+    return ['"' + escape_cell(cell).replace('"', '""') + '"' if cell else "" for cell in cells]
+
+
 class Csv(Exporter):
     suffix = ".csv"
     separator: ClassVar[str] = ","
@@ -48,21 +67,9 @@ class Csv(Exporter):
 
     def write(self, batch: Batch) -> tuple[bytes, Path]:
         text, numbers = self._columns(batch)
-        # A JSON writer prints numbers ten times as fast as the csv module, and with the fewest digits.
-        printed = to_json(np.stack(list(numbers.values()), axis=1, dtype=np.float32))[2:-2].replace(
-            b"null", b""
-        )
-        ends = re.sub(rb"\.0\b", b"", printed).decode().replace(",", self.separator)
-        cells = [*map(self._cells, text.values()), ends.split(f"]{self.separator}[")]
-        lines = "\r\n".join(map(self.separator.join, zip(*cells, strict=True))) + "\r\n"
-        return f"{self.separator.join([*text, *numbers])}\r\n".encode(), self.draft(batch, lines.encode())
-
-    def _cells(self, column: Array) -> list[str]:
-        """Text escaped and quoted. One search of a whole column nearly always shows that it needs neither."""
-        cells: list[str] = column.tolist()
-        if not _NEEDS_CARE.search("\0" + "\0".join(cells)):
-            return cells
-        return ['"' + escape_cell(cell).replace('"', '""') + '"' if cell else "" for cell in cells]
+        header = self.separator.join([*text, *numbers]) + "\r\n"
+        table = np.stack(list(numbers.values()), axis=1, dtype=np.float32)
+        return header.encode(), self.draft(batch, format_columns(list(text.values()), table, self.separator))
 
     def finish(self, part: str, results: Sequence[tuple[bytes, Path]]) -> None:
         with self.label_path(part).open("wb") as stream:

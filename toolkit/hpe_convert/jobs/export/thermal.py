@@ -40,10 +40,9 @@ class Thermal(Exporter):
                     "regions": regions,
                 }
         write_files(self.stage, list(masks), masks.values())
+        folder = folders["images"] if self.images else ""
         documents = (
-            to_json(
-                {"format_version": FORMAT_VERSION, "image": folders["images"] * self.images + file} | document
-            )
+            to_json({"format_version": FORMAT_VERSION, "image": folder + file} | document)
             for file, document in zip(files, image_documents(batch, heads), strict=True)
         )
         write_files(self.stage / folders["annotations"], [f"{name}.json" for name in batch.names], documents)

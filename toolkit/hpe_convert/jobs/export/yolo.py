@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hpe_convert.boxes import box_centre, box_size
 from hpe_convert.jobs.export.base import VERTEX_NAMES, Batch, Exporter, write_files
 
 _LINE = "0" + " %.6f" * 4 + " %.6f %.6f %d" * len(VERTEX_NAMES) + "\n"
@@ -22,7 +23,7 @@ class Yolo(Exporter):
         box, size = batch.clipped_boxes(), batch.sizes_wh[batch.heads("image")]
         points = np.concatenate([batch.heads("cube") / size[:, None], np.full((len(box), 8, 1), 2)], axis=2)
         points[~batch.in_image()] = 0  # Ultralytics throws away an image that has a point outside it.
-        centre, sides = (box[:, :2] + box[:, 2:]) / 2 / size, (box[:, 2:] - box[:, :2]) / size
+        centre, sides = box_centre(box) / size, box_size(box) / size
         lines = [
             _LINE % tuple(row) for row in np.hstack([centre, sides, points.reshape(len(box), -1)]).tolist()
         ]
@@ -35,12 +36,14 @@ class Yolo(Exporter):
         val = next(name for name in ("val", "test", folders[-1]) if name in folders)
         roles = {"train": train, "val": val} | ({"test": "test"} if "test" in folders else {})
         lines = [
-            *["# There is one part only, so val scores the training images. See `hpe-convert split`."]
-            * (train == val),
             *(f"{role}: images/{folder}" for role, folder in roles.items()),
             f"kpt_shape: [{len(VERTEX_NAMES)}, 3]",
             f"flip_idx: {_MIRRORED}",
             "names:\n  0: head\n",
         ]
+        if train == val:
+            lines.insert(
+                0, "# There is one part only, so val scores the training images. See `hpe-convert split`."
+            )
         (self.stage / "data.yaml").write_text("\n".join(lines), encoding="utf-8")
         return {"keypoints": VERTEX_NAMES}

@@ -15,7 +15,6 @@ import dl3dmm
 from hpe_convert.errors import JobFailed
 from hpe_convert.jobs.model.info import AnyPath
 from hpe_convert.jobs.thermal import MODEL_FILE
-from hpe_convert.jobs.thermal.checks import judge
 from hpe_convert.runtime.extras import require_extra
 from hpe_convert.runtime.outputs import free_path, write_whole
 from hpe_convert.store import Store, open_store
@@ -56,7 +55,7 @@ def head_mesh(
     landmarks = read_landmarks(tree.read(tree.files[0]), str(source))
     face = dl3dmm.load_model(model)
     fit = dl3dmm.fit_landmarks(face, landmarks)
-    if (fault := judge(landmarks[None]).faults.get(0)) or not fit.ok:
+    if (fault := dl3dmm.judge_landmarks(landmarks[None]).faults.get(0)) or not fit.ok:
         raise InputError(f"{source}: {fault[1] if fault else 'the model has too few of the given points'}")
     return _coloured(face, fit.coefficients, fit.rotation, fit.visible(face), dl3dmm.canthus_regions(face))
 

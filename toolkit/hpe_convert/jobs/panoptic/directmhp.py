@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from hpe_convert.jobs.panoptic.fit import Similarity, fit_similarity, lengths
+from dl3dmm import Similarity, fit_similarity
+from hpe_convert.boxes import box_size, clip_boxes
+from hpe_convert.jobs.panoptic.fit import lengths
 from hpe_convert.jobs.panoptic.frames import People, Sightings
-from hpe_convert.jobs.panoptic.views import place_heads, project_landmarks
+from hpe_convert.jobs.panoptic.views import project_landmarks
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample
 from hpe_datasets.landmarks import NOSE_TIP
 from hpe_datasets.readers.panoptic import Cameras
+from hpe_datasets.readers.panoptic.views import place_heads
 
 PARTS = {
     "171204_pose3": "train",
@@ -84,7 +87,7 @@ def view_people(people: People, cameras: Cameras) -> Sightings:
     no_euler = ~weak & ~(rotation[..., 0, 0] * rotation[..., 2, 2] > 0)
 
     box = _boxes(pose, cameras)
-    sides = box[..., 2:] - box[..., :2]
+    sides = box_size(box)
     fits = (sides > 0) & (sides < MAX_BOX_ASPECT * sides[..., ::-1])
     fits &= sides < np.round(MAX_BOX_SHARE * cameras.size_wh[:, None], 6)
     lost = np.where(fits.all(axis=-1), "", "bad_box").astype(object)
@@ -134,4 +137,4 @@ def _boxes(pose: Similarity, cameras: Cameras) -> Array:
             with np.errstate(all="ignore"):
                 pixels = np.reshape(camera.distort(x / z, y / z, like_toolbox=True), (2, -1, len(_SPHERE_CM)))
             box[row, block] = np.concatenate([pixels.min(axis=-1), pixels.max(axis=-1)]).T
-    return np.trunc(np.clip(box, 0, np.tile(cameras.size_wh, 2)[:, None]))
+    return np.trunc(clip_boxes(box, cameras.size_wh[:, None]))

@@ -1,12 +1,11 @@
 """Rigid fits of a reference face to triangulated landmarks, in batches."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from dl3dmm import Similarity, fit_similarity
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.rotations import nearest_rotation
 
 # The jaw line follows each camera's silhouette, so its triangulation is centimetres off. The chin is sound.
 CHIN = [7, 8, 9]
@@ -23,42 +22,15 @@ WELL_SEEN_VIEWS = 5
 _TRIALS = np.random.default_rng(0).random((64, 3))
 
 
-class Similarity(NamedTuple):
-    """World = scale * rotation @ reference + origin."""
-
-    rotation: Floats  # (..., 3, 3)
-    scale: Floats  # (...)
-    origin_cm: Floats  # (..., 3)
-
-    def apply(self, reference_cm: Floats) -> Floats:
-        """Reference points (N, 3) in the world: (..., N, 3)."""
-        linear = self.scale[..., None, None] * self.rotation
-        return reference_cm @ linear.mT + self.origin_cm[..., None, :]
-
-
 @dataclass(frozen=True)
 class FaceFits:
     """The fits of F faces. `fault` is empty for a sound fit, or else says what is wrong with it."""
 
-    pose: Similarity
+    pose: Similarity  # From the reference to the world, in centimetres
     residual_cm: Floats  # (F,) root mean square over the inliers
     error_cm: Floats  # (F, 68) distance of each landmark from the fitted face; NaN where missing
     poorly_seen: Array  # (F,) whether most points were triangulated from only a few cameras
     fault: list[str]
-
-
-def fit_similarity(reference_cm: Floats, points_cm: Floats, weights: Floats) -> Similarity:
-    """Weighted least squares (Umeyama, 1991) for points (..., N, 3). NaN where there is no weight."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        share = (weights / weights.sum(axis=-1, keepdims=True))[..., None, :]
-        reference_mean, mean = share @ reference_cm, share @ points_cm
-        centred = reference_cm - reference_mean
-        weighted = centred * share.mT
-        covariance = (points_cm - mean).mT @ weighted
-        rotation = nearest_rotation(covariance)
-        scale = (rotation * covariance).sum(axis=(-1, -2)) / (weighted * centred).sum(axis=(-1, -2))
-    origin = mean - scale[..., None, None] * reference_mean @ rotation.mT
-    return Similarity(rotation, scale, origin[..., 0, :])
 
 
 def lengths(vectors: Floats) -> Floats:
@@ -111,7 +83,7 @@ def _best_trial_error(reference: Floats, points: Floats, trust: Floats) -> Float
     known_first = np.argsort(trust == 0, axis=1, kind="stable")
     picks = (_TRIALS * (trust > 0).sum(axis=1)[:, None, None]).astype(int)
     picks = known_first[faces[:, None, None], picks]
-    trials = fit_similarity(reference[picks], points[faces[:, None, None], picks], np.ones(picks.shape))
+    trials = fit_similarity(reference[picks], points[faces[:, None, None], picks])
     error = lengths(trials.apply(reference) - points[:, None])
     cost = (np.fmin(error, INLIER_CM) ** 2 * trust[:, None]).sum(axis=-1)
     best: Floats = error[faces, cost.argmin(axis=1)]

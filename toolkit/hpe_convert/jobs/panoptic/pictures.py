@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hpe_convert.jobs.panoptic.directmhp import MIN_JPEG_BYTES_PER_PIXEL
+from hpe_convert.pixels import decode_jpeg, is_jpeg, shrink_pixels
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, FileTree
@@ -94,18 +95,13 @@ class PictureReader:
 
 def _thumbnail(picture: Picture, name: str) -> Array:
     """The mean of every 8 x 8 pixels as 8-bit BGR, which a JPEG gives without being decoded in full."""
-    import cv2
-
-    if isinstance(picture, bytes) and name.lower().endswith(".png"):
+    if isinstance(picture, bytes):
+        if is_jpeg(picture):
+            return decode_jpeg(picture, 8, name)
         picture = decode_image(picture, name)
-    if not isinstance(picture, bytes):
-        small: Array = cv2.resize(picture, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
-        small >>= 8 * (picture.itemsize - 1)
-        return np.broadcast_to(np.atleast_3d(small), (*small.shape[:2], 3))
-    thumbnail = cv2.imdecode(np.frombuffer(picture, np.uint8), cv2.IMREAD_REDUCED_COLOR_8)
-    if thumbnail is None:
-        raise BadSample("broken_image", f"{name}: the pixels cannot be decoded")
-    return thumbnail
+    # Not `to_bgr8`, which would stretch the noise of a blank frame over the whole range.
+    small = shrink_pixels(picture, 8) >> 8 * (picture.itemsize - 1)
+    return np.broadcast_to(np.atleast_3d(small), (*small.shape[:2], 3))
 
 
 def check_content(thumbnail_bgr: Array, name: str) -> None:

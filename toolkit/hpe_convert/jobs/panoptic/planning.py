@@ -17,9 +17,9 @@ from hpe_datasets.io.files import FileTree
 from hpe_datasets.io.video import probe_video
 from hpe_datasets.readers.panoptic import Recording
 from hpe_datasets.readers.panoptic.sequence import list_stills, video_name
+from hpe_datasets.readers.panoptic.views import HD_FPS
 
 DEFAULT_STRIDE = 60
-HD_FPS = 30000 / 1001
 PICTURES_PER_SHARD = 160  # About 64 MB of HD frames.
 LABELLED_IMAGES_PER_SHARD = 4096
 MAX_FRAMES_PER_SHARD = 512

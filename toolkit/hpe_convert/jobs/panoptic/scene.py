@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpe_convert.cube import BOX_CENTRE_EDGES
-from hpe_convert.jobs.panoptic.fit import FITTED, INLIER_CM, FaceFits, fit_faces, fit_similarity, lengths
+from dl3dmm import builtin_head, fit_similarity
+from hpe_convert.boxes import BOX_CENTRE_EDGES
+from hpe_convert.jobs.panoptic.fit import FITTED, INLIER_CM, FaceFits, fit_faces, lengths
 from hpe_convert.jobs.panoptic.frames import People, same_frame_pairs
-from hpe_convert.metrics import geodesic_deg
+from hpe_convert.metrics import geodesic_deg, match_nearest, mean_known
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.landmarks import NOSE_TIP
 from hpe_datasets.readers.panoptic import people as joint
-from hpe_datasets.records import EDGE_MM
+from hpe_datasets.readers.panoptic.views import EDGE_CM
 
-EDGE_CM = EDGE_MM / 10
 UP = np.array([0.0, -1.0, 0.0])
 MATCH_CM = 25.0  # From a face's idea of where the head is to a body's. True pairs are within about 12.
 SAME_HEAD_CM = 10.0  # Two skulls cannot be this close.
@@ -37,8 +37,6 @@ class ReferenceHead:
 
     @classmethod
     def builtin(cls) -> ReferenceHead:
-        from dl3dmm import builtin_head
-
         model = builtin_head()
         return cls(model.mean_landmarks / 10, model.keypoints_of(model.mean.astype(float)) / 10)
 
@@ -97,7 +95,7 @@ def build_scene(people: People, reference: ReferenceHead) -> Scene:
     agrees = sound[:, None] & (fits.error_cm < limit_cm)
     landmarks = np.where(agrees[..., None], people.landmarks_cm, np.nan)
     # Noses differ, so the person's own tip is better than the reference's wherever it was measured well.
-    nose = np.where(agrees[:, NOSE_TIP, None], landmarks[:, NOSE_TIP], fits.pose.origin_cm)
+    nose = np.where(agrees[:, NOSE_TIP, None], landmarks[:, NOSE_TIP], fits.pose.shift)
 
     alone = np.setdiff1d(np.arange(len(body_lost)), body_of)
 
@@ -120,7 +118,7 @@ def build_scene(people: People, reference: ReferenceHead) -> Scene:
 
 def _face_centres(people: People, fits: FaceFits, sound: Array) -> Floats:
     """The middle of the head behind a sound fit; for any other face, the middle of its points."""
-    centre: Floats = fits.pose.origin_cm + fits.pose.rotation @ (EDGE_CM * BOX_CENTRE_EDGES)
+    centre: Floats = fits.pose.shift + fits.pose.rotation @ (EDGE_CM * BOX_CENTRE_EDGES)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A face may have no points.
         centre[~sound] = np.nanmedian(people.landmarks_cm[~sound], axis=1)
     return centre
@@ -129,8 +127,7 @@ def _face_centres(people: People, fits: FaceFits, sound: Array) -> Floats:
 def _body_centres(joints_cm: Floats) -> Floats:
     """Between the ears and a little toward the eyes; failing that, amid the head's joints or above the neck."""
     head = joints_cm[:, _HEAD_JOINTS]
-    with np.errstate(invalid="ignore"):
-        amid = np.nansum(head, axis=1) / np.isfinite(head).sum(axis=1)
+    amid = mean_known(head, axis=1)
     centre: Floats = 0.6 * head[:, 3:].mean(axis=1) + 0.4 * amid
     for fallback in (amid, joints_cm[:, joint.NECK] + NECK_TO_HEAD_CM * UP):
         centre = np.where(np.isnan(centre), fallback, centre)
@@ -140,7 +137,7 @@ def _body_centres(joints_cm: Floats) -> Floats:
 def _body_rotations(reference: ReferenceHead, joints_cm: Floats) -> Floats:
     """The rough pose given by eyes, nose and ears; NaN unless all five are known."""
     head = joints_cm[:, _HEAD_JOINTS]
-    return fit_similarity(reference.keypoints_cm, head, np.ones(head.shape[:2])).rotation
+    return fit_similarity(reference.keypoints_cm, head).rotation
 
 
 def _placeless(names: list[str], centre_cm: Floats, why: str) -> Array:
@@ -169,11 +166,5 @@ def _match(people: People, face_centre_cm: Floats, body_centre_cm: Floats, unsou
     """Each face's body, or -1: sound faces choose first, nearest pairs first. The files' ids disagree."""
     faces, bodies = same_frame_pairs(people.face_frame, people.body_frame)
     distance = lengths(face_centre_cm[faces] - body_centre_cm[bodies])
-    order = np.lexsort((distance, unsound[faces]))
-    order = order[distance[order] < MATCH_CM]
-    body_of, taken = [-1] * len(face_centre_cm), set()
-    for face, body in zip(faces[order].tolist(), bodies[order].tolist(), strict=True):
-        if body_of[face] < 0 and body not in taken:
-            body_of[face] = body
-            taken.add(body)
-    return np.array(body_of, int)
+    body_of = match_nearest(np.column_stack([faces, bodies]), distance, MATCH_CM, rank=unsound[faces])
+    return np.array([body_of.get(face, -1) for face in range(len(face_centre_cm))], int)

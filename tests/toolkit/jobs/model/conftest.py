@@ -1,0 +1,3 @@
+from support.models import faces, head, write_obj
+
+__all__ = ["faces", "head", "write_obj"]
