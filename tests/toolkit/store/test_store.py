@@ -12,6 +12,7 @@ from support import run_cli
 from hpe_convert import InputError, StoreOptions, open_store, relabel
 from hpe_convert.errors import DamagedStore
 from hpe_convert.store import Plan, Provenance, Shard, make_shard, run, split_evenly
+from hpe_convert.store.splits import format_split, split_path
 from hpe_datasets.errors import Skip
 from hpe_datasets.records import Heads, Item
 
@@ -35,7 +36,7 @@ def write_crowds(out, **options):
     return run(
         Plan("test", tasks, Provenance("crowds", "test"), "", files={"model.npz": b"m"}),
         out,
-        StoreOptions(**options),
+        StoreOptions(workers=1, **options),
     )
 
 
@@ -214,3 +215,18 @@ def test_overwriting_gives_a_fresh_store_s_bytes_when_the_first_shard_is_empty(c
         path.name: path.read_bytes() for path in (tmp_path / "new").iterdir()
     }
     assert open_store(old).manifest["skipped_by_reason"] == {"no_image": 1}
+
+
+def test_a_split_gives_all_its_parts_by_head_or_by_image(tmp_path):
+    store = write_crowds(tmp_path / "out")
+    path = split_path(store.path, "mine")
+    path.parent.mkdir()
+    path.write_bytes(format_split(["b#1", "=é", "b#b2", "b#0"], ["extra", "test", "train", ""]))
+    saved = store.saved_split("mine")
+    path.unlink()
+    parts = [(part, rows.tolist()) for part, rows in saved.rows_by_part().items()]
+    assert parts == [("train", [5]), ("test", [0, 1, 2]), ("extra", [4])]
+    with pytest.raises(InputError, match="no part 'val'; it has: extra, test, train"):
+        saved.rows("val")
+    with pytest.raises(InputError, match="no split 'mine'; it has: none"):
+        store.saved_split("mine")

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 import dl3dmm
 from hpe_convert.cube import bounding_box, cube2pose
 from hpe_convert.drawing import draw
-from hpe_convert.jobs.thermal import MODEL_FILE
 from hpe_convert.store import Store
+from hpe_convert.store.format import MODEL_FILE
 from hpe_convert.transforms import crop_affine, transform_points
 from hpe_datasets.arrays import Array
 
@@ -44,23 +44,22 @@ def draw_thermal(canvas: Array, store: Store, head_row: int, affine: ArrayLike) 
     The visible mesh is blue and hidden vertices are magenta. A visible canthus has a red dot and its four
     hulls, from red to green; a hidden one has a magenta dot and only its outer hull.
     """
-    vertices, packed, hulls, canthi, canthi_visible = (
-        store.take(f"thermal/{name}", [head_row])[0]
-        for name in ("vertices", "visible", "hull", "canthus", "canthus_visible")
-    )
+    truth = store.thermal.at(head_row)
+    canthi = truth.canthus
     if not np.isfinite(canthi).all():  # A head of a merged store, from a source that is not thermal.
         return
     path = store.path / MODEL_FILE
     edges, shown = _face(path, path.stat().st_mtime_ns)
-    points = transform_points(vertices[:, :2], affine)
-    visible = np.unpackbits(packed, count=len(points)).astype(bool)
+    points = transform_points(truth.vertices[:, :2], affine)
+    visible = np.unpackbits(truth.visible, count=len(points)).astype(bool)
 
     layer = canvas.copy()
     lines = (16 * points[edges[visible[edges].all(axis=1)]]).round().astype(np.int32)
     cv2.polylines(layer, list(lines), False, MESH, 1, cv2.LINE_AA, shift=4)
     cv2.addWeighted(layer, _MESH_OPACITY, canvas, 1 - _MESH_OPACITY, 0, canvas)
     draw.draw_points(canvas, points[shown & ~visible], HIDDEN, 0.6)
-    for rings, canthus, seen in zip(hulls, transform_points(canthi, affine), canthi_visible, strict=True):
+    sides = zip(truth.hull, transform_points(canthi, affine), truth.canthus_visible, strict=True)
+    for rings, canthus, seen in sides:
         for ring, colour in zip(rings, RINGS, strict=True) if seen else [(rings[-1], HIDDEN_CANTHUS)]:
             draw.draw_polygon(canvas, transform_points(ring, affine), colour)
         draw.draw_points(canvas, canthus, CANTHUS if seen else HIDDEN_CANTHUS, 1.5)
@@ -68,8 +67,8 @@ def draw_thermal(canvas: Array, store: Store, head_row: int, affine: ArrayLike) 
 
 def thermal_view(store: Store, head_row: int, size_px: int) -> Array:
     """The transform (2, 3) to a square view of the face. In a view of the whole cube, hulls are specks."""
-    box = bounding_box(store.take("thermal/landmarks_fit", [head_row])[0])
-    edge_px = cube2pose(store.heads["cube"][head_row]).edge_px
+    box = bounding_box(store.thermal.at(head_row).landmarks_fit)
+    edge_px = cube2pose(store.heads.at(head_row).cube).edge_px
     return crop_affine(
         (box[:2] + box[2:]) / 2 - np.array([0, 0.04]) * edge_px, _VIEW_EDGES * edge_px, size_px
     )

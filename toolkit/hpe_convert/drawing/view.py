@@ -1,4 +1,4 @@
-"""The picture behind a head's overlays, for the report and the editor."""
+"""The picture behind a head's overlays."""
 
 from contextlib import suppress
 
@@ -6,36 +6,38 @@ import numpy as np
 
 from hpe_convert.cube import Pose, bounding_box, head_box
 from hpe_convert.drawing import draw
-from hpe_convert.jobs.validate.heads import POINT_SETS
-from hpe_convert.jobs.validate.result import Validation
-from hpe_convert.transforms import crop_affine, transform_points
+from hpe_convert.store import Store
+from hpe_convert.transforms import crop_affine
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample
 from hpe_datasets.io.images import decode_image
 
-_VIEW_BOXES = 1.35
+_DOUBTFUL_VIEW_BOXES = 1.35
 
 
-def implied_pose(result: Validation, row: int) -> Pose:
-    return Pose(*(result.heads[f"implied_{name}"][row] for name in Pose._fields))
+def box_view(box_xyxy: Floats, side_boxes: float, size_px: int) -> Floats:
+    """The transform (2, 3) to a square view around a box."""
+    low, high = np.asarray(box_xyxy, float).reshape(2, 2)
+    return crop_affine((low + high) / 2, max((high - low).max(), 1) * side_boxes, size_px)
 
 
-def doubtful_view(result: Validation, row: int, size_px: int) -> tuple[Array, Floats]:
+def head_canvas(store: Store, head_row: int, affine: Floats, size_px: int) -> Array:
+    """A view of a head's image as a BGR canvas, blank if the store has no images. Raises `BadSample`."""
+    data = store.image_bytes(store.heads.image[head_row])
+    if not data:
+        return _blank(size_px)
+    pixels = decode_image(data, f"{store.path}, {store.heads.at(head_row).id}")
+    return draw.warp_view(draw.to_canvas(pixels), affine, size_px)
+
+
+def doubtful_view(store: Store, head_row: int, implied: Pose, size_px: int) -> tuple[Array, Floats]:
     """A BGR canvas, and the transform to it. A wrong label's box may miss the head, so it holds the implied one too."""
-    store, heads = result.store, result.store.heads
-    boxes = np.array([heads["box_xyxy"][row], head_box(*implied_pose(result, row))])
-    low, high = bounding_box(boxes.reshape(4, 2)).reshape(2, 2)
-    affine = crop_affine((low + high) / 2, max((high - low).max(), 1) * _VIEW_BOXES, size_px)
-    # A head whose image is absent or broken can still be looked at, and rejected.
-    with suppress(BadSample):
-        if data := store.image_bytes(heads["image"][row]):
-            return draw.warp_view(draw.to_canvas(decode_image(data)), affine, size_px), affine
-    return np.full((size_px, size_px, 3), draw.BACKGROUND, np.uint8), affine
+    boxes = np.array([store.heads.at(head_row).box_xyxy, head_box(*implied)])
+    affine = box_view(bounding_box(boxes.reshape(4, 2)), _DOUBTFUL_VIEW_BOXES, size_px)
+    with suppress(BadSample):  # A head whose image is broken can still be looked at, and rejected.
+        return head_canvas(store, head_row, affine, size_px), affine
+    return _blank(size_px), affine
 
 
-def points_in_view(result: Validation, row: int, affine: Floats) -> dict[str, Floats]:
-    """Each set of points (68, 2) that the validation used."""
-    return {
-        one.name: transform_points(result.store.take(POINT_SETS[one.name], [row])[0], affine)
-        for one in result.evidence
-    }
+def _blank(size_px: int) -> Array:
+    return np.full((size_px, size_px, 3), draw.BACKGROUND, np.uint8)

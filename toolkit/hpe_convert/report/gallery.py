@@ -5,11 +5,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from dl3dmm.reproject import FITTED, reproject
 from hpe_convert.drawing import draw
 from hpe_convert.drawing.sheet import head_tile
-from hpe_convert.drawing.view import doubtful_view, points_in_view
+from hpe_convert.drawing.view import doubtful_view
 from hpe_convert.jobs.validate import Validation
-from hpe_convert.jobs.validate.reproject import FITTED, reproject
 from hpe_convert.store import Store
 from hpe_convert.transforms import transform_points
 from hpe_datasets.arrays import Array
@@ -70,9 +70,9 @@ def card(result: Validation, row: int) -> Card:
 
 def _overlay(result: Validation, row: int) -> Array:
     """The cube, each given point, and a line to where the head has it under the label's rotation."""
-    canvas, affine = doubtful_view(result, row, _TILE_PX)
-    draw.draw_cube(canvas, transform_points(result.store.heads["cube"][row], affine))
-    for name, given in points_in_view(result, row, affine).items():
+    canvas, affine = doubtful_view(result.store, row, result.implied_pose(row), _TILE_PX)
+    draw.draw_cube(canvas, transform_points(result.store.heads.at(row).cube, affine))
+    for name, given in result.points(row, affine).items():
         fitted = reproject(given[None], result.heads["rotation"][row, None]).deformed_xy[0]
         for line in np.stack([given, fitted], axis=1)[FITTED]:
             if np.isfinite(line).all():

@@ -59,7 +59,7 @@ def _skips(store: Store) -> list[tuple[str, int, str]]:
         examples = {}  # The damage is among the findings.
     return [
         (reason, count, examples.get(reason, ""))
-        for reason, count in store.manifest["skipped_by_reason"].items()
+        for reason, count in store.manifest.skipped_by_reason.items()
     ]
 
 
@@ -84,7 +84,7 @@ def _render(result: Validation, images: bool) -> str:
     return template.render(
         name=name,
         result=result,
-        manifest=dict(store.manifest),
+        manifest=store.manifest,
         version=__version__,
         thermal=bool(store.thermal),
         pixels=images and store.has_images,

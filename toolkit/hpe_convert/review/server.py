@@ -91,7 +91,7 @@ def open_session(
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
         raise InputError(f"{path} cannot be written. Name another file with --corrections.")
-    file = CorrectionsFile(path, store.manifest["rotation_frame"])
+    file = CorrectionsFile(path, store.manifest.rotation_frame)
     file.read()
     result = validate(store, labels_only=True, workers=workers)
     if damage := [finding.message for finding in result.findings if finding.level == "damage"]:

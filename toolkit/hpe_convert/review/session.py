@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from hpe_convert import transforms
-from hpe_convert.cube import Pose, cube2pose
-from hpe_convert.drawing.view import doubtful_view, implied_pose, points_in_view
+from hpe_convert.cube import Pose
+from hpe_convert.drawing.view import doubtful_view
 from hpe_convert.jobs.validate import Validation
 from hpe_convert.runtime.outputs import write_whole
 from hpe_convert.store.corrections import (
@@ -18,9 +18,9 @@ from hpe_convert.store.corrections import (
     corrected_pose,
     format_corrections,
     id_key,
-    known_affine,
     load_corrections,
 )
+from hpe_convert.store.moves import known_affine
 from hpe_datasets.arrays import Floats
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import InputError
@@ -97,15 +97,15 @@ class Session:
     def head(self, rank: int) -> dict[str, Any]:
         """A head with its pose as decided so far, the suggested pose and its points, all in the view."""
         row, affine = self.rows[rank], self.view(rank)[1]
-        pose = self._own_pose(row)
+        pose = self.store.heads.at(row).pose
         if decision := self.file.read().get(self.keys[rank]):
             pose = corrected_pose(pose, np.array(decision.values), self._to_source(row))
-        implied = implied_pose(self.result, row)
+        implied = self.result.implied_pose(row)
         return self.entry(rank) | {
-            "note": self.store.heads["note"][row],
+            "note": self.store.heads.at(row).note,
             "pose": _as_json(_moved(pose, affine)),
             "suggestion": _as_json(_moved(implied, affine)) if np.isfinite(implied.edge_px) else None,
-            "points": points_in_view(self.result, row, affine),
+            "points": self.result.points(row, affine),
         }
 
     def decide(self, rank: int, action: str, pose: Pose | None) -> None:
@@ -142,22 +142,19 @@ class Session:
         if not (is_rotation(seen.rotation) and np.isfinite([*seen.nose_xy, seen.edge_px]).all()):
             raise InputError("that is not a pose")
         row = self.rows[rank]
-        pose, own = _moved(seen, transforms.invert(self.view(rank)[1])), self._own_pose(row)
+        pose, own = _moved(seen, transforms.invert(self.view(rank)[1])), self.store.heads.at(row).pose
         same = [np.abs(new - old).max() < _UNCHANGED for new, old in zip(pose, own, strict=True)]
         source = _moved(pose, known_affine(self._to_source(row)))
         values = np.r_[matrix_to_angles(source.rotation), source.nose_xy, source.edge_px].round(4)
         return np.where(np.repeat(same, (3, 2, 1)) & np.isnan(earlier), np.nan, values)
 
-    def _own_pose(self, row: int) -> Pose:
-        rotation = self.result.heads["rotation"][row].astype(float)
-        return cube2pose(self.store.heads["cube"][row])._replace(rotation=rotation)
-
     def _to_source(self, row: int) -> Floats | None:
-        maps = self.store.images.get("to_source")
-        return None if maps is None else maps[self.store.heads["image"][row]].astype(float)
+        to_source = self.store.images.at(self.store.heads.image[row]).to_source
+        return None if to_source is None else to_source.astype(float)
 
     def _view(self, rank: int) -> tuple[bytes, Floats]:
-        canvas, affine = doubtful_view(self.result, self.rows[rank], VIEW_PX)
+        row = self.rows[rank]
+        canvas, affine = doubtful_view(self.store, row, self.result.implied_pose(row), VIEW_PX)
         return cv2.imencode(".jpg", canvas)[1].tobytes(), affine
 
 

@@ -3,6 +3,7 @@
 A move takes values (..., *row), the number of axes in a row, and affines whose batch shape broadcasts with theirs.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -49,7 +50,7 @@ def fixed(values: Array, row_axes: int, affines: Affines) -> Array:
 def points(values: Array, row_axes: int, affines: Affines) -> Array:
     """Pixel positions (..., 2), in any arrangement."""
     batch, row = values.shape[:-row_axes], values.shape[-row_axes:]
-    moved = transforms.transform_points(values.reshape(*batch, np.prod(row) // 2, 2), affines.matrix)
+    moved = transforms.transform_points(values.reshape(*batch, math.prod(row) // 2, 2), affines.matrix)
     return moved.reshape(*moved.shape[:-2], *row)
 
 

@@ -106,6 +106,11 @@ class Store:
         return self.manifest.has_images
 
     @property
+    def is_cropped(self) -> bool:
+        """Whether any of its images are crops of the source's."""
+        return ImageColumns.to_source.name in self.column_names
+
+    @property
     def heads(self) -> HeadColumns:
         """The columns with a row per head, such as `heads.cube` or `heads["cube"]`. Each is read on first use."""
         return HeadColumns(_OnDisk(self))

@@ -7,7 +7,7 @@ from support import run_cli
 from support.tables import convert, files_under, make_rows
 
 from hpe_convert import InputError, relabel
-from hpe_convert.jobs.split.job import balance, read_split, split
+from hpe_convert.jobs.split.job import balance, split
 from hpe_datasets.readers.biwi import PERSON_OF_VIDEO
 
 
@@ -24,7 +24,7 @@ def assert_partition(store, parts, column):
 def test_the_default_split_is_whole_sized_and_saved_without_images(labels):
     before = files_under(labels.path)
     result = split(labels)
-    parts = read_split(labels, "default")
+    parts = labels.saved_split("default").rows_by_part()
     assert_partition(labels, parts, labels.heads["group"])
     assert {name: len(rows) for name, rows in parts.items()} == {n: p.heads for n, p in result.parts.items()}
     np.testing.assert_allclose([part.heads for part in result.parts.values()], [640, 80, 80], atol=2)
@@ -45,7 +45,7 @@ def test_groups_that_share_an_image_stay_together_even_as_crops(tmp_path):
     store = convert(rows.assign(group=range(len(rows))), tmp_path, images=False)
     for each in (store, relabel(store, tmp_path / "crops", crop=0.1)):
         split(each, "halves", parts={"a": 1, "b": 1})
-        assert_partition(each, read_split(each, "halves"), rows["image"].to_numpy())
+        assert_partition(each, each.saved_split("halves").rows_by_part(), rows["image"].to_numpy())
 
 
 @pytest.mark.parametrize(("units", "limit"), [(20_000, 0.003), (300, 0.03), (60, 0.08)])
@@ -133,7 +133,7 @@ def test_an_id_that_starts_with_a_space_is_in_a_part(tmp_path):
     store = convert(rows, tmp_path, images=False)
     assert store.heads["id"][0] == " photo0#0"
     split(store)
-    assert_partition(store, read_split(store, "default"), store.heads["group"])
+    assert_partition(store, store.saved_split("default").rows_by_part(), store.heads["group"])
 
 
 def test_a_split_by_image_holds_for_the_crops_of_those_images(store, tmp_path):

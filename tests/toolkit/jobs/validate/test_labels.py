@@ -10,10 +10,10 @@ from support import run_cli
 from support.validate import NASTY_IDS, heads_of, random_heads, turned, write_store
 
 import dl3dmm
+from dl3dmm.reproject import reproject
 from hpe_convert import relabel
 from hpe_convert.jobs.thermal import thermal
 from hpe_convert.jobs.validate import validate
-from hpe_convert.jobs.validate.reproject import reproject
 from hpe_convert.metrics import geodesic_deg
 
 

@@ -6,30 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from hpe_convert.store import Store, open_store
+from hpe_convert.store import HeadColumns, Store, open_store
+from hpe_convert.store.thermal_fit import describe_fit, fit_summary
 
 
 def store_info(store: str | os.PathLike[str] | Store) -> dict[str, Any]:
     """The manifest, with the store's size, groups and the angle ranges of its usable heads, as JSON values."""
     store = open_store(store)
-    store.load("heads/euler_deg", "heads/ignore", "heads/group")
-    angles = store.heads["euler_deg"][~store.heads["ignore"]]
+    store.load(HeadColumns.euler_deg, HeadColumns.ignore, HeadColumns.group)
+    angles = store.heads.euler_deg[~store.heads.ignore]
     angles = angles[np.isfinite(angles).all(axis=1)].astype(float)
     ranges = np.percentile(angles, [0, 5, 50, 95, 100], axis=0).round(2).T.tolist() if len(angles) else []
     info = {
         "store": str(store.path),
         **store.manifest,
         "bytes": sum(path.stat().st_size for path in store.shard_paths),
-        "groups": len(set(store.heads["group"])),
-        "ignored_heads": int(store.heads["ignore"].sum()),
+        "groups": len(set(store.heads.group)),
+        "ignored_heads": int(store.heads.ignore.sum()),
         "angles_deg": {
             name: dict(zip(("min", "p5", "median", "p95", "max"), row, strict=True))
             for name, row in zip(("yaw", "pitch", "roll"), ranges, strict=False)
         },
     }
     if "thermal" in info:
-        from hpe_convert.jobs.thermal import fit_summary
-
         info["thermal"] = fit_summary(store)
     return info
 
@@ -72,7 +71,5 @@ def describe(info: Mapping[str, Any]) -> str:
     }
     lines = [info["store"], describe_counts(info), *(f"  {k:<9} {v}" for k, v in rows.items() if v)]
     if "thermal" in info:
-        from hpe_convert.jobs.thermal.summary import describe_fit
-
         lines.append(describe_fit(info["thermal"]))
     return "\n".join(lines)

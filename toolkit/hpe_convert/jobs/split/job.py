@@ -10,16 +10,14 @@ import numpy as np
 
 from hpe_convert.errors import InputError
 from hpe_convert.runtime.outputs import write_whole
-from hpe_convert.store import Store, open_store
-from hpe_convert.store.format import SPLITS
+from hpe_convert.store import HeadColumns, Store, open_store
+from hpe_convert.store.splits import MAX_PARTS, format_split, split_path
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
-from hpe_datasets.io.tables import format_csv, read_table
 
 DEFAULT_PARTS = {"train": 0.8, "val": 0.1, "test": 0.1}
 # There is no official list for BIWI's 16 videos against 8. These keep each person on one side.
 BIWI_TEST_VIDEOS = ("01", "02", "07", "11", "12", "19", "21", "22")
-MAX_PARTS = 100
 
 _NAME = re.compile(r"\w[\w.-]{0,59}")
 _BIWI_FRAME = re.compile(r"(?:^|/)(\d\d)/frame_\d+")
@@ -72,9 +70,9 @@ def split(
         raise InputError(f"{bad[0]!r} cannot name a split or part: use letters, digits, '-', '_' and '.'")
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}")
-    store.load("heads/id", "heads/group", "heads/image", "heads/rotation", "heads/ignore")
+    store.load(HeadColumns.id, HeadColumns.group, HeadColumns.image, HeadColumns.rotation, HeadColumns.ignore)
     unit = _units(store)
-    yaw_deg = np.where(store.heads["ignore"], np.nan, matrix_to_angles(store.heads["rotation"])[:, 0])
+    yaw_deg = np.where(store.heads.ignore, np.nan, matrix_to_angles(store.heads.rotation)[:, 0])
     if protocol:
         part_of = _biwi_parts(store, unit)
     elif unit.max() + 1 < len(shares):
@@ -100,15 +98,7 @@ def split(
 
 def read_split(store: Store, name: str) -> dict[str, Array]:
     """The head rows of every part of a saved split."""
-    saved = {path.stem: path for path in (store.path / SPLITS).glob("*.csv")}
-    # With no such file, `Store.split` says which there are.
-    parts = dict.fromkeys(
-        read_table(saved[name], ["id"], text=["part"]).text("part") if name in saved else "?"
-    )
-    if len(parts) > MAX_PARTS:
-        raise InputError(f"{saved[name]} has {len(parts):,} parts; the limit is {MAX_PARTS}")
-    ordered = [part for part in DEFAULT_PARTS if part in parts] + sorted(parts.keys() - DEFAULT_PARTS.keys())
-    return {part: store.split(name, part) for part in ordered if part}
+    return store.saved_split(name).rows_by_part()
 
 
 def _shares(
@@ -133,16 +123,16 @@ def _units(store: Store) -> Array:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    group, image = pd.factorize(store.heads["group"])[0], store.heads["image"]
-    if "to_source" in store.images:  # Crops of one picture overlap.
-        image = pd.factorize(store.images["path"])[0][image]
+    group, image = pd.factorize(store.heads.group)[0], store.heads.image
+    if store.is_cropped:  # Crops of one picture overlap.
+        image = pd.factorize(store.images.path)[0][image]
     nodes = group.max() + image.max() + 2
     links = coo_array((np.ones(len(group), bool), (group, image + group.max() + 1)), shape=(nodes, nodes))
     return pd.factorize(connected_components(links, directed=False)[1][group])[0]
 
 
 def _biwi_parts(store: Store, unit: Array) -> Array:
-    frames = [_BIWI_FRAME.search(name) for name in store.heads["id"]]
+    frames = [_BIWI_FRAME.search(name) for name in store.heads.id]
     if not all(frames):
         raise InputError(
             f"{store.path}: --protocol biwi needs ids such as 01/frame_00003, as a BIWI store has"
@@ -225,15 +215,12 @@ def _exchange(features: Floats, part: Array, excess: Floats, fractions: Floats, 
 
 def _save(store: Store, labels: Mapping[str, Array], overwrite: bool) -> list[Path]:
     files = {
-        store.path / SPLITS / f"{name}.csv": format_csv(
-            ["id", "part"], zip(store.heads["id"], parts, strict=True)
-        )
-        for name, parts in labels.items()
+        split_path(store.path, name): format_split(store.heads.id, parts) for name, parts in labels.items()
     }
     for path, data in files.items():
         if path.exists() and not overwrite and path.read_bytes() != data:
             raise InputError(f"{path} holds another split. Choose another --name, or pass --overwrite.")
-    (store.path / SPLITS).mkdir(exist_ok=True)
     for path, data in files.items():
+        path.parent.mkdir(exist_ok=True)
         write_whole(path, data)
     return list(files)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import permutations, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from hpe_convert.jobs.validate.heads import (
     unswapped,
 )
 from hpe_convert.metrics import geodesic_deg
+from hpe_convert.store import Manifest
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import CONVENTIONS, STANDARD, Euler, get_convention
 from hpe_datasets.errors import InputError
@@ -80,7 +81,7 @@ class Subject:
     """The store's labels (H, ...), and what is needed to tell its owner how to repair them."""
 
     path: str
-    manifest: Mapping[str, Any]
+    manifest: Manifest
     rotation: Floats
     euler_deg: Floats
 
@@ -88,7 +89,7 @@ class Subject:
     def source_convention(self) -> Euler:
         """The convention under which the source's angles were read, in the column order of a formula."""
         try:
-            convention = get_convention(self.manifest["options"].get("convention") or "300w-lp")
+            convention = get_convention(self.manifest.options.get("convention") or "300w-lp")
         except InputError:
             return STANDARD
         return replace(convention, columns=STANDARD.columns) if isinstance(convention, Euler) else STANDARD

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 import dl3dmm
+from dl3dmm.reproject import Reprojection, reproject, squared_length
 from hpe_convert.cube import Pose
 from hpe_convert.jobs.validate.findings import Flag
-from hpe_convert.jobs.validate.reproject import Reprojection, reproject, squared_length
 from hpe_convert.metrics import face_size_px, geodesic_deg
-from hpe_convert.store import Placement
+from hpe_convert.store import HeadColumns, Placement
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.landmarks import CANTHI, INNER, JAW, LANDMARK_COUNT, NOSE_TIP
 from hpe_datasets.records import EDGE_MM
 
-POINT_SETS = {"landmarks": "heads/landmarks", "manual": "heads/landmarks_manual"}
+POINT_SETS = {"landmarks": HeadColumns.landmarks.name, "manual": HeadColumns.landmarks_manual.name}
 MAX_TURN_DEG = 15.0
 # Chi-squared with three degrees of freedom passes these once in 1,000 and in 10,000 times. Among few points,
 # one that is misplaced can pass for a turn, so they must meet the second.

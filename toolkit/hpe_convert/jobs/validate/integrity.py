@@ -1,8 +1,6 @@
-"""Checks that need no landmarks: files, images, columns that must agree, duplicates and overlap."""
+"""Checks that need no landmarks: files, images, and columns that must agree."""
 
 import hashlib
-from collections.abc import Mapping
-from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from hpe_convert.jobs.validate.findings import Finding, Flag
 from hpe_convert.metrics import geodesic_deg
 from hpe_convert.store import Shard, Store
 from hpe_convert.store.format import IMAGE_OFFSETS, MANIFEST, SKIPPED
-from hpe_convert.store.schema import HeadColumns, misfits, split_head_id
+from hpe_convert.store.schema import HeadColumns, misfits
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import BadSample
@@ -97,86 +95,41 @@ def digests(shard: Shard) -> Array:
 def check_images(shard: Shard) -> list[Flag]:
     flags = []
     for row, (data, size_wh) in enumerate(
-        zip(shard.images, shard.columns["images/size_wh"].tolist(), strict=True)
+        zip(shard.images, shard.image_columns.size_wh.tolist(), strict=True)
     ):
         try:
             height, width = decode_image(bytes(data)).shape[:2]
             if [width, height] != size_wh:
                 raise BadSample("", "the image is {} x {}, and not {} x {}".format(width, height, *size_wh))
         except BadSample as bad:
-            heads = np.flatnonzero(shard.columns["heads/image"] == row).tolist()
+            heads = np.flatnonzero(shard.heads.image == row).tolist()
             flags += [Flag(head, "broken_image", bad.detail.removeprefix("image: ")) for head in heads]
     return flags
 
 
-def check_columns(columns: Mapping[str, Array], pose: Pose, model: dl3dmm.FaceModel | None) -> list[Flag]:
+def check_columns(shard: Shard, pose: Pose, model: dl3dmm.FaceModel | None) -> list[Flag]:
     """Heads whose columns contradict each other. `pose` has the stored rotation, and the cube's place and size."""
-    cube, box = columns["heads/cube"], columns["heads/box_xyxy"]
-    size_wh = columns["images/size_wh"][columns["heads/image"]]
+    heads, thermal = shard.heads, shard.thermal
+    cube, box = heads.cube, heads.box_xyxy
+    size_wh = shard.image_columns.size_wh[heads.image]
     sound = is_rotation(pose.rotation)
     slack = _TOLERANCE_EDGES * pose.edge_px + 1e-6 * np.abs(cube).max(axis=(1, 2))
     cube_agrees = np.abs(pose2cube(*pose) - cube).max(axis=(1, 2)) <= slack
-    angles_agree = geodesic_deg(angles_to_matrix(columns["heads/euler_deg"]), pose.rotation) <= _TOLERANCE_DEG
+    angles_agree = geodesic_deg(angles_to_matrix(heads.euler_deg), pose.rotation) <= _TOLERANCE_DEG
     # A head to ignore may be known only by its box.
-    used = ~columns["heads/ignore"]
+    used = ~heads.ignore
     wrong = {
         "bad_rotation": ~sound & used,
         "cube_mismatch": sound & ~cube_agrees & (used | np.isfinite(pose.edge_px)),
         "angles_mismatch": sound & ~angles_agree,
         "outside_image": used & size_wh.all(axis=1) & ((box[:, 2:] < 0) | (box[:, :2] > size_wh)).any(axis=1),
     }
-    if model and "thermal/landmarks_fit" in columns:
-        shapes = model.mean_landmarks + np.tensordot(
-            columns["thermal/coefficients"], model.landmark_components, 1
-        )
-        gap = np.abs(apply_camera(columns["thermal/camera"], shapes) - columns["thermal/landmarks_fit"])
+    if model:
+        shapes = model.mean_landmarks + np.tensordot(thermal.coefficients, model.landmark_components, 1)
+        gap = np.abs(apply_camera(thermal.camera, shapes) - thermal.landmarks_fit)
         wrong["mesh_mismatch"] = (gap > _TOLERANCE_PX + slack[:, None, None]).any(axis=(1, 2))
     return [
         Flag(row, reason, DAMAGE.get(reason, "the head box does not touch the image"))
         for reason, rows in wrong.items()
         for row in np.flatnonzero(rows).tolist()
     ]
-
-
-class Identities:
-    """What tells a store's heads and images apart, with a row per head. Unread heads have empty ids."""
-
-    def __init__(self, columns: Mapping[str, Array]) -> None:
-        self.columns = columns
-        self.ids, self.groups, self.digests = columns["id"], columns["group"], columns["digest"]
-
-    @cached_property
-    def labels(self) -> list[tuple[str, bytes]]:
-        """A head's id with its rotation, which survive cropping and `--no-images`. Ids alone recur by chance."""
-        rounded = np.nan_to_num(self.columns["rotation"] * 100, posinf=0, neginf=0).round().astype(np.int8)
-        return [(name, matrix.tobytes()) for name, matrix in zip(self.ids, rounded, strict=True)]
-
-    def duplicates(self) -> list[Flag]:
-        """Each head that repeats an earlier id, or whose image repeats an earlier one's bytes."""
-        images = self.columns["image_row"]
-        flags = []
-        for reason, keys, owners, detail in (
-            ("duplicate_id", self.ids, np.arange(len(images)), "an earlier head has this id"),
-            ("duplicate_id", self.columns["image_id"], images, "an earlier image has the same id"),
-            ("duplicate_image", self.digests, images, "the same file as the image of {}"),
-        ):
-            first: dict[object, int] = {}
-            for row, key in enumerate(keys.tolist()):
-                if key and owners[earlier := first.setdefault(key, row)] != owners[row]:
-                    flags.append(Flag(row, reason, detail.format(self.ids[earlier])))
-        return flags
-
-    def shared_with(self, other: Identities, name: str) -> list[Flag]:
-        files, labels = set(other.digests.tolist()) - {b""}, set(other.labels)
-        same = [a in files or b in labels for a, b in zip(self.digests.tolist(), self.labels, strict=True)]
-        images = np.isin(self.columns["image_row"], self.columns["image_row"][same])
-        groups = set(other.groups) - {""}
-        flags = [
-            Flag(row, "shared_image", f"the image is also in {name}")
-            for row in np.flatnonzero(images).tolist()
-        ]
-        for row, (head, group) in enumerate(zip(self.ids, self.groups, strict=True)):
-            # A group that is only an image's name, such as 0001, says nothing unless the image is the same.
-            if group in groups and (images[row] or split_head_id(head)[0] != group):
-                flags.append(Flag(row, "shared_group", f"its group {group} is also in {name}"))
-        return flags

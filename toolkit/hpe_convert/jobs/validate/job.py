@@ -5,14 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from dl3dmm.reproject import MIN_POINTS
 from hpe_convert.jobs.validate import integrity
 from hpe_convert.jobs.validate.diagnose import MIN_HEADS, Subject, diagnose
 from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
 from hpe_convert.jobs.validate.heads import MAX_TURN_DEG, POINT_SETS, Measures, flag_heads, usual_size_ratio
-from hpe_convert.jobs.validate.reproject import MIN_POINTS
+from hpe_convert.jobs.validate.identities import ScannedHeads, duplicates, overlap
 from hpe_convert.jobs.validate.result import Validation, mean_of
 from hpe_convert.jobs.validate.scan import Checks, Scan, scan_store
-from hpe_convert.store import Store, open_store
+from hpe_convert.store import Origin, Store, open_store
+from hpe_convert.store.migration import are_300w_originals
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 
@@ -60,29 +62,28 @@ def validate(
     if not scan.heads:
         return Validation(store, findings, [], ["the labels: no shard can be read"], [], _unknown(len(store)))
 
-    identities = integrity.Identities(scan.heads)
-    flags = scan.flags + identities.duplicates()
-    findings += _from_flags(flags, scan.heads["id"])
+    flags = scan.flags + duplicates(scan.heads)
+    findings += _from_flags(flags, scan.heads.id)
     heads = _unknown(len(store)) | {name: scan.heads[name] for name in ("id", "ignore", "rotation")}
     evidence = []
     with np.errstate(all="ignore"):
         raised = {}
         for name, measures in scan.sets.items():
             score, raised[name] = flag_heads(
-                name, measures.columns, scan.heads["rotation"], scan.heads["placement"], _max_turn_deg(store)
+                name, measures.columns, scan.heads.rotation, scan.heads.placement, _max_turn_deg(store)
             )
-            _add_columns(heads, name, measures.columns, scan.heads["edge_px"], score)
+            _add_columns(heads, name, measures.columns, scan.heads.edge_px, score)
             evidence.append(_evidence(store, name, measures, raised[name], scan.heads))
             flags += raised[name]
-        angles = np.where(scan.heads["ignore"][:, None], np.nan, scan.heads["euler_deg"]).astype(float)
-        subject = Subject(str(store.path), store.manifest, scan.heads["rotation"].astype(float), angles)
+        angles = np.where(scan.heads.ignore[:, None], np.nan, scan.heads.euler_deg).astype(float)
+        subject = Subject(str(store.path), store.manifest, scan.heads.rotation.astype(float), angles)
         findings += diagnose(subject, {name: one.columns for name, one in scan.sets.items()}, raised)
 
     for other in others:
         theirs = scan_store(other, Checks(digests=not labels_only), workers, progress)
         if theirs.findings:
             raise InputError(f"{other.path} cannot be compared with: {theirs.findings[0].message}")
-        shared = identities.shared_with(integrity.Identities(theirs.heads), other.path.name)
+        shared = overlap(scan.heads, theirs.heads, other.path.name)
         findings += _leaks(shared, scan.heads, other.path.name)
         flags += shared
     if max_nme is not None and not (nme := mean_of(heads["nme"])) <= max_nme:
@@ -92,12 +93,8 @@ def validate(
 
 
 def _max_turn_deg(store: Store) -> float:
-    return MAX_TURN_DEG + OFF_AXIS_DEG * _in_camera_frame(store) + OTHER_MODEL_DEG * bool(store.thermal)
-
-
-def _in_camera_frame(store: Store) -> bool:
-    """Only a perspective camera's own frame differs from what the picture shows."""
-    return bool(store.manifest["rotation_frame"] != "viewing_ray")
+    off_axis_deg = OFF_AXIS_DEG if store.manifest.in_camera_frame else 0.0
+    return MAX_TURN_DEG + off_axis_deg + (OTHER_MODEL_DEG if store.thermal else 0.0)
 
 
 def _unknown(count: int) -> dict[str, Array]:
@@ -126,14 +123,14 @@ def _add_columns(
 
 
 def _evidence(
-    store: Store, name: str, measures: Measures, flags: Sequence[Flag], heads: Mapping[str, Array]
+    store: Store, name: str, measures: Measures, flags: Sequence[Flag], heads: ScannedHeads
 ) -> Evidence:
     checked = np.isfinite(measures.columns["turn_deg"])
     median, p95 = np.percentile(measures.columns["turn_deg"][checked], [50, 95]).tolist()
     means = {key[4:]: mean_of(column) for key, column in measures.columns.items() if key.startswith("nme_")}
     return Evidence(
         name,
-        *_origin(store, name, {key: heads[key][checked] for key in ("id", "fitted")}),
+        *_origin(store, name, heads.at(np.flatnonzero(checked))),
         heads=int(checked.sum()),
         flagged=len({flag.row for flag in flags}),
         nme={key: mean for key, mean in means.items() if mean == mean},
@@ -142,17 +139,20 @@ def _evidence(
     )
 
 
-def _origin(store: Store, name: str, heads: Mapping[str, Array]) -> tuple[bool | None, str]:
+def _origin(store: Store, name: str, heads: ScannedHeads) -> tuple[bool | None, str]:
     """Whether a set of points is independent of the poses, and why."""
-    source = store.manifest["source"]["format"]
-    derived = "not independent: computed from the poses, so they show faults of conversion only"
-    if name == "manual" or (source == "300w-lp" and all(head.endswith("_0#0") for head in heads["id"])):
+    formats = store.manifest.source_formats
+    source = formats[0] if len(formats) == 1 else None
+    if name == "manual" or (source == "300w-lp" and are_300w_originals(heads.id)):
         return True, "independent: placed by people, and not computed from the poses"
     # Manual points are kept apart only where the others are derived, but a merged store may have some of each.
-    all_have_manual = "landmarks_manual" in store.heads and " + " not in source
-    if all_have_manual or source in ("aflw2000", "300w-lp", "opentrack"):
-        return False, derived
-    if "camera" in store.thermal or source == "panoptic" or heads["fitted"].any():
+    if (source and POINT_SETS["manual"] in store.column_names) or source in (
+        "aflw2000",
+        "300w-lp",
+        "opentrack",
+    ):
+        return False, "not independent: computed from the poses, so they show faults of conversion only"
+    if store.thermal or source == "panoptic" or (heads.origin == Origin.LANDMARKS).any():
         return False, "not independent: the poses were fitted to them, so they show how well that went"
     return None, "the source does not say whether they are independent of the poses"
 
@@ -169,37 +169,41 @@ def _from_flags(flags: Sequence[Flag], ids: Array) -> list[Finding]:
     return findings
 
 
-def _leaks(shared: Sequence[Flag], heads: Mapping[str, Array], other: str) -> list[Finding]:
+def _leaks(shared: Sequence[Flag], heads: ScannedHeads, other: str) -> list[Finding]:
     findings = []
-    for what, column in (("image", "image_id"), ("group", "group")):
-        if names := {heads[column][flag.row] for flag in shared if flag.reason == f"shared_{what}"}:
+    for what, column in (("image", heads.image_id), ("group", heads.group)):
+        if names := {column[flag.row] for flag in shared if flag.reason == f"shared_{what}"}:
             message = f"{_counted(len(names), what)} in common with {other}, such as {min(names)}"
             findings.append(Finding("leak", f"shared_{what}s", message))
     return findings
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _not_run(store: Store, scan: Scan, heads: Mapping[str, Array], labels_only: bool) -> list[str]:
     checked = int(np.isfinite(heads["turn_deg"]).sum())
     unchecked = int((~heads["ignore"]).sum()) - checked
-    notes = {
-        "reprojection, and rotations against landmarks: the store has no usable landmarks": not checked,
-        f"reprojection of {_counted(unchecked, 'head')} with fewer than {MIN_POINTS} usable landmarks": (
-            checked and unchecked
-        ),
-        f"signs, columns, Euler order and the like: that takes {MIN_HEADS} heads with landmarks": (
-            max((np.isfinite(one.columns["turn_deg"]).sum() for one in scan.sets.values()), default=0)
-            < MIN_HEADS
-        ),
-        f"turns of less than {_max_turn_deg(store):g} degrees: the rotations are in the camera's frame, and "
-        "landmarks show a head as seen along its ray": checked and _in_camera_frame(store),
-        f"the labels of {_counted(int(heads['ignore'].sum()), 'head')} marked to be ignored": heads[
-            "ignore"
-        ].any(),
-        "checksums, images and duplicate images: only the labels were asked for": labels_only,
-        "images and duplicate images: the store holds labels only": not labels_only and not store.has_images,
-    }
-    return [text for text, applies in notes.items() if applies]
+    ignored = int(heads["ignore"].sum())
+    notes = []
+    if not checked:
+        notes.append("reprojection, and rotations against landmarks: the store has no usable landmarks")
+    elif unchecked:
+        notes.append(
+            f"reprojection of {_counted(unchecked, 'head')} with fewer than {MIN_POINTS} usable landmarks"
+        )
+    if all(np.isfinite(one.columns["turn_deg"]).sum() < MIN_HEADS for one in scan.sets.values()):
+        notes.append(f"signs, columns, Euler order and the like: that takes {MIN_HEADS} heads with landmarks")
+    if checked and store.manifest.in_camera_frame:
+        notes.append(
+            f"turns of less than {_max_turn_deg(store):g} degrees: the rotations are in the camera's frame, and "
+            "landmarks show a head as seen along its ray"
+        )
+    if ignored:
+        notes.append(f"the labels of {_counted(ignored, 'head')} marked to be ignored")
+    if labels_only:
+        notes.append("checksums, images and duplicate images: only the labels were asked for")
+    elif not store.has_images:
+        notes.append("images and duplicate images: the store holds labels only")
+    return notes

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from hpe_convert.cube import Pose
 from hpe_convert.jobs.validate.diagnose import MIN_HEADS
 from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
-from hpe_convert.jobs.validate.heads import point_words
+from hpe_convert.jobs.validate.heads import POINT_SETS, point_words
 from hpe_convert.runtime.outputs import free_path, write_whole
 from hpe_convert.store import Store
-from hpe_convert.store.format import MANIFEST, SKIPPED
+from hpe_convert.transforms import transform_points
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.tables import format_csv
@@ -120,6 +121,15 @@ class Validation:
             text += " No points are known to be independent of the poses, so this shows consistency, not accuracy."
         return text
 
+    def implied_pose(self, row: int) -> Pose:
+        """The pose that a head's points suggest; NaN if they suggest none."""
+        return Pose(*(self.heads[f"implied_{name}"][row] for name in Pose._fields))
+
+    def points(self, row: int, affine: Floats) -> dict[str, Floats]:
+        """Each set of a head's points (68, 2) that was used, in the view that `affine` gives."""
+        given = self.store.heads.at(row).columns
+        return {one.name: transform_points(given[POINT_SETS[one.name]], affine) for one in self.evidence}
+
     def to_json(self) -> dict[str, Any]:
         """Plain values, with None for what is unknown. The heads themselves are in `write_table`."""
         return {
@@ -177,8 +187,7 @@ class Validation:
 def output_path(path: str | os.PathLike[str], store: Store, overwrite: bool) -> Path:
     """A path that may be written, with its folder made. Raises `InputError` if something is in the way."""
     path = Path(path)
-    own = [MANIFEST, SKIPPED, *store.manifest.get("files", ()), *(shard.name for shard in store.shard_paths)]
-    if path.resolve().parent == store.path.resolve() and path.resolve().name in own:
+    if path.resolve().parent == store.path.resolve() and path.resolve().name in store.manifest.own_files:
         raise InputError(f"{path} is a part of the store. Use another name.")
     return free_path(path, overwrite)
 

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 
 import dl3dmm
-from hpe_convert.cube import cube2pose
 from hpe_convert.errors import DamagedStore
 from hpe_convert.jobs.validate import integrity
 from hpe_convert.jobs.validate.findings import Finding, Flag
 from hpe_convert.jobs.validate.heads import POINT_SETS, Measures, ThermalTruth, measure
+from hpe_convert.jobs.validate.identities import ScannedHeads
 from hpe_convert.runtime.processes import run_all
 from hpe_convert.runtime.progress import progress_bar
-from hpe_convert.store import Origin, Store
+from hpe_convert.store import Shard, Store
+from hpe_convert.store.format import MODEL_FILE
 from hpe_convert.store.schema import join_columns
-from hpe_datasets.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Checks:
 class Scan:
     """`heads` has a row for every head of the store, unknown where its shard could not be read."""
 
-    heads: dict[str, Array] = field(default_factory=dict)
+    heads: ScannedHeads = field(default_factory=lambda: ScannedHeads({}))
     sets: dict[str, Measures] = field(default_factory=dict)
     flags: list[Flag] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -54,7 +54,7 @@ def scan_store(store: Store, checks: Checks, workers: int | None, progress: bool
             parts[number] = part
             advance()
     ordered, counts = [parts[number] for number in range(len(calls))], np.diff(store.head_starts)
-    whole = Scan(join_columns([part.heads for part in ordered], counts))
+    whole = Scan(ScannedHeads(join_columns([part.heads.columns for part in ordered], counts)))
     for name in checks.point_sets:
         measures = [part.sets.get(name, Measures({}, {})) for part in ordered]
         sums = {
@@ -69,12 +69,15 @@ def scan_store(store: Store, checks: Checks, workers: int | None, progress: bool
     return whole
 
 
-def load_store_model(store: Store) -> dl3dmm.FaceModel | None:
-    """The model of a thermal store. Raises `DamagedStore`."""
+def _fitted_model(store: Store, shard: Shard) -> dl3dmm.FaceModel:
+    """The model of a thermal shard. Raises `DamagedStore`."""
     try:
-        return dl3dmm.load_model(store.path / "model.npz") if "camera" in store.thermal else None
+        model = dl3dmm.load_model(store.path / MODEL_FILE)
     except (dl3dmm.ModelError, OSError) as error:
         raise DamagedStore(str(error)) from error
+    if shard.thermal.coefficients.shape[1] != model.n_components:
+        raise DamagedStore(f"{MODEL_FILE} is not the model that the heads were fitted with")
+    return model
 
 
 @np.errstate(all="ignore")  # Missing and broken values go through the arithmetic as NaN.
@@ -89,35 +92,24 @@ def _scan_shard(path: Path, number: int, checks: Checks) -> Scan:
     except DamagedStore as error:
         scan.findings.append(Finding("damage", "unreadable_shard", _without_folder(error, path)))
         return scan
-    columns, image = shard.columns, shard.columns["heads/image"]
-    try:
-        model = load_store_model(store) if checks.point_sets and "thermal/coefficients" in columns else None
-        if model and columns["thermal/coefficients"].shape[1:] != (model.n_components,):
-            raise DamagedStore("model.npz is not the model that the heads were fitted with")
-    except DamagedStore as error:
-        scan.findings.append(Finding("damage", "unreadable_model", _without_folder(error, path)))
-        model = None
+    if checks.point_sets and shard.thermal:
+        try:
+            model = _fitted_model(store, shard)
+        except DamagedStore as error:
+            scan.findings.append(Finding("damage", "unreadable_model", _without_folder(error, path)))
 
-    pose = cube2pose(columns["heads/cube"])._replace(rotation=columns["heads/rotation"].astype(float))
-    scan.flags += integrity.check_columns(columns, pose, model)
+    heads, pose = shard.heads, shard.heads.pose
+    scan.flags += integrity.check_columns(shard, pose, model)
     if checks.files and store.has_images:
         scan.flags += integrity.check_images(shard)
-    scan.heads = {
-        **{name: columns[f"heads/{name}"] for name in ("id", "group", "ignore", "rotation", "euler_deg")},
-        "edge_px": pose.edge_px,
-        "placement": shard.heads.placement,
-        "fitted": shard.heads.origin == Origin.LANDMARKS,
-        "image_row": image + store.image_starts[number],
-        "image_id": columns["images/id"][image],
-        "digest": integrity.digests(shard)[image].astype(object),
-    }
+    scan.heads = ScannedHeads.of(shard, store.image_starts[number], pose.edge_px, integrity.digests(shard))
     for name in checks.point_sets:
-        if POINT_SETS[name] in columns:
-            points = np.where(columns["heads/ignore"][:, None, None], np.nan, columns[POINT_SETS[name]])
+        if POINT_SETS[name] in shard.columns:
+            points = np.where(heads.ignore[:, None, None], np.nan, shard.columns[POINT_SETS[name]])
             thermal = None
             if model and name == "landmarks":
-                protocol = store.manifest.get("protocol") or "default"
-                thermal = ThermalTruth(model, protocol, columns["heads/id"], columns["thermal/landmarks_fit"])
+                protocol = store.manifest.protocol or "default"
+                thermal = ThermalTruth(model, protocol, heads.id, shard.thermal.landmarks_fit)
             scan.sets[name] = measure(points, pose, thermal)
     return scan
 

@@ -1,6 +1,6 @@
 """Project a head under its label's rotation, and test that rotation against the one its landmarks imply.
 
-`dl3dmm.fit_landmarks` would answer both questions with three fits a head, and could not say how sure it is.
+`fit_landmarks` would answer both questions with three fits a head, and could not say how sure it is.
 Here turn, scale and shift are written as further modes of the shape, in the head frame. A view then enters
 the normal equations only through a 3 x 3 projector, so those of a whole batch are one matrix product.
 """
@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-import dl3dmm
+from dl3dmm.arrays import Floats, Ints
 from dl3dmm.camera import turn
+from dl3dmm.fit import fit_points
+from dl3dmm.formats.npz import builtin_head
+from dl3dmm.model import INNER
 from dl3dmm.solver import Basis
-from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.landmarks import INNER, LANDMARK_COUNT
 
 MIN_POINTS = 6
 CHIN = 8
@@ -53,7 +54,7 @@ class _State(NamedTuple):
 class _Face:
     """The model at the N landmarks that a batch has, with M modes in all."""
 
-    used: Array
+    used: Ints
     mean: Floats  # (68, 3)
     shapes: Floats  # (r, 68, 3)
     precision: Floats  # (N,)
@@ -61,7 +62,7 @@ class _Face:
     products: Floats  # (N * 6, M * M) of the modes, for each entry of a symmetric projector
     prior: Floats  # (M,)
 
-    def project(self, state: _State, rows: Array | slice = slice(None)) -> Floats:
+    def project(self, state: _State, rows: Ints | slice = slice(None)) -> Floats:
         shapes = self.shapes[:, rows]
         moves = state.codes @ shapes.reshape(len(shapes), -1)
         camera = np.ascontiguousarray((state.scale[:, None, None] * state.rotation[:, :2]).mT)
@@ -111,7 +112,7 @@ def squared_length(vectors_xy: Floats) -> Floats:
 
 @lru_cache(maxsize=16)
 def _face(landmarks: tuple[int, ...]) -> _Face:
-    model, used = dl3dmm.builtin_head(), np.array(landmarks)
+    model, used = builtin_head(), np.array(landmarks)
     noise_mm = np.where(used == CHIN, CHIN_NOISE_MM, NOISE_MM)
     basis = Basis.reduce(
         model.mean_landmarks[used], model.landmark_components[:, used], noise_mm, LEAST_SIGNAL
@@ -136,7 +137,7 @@ def _face(landmarks: tuple[int, ...]) -> _Face:
 
 def reproject(landmarks: Floats, rotation: Floats) -> Reprojection:
     """Fit the built-in head to landmarks (H, 68, 2), with NaN for missing ones, and to labels (H, 3, 3)."""
-    points_shape = (LANDMARK_COUNT, 2)
+    points_shape = landmarks.shape[1:]
     shapes = (points_shape, points_shape, (3, 3), points_shape, (), ())
     result = Reprojection(*(np.full((len(landmarks), *shape), np.nan) for shape in shapes))
     given = np.isfinite(squared_length(landmarks[:, FITTED]))
@@ -146,7 +147,7 @@ def reproject(landmarks: Floats, rotation: Floats) -> Reprojection:
     face = _face(tuple(FITTED[given[rows].any(axis=0)].tolist()))
     for chunk in np.array_split(rows, -(-len(rows) // _CHUNK)):
         points = np.ascontiguousarray(landmarks[chunk][:, face.used], float)
-        start = dl3dmm.fit_points(face.mean[face.used], points, weights=face.precision * NOISE_MM**2)
+        start = fit_points(face.mean[face.used], points, weights=face.precision * NOISE_MM**2)
         if start.ok.any():
             kept = chunk[start.ok]
             part = _reproject(face, points[start.ok], start.rotation[start.ok], rotation[kept].astype(float))
