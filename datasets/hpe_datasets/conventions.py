@@ -246,3 +246,13 @@ def angles_to_matrix(yaw_pitch_roll_deg: ArrayLike) -> Floats:
 def matrix_to_angles(rotation: ArrayLike) -> Floats:
     """Standard yaw, pitch, roll in degrees (..., 3): the solution with less pitch plus roll."""
     return STANDARD.from_matrix(rotation)
+
+
+def look_like_radians(angles: Floats, least_rows: int = 10) -> bool:
+    """Whether angles (N, 3) that are said to be degrees are too small for that.
+
+    No real set of poses stays within pi degrees of frontal. Rows that are unknown or all zero do not count.
+    """
+    largest = np.abs(angles).max(axis=1, initial=0)
+    largest = largest[np.isfinite(largest) & (largest > 0)]
+    return len(largest) >= least_rows and bool(np.percentile(largest, 95) <= 3.2)

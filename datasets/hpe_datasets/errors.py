@@ -1,5 +1,6 @@
-"""The two ways input can be wrong: as a whole, or in one sample."""
+"""The two ways input can be wrong, as a whole or in one sample, and faults that are not the input's."""
 
+import errno
 from typing import NamedTuple
 
 
@@ -16,6 +17,17 @@ class BadSample(InputError):
 
     def __str__(self) -> str:
         return self.detail
+
+
+def raise_if_passing(error: BaseException) -> None:
+    """Raise `error` if it is a fault of the moment, such as no memory or a drive gone, and so must stop a job.
+
+    Libraries raise `OSError` for broken content too: with no number, or by seeking to an absurd place.
+    """
+    if isinstance(error, MemoryError) or (
+        isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+    ):
+        raise error
 
 
 class Skip(NamedTuple):

@@ -10,17 +10,17 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-import orjson
 
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.io.files import File, FileTree, split_suffix
+from hpe_datasets.io.names import IMAGE_COLUMNS, NameIndex, without_kind_folders
 from hpe_datasets.io.tables import read_table
+from hpe_datasets.io.text import parse_json
 
 POINTS = ("right_eye", "left_eye", "nose", "right_ear", "left_ear")
 # By the number of points in OpenPose's body model: BODY_25 and COCO-18.
 _OPENPOSE_ROWS = {25: [15, 16, 0, 17, 18], 18: [14, 15, 0, 16, 17]}
-_IMAGE_COLUMNS = ("image", "file", "filename", "path")
 _OPENPOSE_ENDING = re.compile(r"(_keypoints)?\.json$", re.IGNORECASE)
 
 
@@ -31,7 +31,7 @@ def has_openpose_name(file: File) -> bool:
 def parse_openpose(data: bytes, name: str = "keypoints") -> Floats:
     """The people (P, 5, 3) of one OpenPose file, in its order. Raises `BadSample` for any other file."""
     try:
-        people = orjson.loads(data.removeprefix(b"\xef\xbb\xbf"))["people"]
+        people = parse_json(data)["people"]
         bodies = [
             np.array(person.get("pose_keypoints_2d", person.get("pose_keypoints")), float).reshape(-1, 3)
             for person in people
@@ -59,7 +59,7 @@ def read_keypoint_table(path: str | os.PathLike[str]) -> dict[str, Floats]:
     The columns are `image`, then `nose_x`, `nose_y` and optionally `nose_confidence` for each of `POINTS`
     that it has. A `frame` column makes the names `image#frame`.
     """
-    table = read_table(path, _IMAGE_COLUMNS)
+    table = read_table(path, IMAGE_COLUMNS)
     given = [point for point in POINTS if f"{point}_x" in table]
     if len(given) < 3:
         raise InputError(f"{path}: needs columns NAME_x and NAME_y for at least three of {', '.join(POINTS)}")
@@ -80,7 +80,7 @@ def read_keypoint_table(path: str | os.PathLike[str]) -> dict[str, Floats]:
     points[..., 2] = np.nan_to_num(points[..., 2], nan=1)
     points = mark_missing(points)
     _require_pixels(points, os.fspath(path))
-    names = table.text(next(column for column in _IMAGE_COLUMNS if column in table))
+    names = table.text(next(column for column in IMAGE_COLUMNS if column in table))
     frames = numbers("frame") if "frame" in table else np.full(len(table), np.nan)
     rows = defaultdict(list)
     for row, (name, frame) in enumerate(zip(names, frames, strict=True)):
@@ -115,33 +115,24 @@ class KeypointFiles:
             self._entries.update(read_keypoint_table(path))
         if not self._entries:
             raise InputError(f"{path}: holds no keypoints (OpenPose .json files, or rows of a table)")
-        self._by_last_part = defaultdict(list)
-        for key in self._entries:
-            self._by_last_part[key.rpartition("/")[2].casefold()].append(key)
-
-    @property
-    def keys(self) -> list[str]:
-        """The image names that there are keypoints for."""
-        return list(self._entries)
+        self.keys = list(self._entries)  # The image names that there are keypoints for.
+        self._index = NameIndex(self.keys, [without_kind_folders(key) for key in self.keys])
 
     def key_for(self, name: str, frame: int | None = None, *, name_is_unique: bool = True) -> str | None:
         """The key of an image's path, or of a frame of a video, spelled with or without the extension.
 
-        Folders may differ, as long as the file's name leaves no doubt on either side.
+        Either side may have more folders than the other, unless another image has the same file name.
         """
-        stem = split_suffix(name)[0]
-        spellings = [name, stem]
-        if frame is not None:
-            spellings = [f"{name}#{frame}", f"{stem}#{frame}", f"{stem}_{frame:012}"]
-        for spelling in spellings:
-            if spelling in self._entries:
-                return spelling
-        for spelling in spellings:
-            alike = self._by_last_part.get(spelling.rpartition("/")[2].casefold(), [])
-            if not name_is_unique or len(alike) > 1:
-                alike = [key for key in alike if "/" in spelling and key.endswith("/" + spelling)]
-            if len(alike) == 1:
-                return alike[0]
+        spellings = [name] if frame is None else [f"{name}#{frame}", f"{split_suffix(name)[0]}_{frame:012}"]
+        for spelling in dict.fromkeys([*spellings, *map(without_kind_folders, spellings)]):
+            if name_is_unique:
+                rows = self._index.candidates(spelling)
+            elif spelling in spellings or "/" in spelling:
+                rows = self._index.same(spelling) or (self._index.deeper(spelling) if "/" in spelling else [])
+            else:
+                continue
+            if rows:
+                return self.keys[rows[0]] if len(rows) == 1 else None
         return None
 
     def people(self, key: str) -> Floats:

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -11,9 +13,10 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample, Skip
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree
 from hpe_datasets.io.images import check_image
+from hpe_datasets.io.orientation import drop_orientation, orientation_of, turn_upright, upright_size
 
 EDGE_MM = 200.0
-_HEADER_BYTES = 1 << 17  # Past the largest EXIF block.
+_HEADER_READS_BYTES = (1 << 12, 1 << 17, MAX_IMAGE_BYTES)  # Most headers; the largest EXIF block; any.
 
 RotationFrame = Literal["viewing_ray", "camera", "depth_camera"]
 
@@ -70,6 +73,8 @@ class ReadOptions:
     images: bool = True
     convention: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    image_root: Path | None = None
+    exif: str | None = None  # Labels were made on the "upright" picture, or on the "stored" pixels.
 
 
 class Reader(ABC):
@@ -81,6 +86,10 @@ class Reader(ABC):
     name: ClassVar[str]
     expects: ClassVar[str]  # The layout in a phrase, for error messages.
     applies_convention: ClassVar[bool] = False  # Otherwise the job reads `euler_deg` anew under one.
+    # Of these and "image_root", the options that have an effect. The others are refused.
+    takes: ClassVar[frozenset[str]] = frozenset({"protocol", "convention", "columns", "exif"})
+    box: ClassVar[str] = "head"  # What the source's boxes surround, unless the user says: "head" or "face".
+    exif: ClassVar[str] = "upright"  # As `ReadOptions.exif`, unless the user says.
     credit: str = ""
     terms: str = ""
     rotation_frame: RotationFrame = "viewing_ray"
@@ -101,28 +110,71 @@ class Reader(ABC):
     def read_heads(self, items: Sequence[Item], sizes_wh: Array) -> tuple[Heads, list[Skip]]:
         """The heads in these images, whose sizes are (I, 2), and why any image or head is left out."""
 
+    @cached_property
+    def image_tree(self) -> FileTree:
+        """The tree that each `Item.image` is a file of."""
+        return self.tree if self.options.image_root is None else FileTree(self.options.image_root)
+
+    @cached_property
+    def labels_upright(self) -> bool:
+        return (self.options.exif or self.exif) == "upright"
+
+    @property
+    def has_positions(self) -> bool:
+        """Whether the labels that were listed say where the heads are."""
+        return True
+
+    def head_count(self, item: Item) -> int:
+        """How many heads are lost if this image is left out."""
+        return 1
+
     def read_image(self, item: Item) -> tuple[bytes, tuple[int, int]]:
         """An item's encoded image and its size. Raises `BadSample`."""
-        return load_image(self.tree, item, self.options.images)
+        return load_image(self.image_tree, item, self.options.images, upright=self.labels_upright)
+
+    def image_to_store(self, item: Item) -> tuple[bytes, tuple[int, int]]:
+        """`read_image`, without the orientation tag that a reader's own version of it may have left."""
+        data, size_wh = self.read_image(item)
+        if type(self).read_image is Reader.read_image or orientation_of(data) == 1:
+            return data, size_wh
+        return settle_image(data, item.path, upright=self.labels_upright)
 
     def for_items(self, items: Sequence[Item]) -> Self:
         """The reader to send to a worker with these items. One that holds a large table sends a part of it."""
         return self
 
 
-def load_image(tree: FileTree, item: Item, wanted: bool) -> tuple[bytes, tuple[int, int]]:
-    """An item's checked image and its size. If the image is not `wanted`: no bytes, and size 0 if unknown."""
-    if wanted:
-        if item.image is None:
-            raise BadSample("no_image", f"{item.path}: the label has no image")
-        data = tree.read(item.image, MAX_IMAGE_BYTES)
-        return data, check_image(data, item.path).size_wh
-    try:
-        if item.image is not None:
-            return b"", check_image(tree.read_start(item.image, _HEADER_BYTES), whole=False).size_wh
-    except BadSample:
-        pass  # The label is sound whatever the state of an image that is not stored.
-    return b"", (0, 0)
+def load_image(
+    tree: FileTree, item: Item, wanted: bool, *, upright: bool = True, lossless: bool = False
+) -> tuple[bytes, tuple[int, int]]:
+    """An item's image as `settle_image` gives it. If it is not `wanted`: no bytes, and size 0 if unknown."""
+    if not wanted:
+        return b"", image_size(tree, item.image, upright=upright) if item.image else (0, 0)
+    if item.image is None:
+        raise BadSample("no_image", f"{item.path}: the label has no image")
+    return settle_image(tree.read(item.image, MAX_IMAGE_BYTES), item.path, upright=upright, lossless=lossless)
+
+
+def settle_image(
+    data: bytes, name: str, *, upright: bool = True, lossless: bool = False
+) -> tuple[bytes, tuple[int, int]]:
+    """A checked image that every decoder shows as it was labelled, `upright` or as stored, and its size."""
+    size_wh = check_image(data, name).size_wh
+    plain = turn_upright(data, name, lossless=lossless) if upright else drop_orientation(data, name)
+    return plain, size_wh if plain is data else check_image(plain, name, whole=False).size_wh
+
+
+def image_size(tree: FileTree, file: File, *, upright: bool = True) -> tuple[int, int]:
+    """The size that `settle_image` would give, from as little of the file as will do; 0 if it is unknown."""
+    for count_bytes in _HEADER_READS_BYTES:
+        try:
+            start = tree.read_start(file, min(count_bytes, file.size) if file.stamp else count_bytes)
+            kind, size_wh = check_image(start, whole=False)
+        except BadSample:
+            continue  # The label is sound whatever the state of an image that is not stored.
+        if kind != "png" or b"IDAT" in start:  # Its tag comes anywhere before its pixels.
+            return upright_size(start, size_wh) if upright else size_wh
+    return 0, 0
 
 
 def read_each[T](items: Sequence[Item], read: Callable[[Item], T]) -> tuple[Array, list[T], list[Skip]]:

@@ -1,37 +1,47 @@
 """One way to list and read a dataset, whether it is a folder or still in its zip."""
 
+import errno
 import os
+import stat
+import struct
 import unicodedata
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple, cast
 
-from hpe_datasets.errors import BadSample, InputError
+from hpe_datasets.errors import BadSample, InputError, raise_if_passing
 
 MAX_LABEL_BYTES = 16 << 20
 MAX_IMAGE_BYTES = 256 << 20
 # Photographs hardly compress, and even blank bitmaps with text labels stay far below this.
 MAX_ZIP_EXPANSION = 200
 _SMALL_ZIP_BYTES = 1 << 30
-_UTF8_FLAG = 0x800
+_ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
+_ZIP_MEMBER_HEADER = struct.Struct("<4s22xHH")  # A signature, and the lengths of the two fields that follow.
+_MOST_BYTES_AT_ONCE = 1 << 30  # One system call reads less than 2 GiB.
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
 
 
 class File(NamedTuple):
-    """A file in a tree: its path with forward slashes, and a stamp that changes when it does."""
+    """A file in a tree: its path with forward slashes, and a stamp that changes when it does.
+
+    A zip's member knows its offset, packed size, method and flags, so a worker needs no index to read it.
+    """
 
     name: str
     size: int
     stamp: int
+    packed: tuple[int, int, int, int] | None = None
 
     @classmethod
-    def from_stat(cls, name: str, stat: os.stat_result) -> File:
-        return cls(name, stat.st_size, stat.st_mtime_ns + stat.st_ctime_ns)
+    def from_stat(cls, name: str, status: os.stat_result) -> File:
+        # Not ctime, which a new hard link or owner changes too.
+        return cls(name, status.st_size, status.st_mtime_ns)
 
     @property
     def folder(self) -> str:
@@ -51,7 +61,8 @@ def _is_litter(part: str) -> bool:
 class FileTree:
     """The files of a folder or a zip archive. Any other file stands for itself, alone in its folder.
 
-    A tree is cheap to pickle, and safe to use after a fork.
+    A tree holds no open file and is cheap to pickle. A fault of the moment, such as a file that has gone since
+    it was listed, raises `OSError`.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -61,7 +72,7 @@ class FileTree:
         self.is_folder = self.path.is_dir()
         self.is_zip = not self.is_folder and self.path.suffix.lower() == ".zip"
         self.root = self.path if self.is_folder or self.is_zip else self.path.parent
-        self._stamp = File.from_stat("", self.path.stat()).stamp
+        self._as_opened = File.from_stat("", self.path.stat())
 
     def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "files"}
@@ -73,28 +84,40 @@ class FileTree:
             return sorted(_walk(str(self.path), "", frozenset()))
         if not self.is_zip:
             return [File.from_stat(self.path.name, self.path.stat())]
-        return sorted(
-            File(name, member.file_size, member.CRC)
-            for name, member in self._zip().members.items()
-            if not any(map(_is_litter, name.split("/")))
-        )
+        members = _zip_members(self.path, self._as_opened).values()
+        return sorted(file for file in members if not any(map(_is_litter, file.name.split("/"))))
 
     def find(self, name: str) -> File | None:
         """The file with exactly this path, without listing the tree."""
         if self.is_zip:
-            member = self._zip().members.get(name)
-            return File(name, member.file_size, member.CRC) if member else None
+            return _zip_members(self.path, self._as_opened).get(name)
         try:
-            return File.from_stat(name, os.stat(os.path.join(self.root, name)))
-        except OSError, ValueError:
+            status = os.stat(os.path.join(self.root, name))
+        except (OSError, ValueError) as error:
+            self._require_absence(error)
             return None
+        return None if stat.S_ISDIR(status.st_mode) else File.from_stat(name, status)
+
+    def names_in(self, folder: str) -> list[str]:
+        """What a folder on disk holds; nothing if there is no such folder."""
+        try:
+            return os.listdir(os.path.join(self.root, folder))
+        except (OSError, ValueError) as error:
+            self._require_absence(error)
+            return []
+
+    def _require_absence(self, error: Exception) -> None:
+        """Raise unless `error` means that one name is not there, while the source itself is."""
+        if isinstance(error, OSError) and error.errno not in _NOT_THERE:
+            raise error
+        self.path.stat()
 
     def folder_name(self, folder: str) -> str:
         """The last part of a folder's path; for the top of the tree, the tree's own name."""
         return folder.rpartition("/")[2] or (self.root.stem if self.is_zip else self.root.name)
 
     def read(self, file: File, limit_bytes: int = MAX_LABEL_BYTES) -> bytes:
-        """A whole file. Raises `BadSample` if it cannot be read or is past the limit."""
+        """A whole file. Raises `BadSample` if it is damaged, a dead link or past the limit."""
         if file.size > limit_bytes:
             raise BadSample("too_large", f"{file.name}: {file.size:,} bytes; the limit is {limit_bytes:,}")
         return self.read_start(file, file.size)
@@ -103,17 +126,56 @@ class FileTree:
         """The first bytes of a file."""
         if count_bytes == 0 and self.find(file.name):
             return b""  # Pipes and devices have size 0 too, and opening one could block.
+        if self.is_zip:
+            with self.open(file) as member:
+                return member.read(count_bytes)
+        path = os.path.join(self.root, file.name)
         try:
-            if self.is_zip:
-                return self._zip().read(file.name, count_bytes)
-            with open(os.path.join(self.root, file.name), "rb", buffering=0) as stream:
+            with open(path, "rb", buffering=0 if count_bytes < _MOST_BYTES_AT_ONCE else -1) as stream:
                 return stream.read(count_bytes)
-        except (OSError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise BadSample("unreadable_file", f"{file.name}: {cause}") from error
+        except OSError as error:
+            # No stamp means that it was never seen to be a file.
+            if file.stamp == 0 and os.path.lexists(path) and not self.find(file.name):
+                raise BadSample("unreadable_file", f"{file.name}: {error.strerror}") from error
+            error.filename = path
+            raise
 
-    def _zip(self) -> _Zip:
-        return _open_zip(self.path, self._stamp)
+    @contextmanager
+    def open(self, file: File) -> Iterator[IO[bytes]]:
+        """A file as a stream, for one that may be too large to read whole."""
+        path = self.path if self.is_zip else self.root / file.name
+        try:
+            with path.open("rb") as stream:
+                yield _unpacking(stream, self._member(file)) if self.is_zip else stream
+        except Exception as error:  # Each method of packing has errors of its own.
+            if isinstance(error, OSError) and error.errno:
+                error.filename = str(path)
+            raise_if_passing(error)
+            if not self.is_zip or isinstance(error, InputError):
+                raise
+            if File.from_stat("", path.stat()) != self._as_opened:
+                raise OSError(errno.ESTALE, "changed while it was being read", str(path)) from error
+            raise BadSample("unreadable_file", f"{file.name}: {str(error) or 'cut short'}") from error
+
+    def _member(self, file: File) -> File:
+        return file if file.packed else self.find(file.name) or file
+
+
+def _unpacking(archive: IO[bytes], file: File) -> IO[bytes]:
+    """`ZipFile.open` without the archive's index, which every worker would have to parse."""
+    if file.packed is None:
+        raise ValueError("not in the archive")
+    member = zipfile.ZipInfo(file.name)
+    member.file_size, member.CRC = file.size, file.stamp
+    offset, member.compress_size, member.compress_type, flags = file.packed
+    if flags & _ENCRYPTED_FLAG:
+        raise ValueError("it is encrypted")
+    archive.seek(offset)
+    signature, *lengths = _ZIP_MEMBER_HEADER.unpack(archive.read(_ZIP_MEMBER_HEADER.size))
+    if signature != b"PK\x03\x04":
+        raise ValueError("its header in the archive is damaged")
+    archive.seek(sum(lengths), os.SEEK_CUR)
+    return cast(IO[bytes], zipfile.ZipExtFile(archive, "r", member))
 
 
 def _walk(folder: str, prefix: str, parents: frozenset[str]) -> Iterator[File]:
@@ -128,39 +190,34 @@ def _walk(folder: str, prefix: str, parents: frozenset[str]) -> Iterator[File]:
                 if not entry.is_dir():
                     yield File.from_stat(prefix + entry.name, entry.stat())
                     continue
-            except OSError:  # A dead link: reading it gives the reason.
-                yield File(prefix + entry.name, 0, 0)
+            except OSError as error:
+                if not (entry.is_symlink() and error.errno in _NOT_THERE):
+                    raise
+                yield File(prefix + entry.name, 0, 0)  # A dead link: reading it gives the reason.
                 continue
             yield from _walk(entry.path, f"{prefix}{entry.name}/", parents | {real})
 
 
-class _Zip:
-    def __init__(self, path: Path) -> None:
-        self._path, self._pid = path, os.getpid()
-        try:
-            self._archive = zipfile.ZipFile(path)
-        except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
-            raise InputError(
-                f"{path}: not a whole zip archive ({error}). Was the download cut short?"
-            ) from error
-        self.members = {
-            name: member for member in self._archive.infolist() if not (name := _name(member)).endswith("/")
-        }
-        expanded = sum(member.file_size for member in self.members.values())
-        if expanded > max(_SMALL_ZIP_BYTES, MAX_ZIP_EXPANSION * path.stat().st_size):
-            raise InputError(
-                f"{path}: expands to {expanded:,} bytes, over {MAX_ZIP_EXPANSION} times its size. "
-                "If that is right, unpack it first."
-            )
-
-    def read(self, name: str, count_bytes: int) -> bytes:
-        if self._pid != os.getpid():
-            # A forked worker keeps the parsed index, but must not share its parent's file position.
-            inherited, self._archive.fp, self._pid = self._archive.fp, self._path.open("rb"), os.getpid()
-            if inherited:
-                inherited.close()
-        with self._archive.open(self.members[name]) as stream:
-            return stream.read(count_bytes)
+@lru_cache(maxsize=2)
+def _zip_members(path: Path, as_opened: File) -> dict[str, File]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = {
+                name: File(
+                    name, m.file_size, m.CRC, (m.header_offset, m.compress_size, m.compress_type, m.flag_bits)
+                )
+                for m in archive.infolist()
+                if not (name := _name(m)).endswith("/")
+            }
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+        raise InputError(f"{path}: not a whole zip archive ({error}). Was the download cut short?") from error
+    expanded = sum(file.size for file in members.values())
+    if expanded > max(_SMALL_ZIP_BYTES, MAX_ZIP_EXPANSION * as_opened.size):
+        raise InputError(
+            f"{path}: expands to {expanded:,} bytes, over {MAX_ZIP_EXPANSION} times its size. "
+            "If that is right, unpack it first."
+        )
+    return members
 
 
 def _name(member: zipfile.ZipInfo) -> str:
@@ -169,11 +226,6 @@ def _name(member: zipfile.ZipInfo) -> str:
         with suppress(UnicodeError):  # macOS writes UTF-8 names without saying so.
             name = name.encode("cp437").decode()
     return name.replace("\\", "/").removeprefix("./")
-
-
-@lru_cache(maxsize=2)
-def _open_zip(path: Path, stamp: int) -> _Zip:
-    return _Zip(path)
 
 
 def common_folder(names: Iterable[str]) -> str:

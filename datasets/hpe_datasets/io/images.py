@@ -11,13 +11,17 @@ import numpy as np
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+)
 MAX_PIXELS = 150_000_000
 JPEG_QUALITY = 95
 
-_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+# How the files start.
+JPEG, PNG, TIFF = b"\xff\xd8", b"\x89PNG\r\n\x1a\n", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_JPEG_SCAN_MARKER = 0xDA
+JPEG_SCAN_MARKER = 0xDA
+_DECODER_BYTES, _DECODER_BYTES_PER_PIXEL = 16 << 20, 16  # More than any decoder was seen to need.
 
 
 class ImageHeader(NamedTuple):
@@ -32,11 +36,12 @@ def check_image(data: bytes, name: str = "image", *, whole: bool = True) -> Imag
 
     JPEG and PNG are checked by header and end marker; other formats have no marker and are decoded.
     With `whole=False`, `data` may be just the start of a file, and only the header is read.
+    Their headers are read by hand in 1 microsecond. Pillow takes 10 to 23, of the 55 that `relabel` spends.
     """
     try:
-        if data.startswith(b"\xff\xd8"):
+        if data.startswith(JPEG):
             header, ends = _jpeg_header(data)
-        elif data.startswith(_PNG_SIGNATURE):
+        elif data.startswith(PNG):
             header, ends = _png_header(data)
         else:
             header, ends = _other_header(data), None
@@ -50,7 +55,7 @@ def check_image(data: bytes, name: str = "image", *, whole: bool = True) -> Imag
     if width * height > MAX_PIXELS:
         raise BadSample("too_large", f"{name}: {width} x {height} pixels; the limit is {MAX_PIXELS:,}")
     if whole and ends is None:
-        _decode(data, name)
+        _decode(data, name, header)
     elif whole and not ends:
         raise BadSample("truncated_image", f"{name}: no {header.kind.upper()} end marker")
     return header
@@ -62,7 +67,7 @@ def _jpeg_header(data: bytes) -> tuple[ImageHeader, bool]:
         if data[at] != 0xFF:
             raise ValueError(f"no JPEG segment at byte {at}")
         marker = data[at + 1]
-        if marker == _JPEG_SCAN_MARKER:
+        if marker == JPEG_SCAN_MARKER:
             break
         if marker in _JPEG_FRAME_MARKERS:
             height, width = struct.unpack_from(">HH", data, at + 5)
@@ -92,25 +97,40 @@ def _other_header(data: bytes) -> ImageHeader:
             return ImageHeader(str(image.format).lower(), image.size)
     except UnidentifiedImageError as error:
         raise ValueError("not a JPEG, PNG, BMP, TIFF, WebP or PPM image") from error
+    except OSError:
+        # Opening a WebP makes room for its pixels, and fails alike for a broken file and for lack of memory.
+        if data.startswith(b"WEBP", 8) and len(data) >= 8 + int.from_bytes(data[4:8], "little"):
+            require_memory(MAX_PIXELS // 2)
+        raise
     except Image.DecompressionBombError as error:
         raise ValueError(f"over the limit of {MAX_PIXELS:,} pixels") from error
 
 
 def decode_image(data: bytes, name: str = "image") -> Array:
-    """Pixels as stored: (h, w) grey or (h, w, 3) BGR, at the file's bit depth. EXIF rotation is not applied."""
-    check_image(data, name, whole=False)
-    return _decode(data, name)
+    """Pixels as stored: (h, w) grey or (h, w, 3) BGR, at the file's bit depth. No EXIF turn is made."""
+    return _decode(data, name, check_image(data, name, whole=False))
 
 
-def _decode(data: bytes, name: str) -> Array:
+def require_memory(pixel_count: int) -> None:
+    """Raises `MemoryError` unless there is room to decode this many pixels.
+
+    Decoders fail alike on a broken file and when memory runs out. This tells which it was.
+    """
+    np.empty(_DECODER_BYTES + _DECODER_BYTES_PER_PIXEL * pixel_count, np.uint8)
+
+
+def _decode(data: bytes, name: str, header: ImageHeader) -> Array:
     import cv2
 
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
     try:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    except cv2.error:
+    except cv2.error as error:
+        if error.code == cv2.Error.StsNoMem:
+            raise MemoryError(f"no memory to decode {name}") from error
         pixels = None
     if pixels is None:
+        require_memory(header.size_wh[0] * header.size_wh[1])
         raise BadSample("broken_image", f"{name}: the pixels cannot be decoded")
     return pixels
 
@@ -119,6 +139,17 @@ def encode_image(pixels: Array, *, lossless: bool = False) -> bytes:
     """Grey or BGR pixels as a JPEG; as a PNG if `lossless` or of 16 bits; as a TIFF if of any other type."""
     import cv2
 
+    suffix, options = ".png" if pixels.dtype in (np.uint8, np.uint16) else ".tiff", []
     if pixels.dtype == np.uint8 and not lossless:
-        return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
-    return cv2.imencode(".png" if pixels.dtype in (np.uint8, np.uint16) else ".tiff", pixels)[1].tobytes()
+        suffix, options = ".jpg", [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY]
+    try:
+        done, data = cv2.imencode(suffix, pixels, options)
+    except cv2.error:
+        require_memory(pixels.shape[0] * pixels.shape[1])
+        raise
+    if not done:
+        require_memory(pixels.shape[0] * pixels.shape[1])
+        raise BadSample(
+            "too_large", f"{pixels.shape[1]} x {pixels.shape[0]} pixels do not fit a {suffix} file"
+        )
+    return data.tobytes()

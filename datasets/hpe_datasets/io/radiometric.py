@@ -3,18 +3,18 @@
 import io
 from dataclasses import dataclass
 from functools import cache
-from tokenize import TokenError
 from typing import NamedTuple
 
 import numpy as np
 
 from hpe_datasets.arrays import Array
-from hpe_datasets.errors import BadSample, InputError
-from hpe_datasets.io.images import IMAGE_SUFFIXES, check_image, decode_image
+from hpe_datasets.errors import BadSample, InputError, raise_if_passing
+from hpe_datasets.io.images import IMAGE_SUFFIXES, JPEG, check_image
+from hpe_datasets.io.orientation import decode_upright, grid_orientation, turn
+from hpe_datasets.io.stacks import NPY, as_picture, npy_stack, tiff_stack
 
 THERMAL_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 _KELVIN = -273.15
-_NATIVE_TYPES = tuple(map(np.dtype, ("uint8", "uint16", "float32")))
 # Distances between 8-bit colours. JPEG moves a palette's colours by less; two hues lie further apart.
 _SAME_COLOUR = 45
 _OTHER_HUE = 90
@@ -59,36 +59,35 @@ def get_unit(name: str) -> Unit:
 
 
 def decode_thermal(data: bytes, name: str = "image") -> ThermalImage:
-    """An image file of any bit depth, a `.npy` array or a FLIR R-JPEG. Raises `BadSample` if it is unusable.
+    """An image file of any bit depth, a `.npy` array or a FLIR R-JPEG, upright. Raises `BadSample`.
 
     An R-JPEG gives its temperature grid, which is often smaller than its picture.
     """
-    if data.startswith(b"\x93NUMPY"):
-        return ThermalImage(one_channel(_read_npy(data, name), name))
-    kind = check_image(data, name, whole=data.startswith(b"\xff\xd8")).kind
+    if data.startswith(NPY):
+        if (stack := npy_stack(io.BytesIO(data), len(data), name)).length > 1:
+            raise BadSample("not_a_frame", f"{name}: a stack of {stack.length} frames; save one frame a file")
+        return ThermalImage(one_channel(stack.read(0), name))
+    kind = check_image(data, name, whole=data.startswith(JPEG)).kind
     if kind == "jpeg" and b"FLIR\x00\x01\x00" in data:
-        return ThermalImage(one_channel(_read_flir(data, name), name), "celsius")
-    if kind == "tiff" and _has_more_pages(data):
+        return ThermalImage(
+            one_channel(turn(_read_flir(data, name), grid_orientation(data)), name), "celsius"
+        )
+    if kind == "tiff" and tiff_stack(io.BytesIO(data), name).length > 1:
         raise BadSample("several_frames", f"{name}: a TIFF with several pages; save one frame a file")
-    return ThermalImage(one_channel(decode_image(data, name), name))
+    return ThermalImage(one_channel(decode_upright(data, name), name))
 
 
 def one_channel(pixels: Array, name: str = "frame") -> Array:
     """A grey or BGR frame as (h, w) of uint8, uint16 or float32. A palette's colours become its levels."""
-    pixels = np.asarray(pixels)
-    is_picture = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4))
-    if not is_picture or pixels.dtype.kind not in "uif" or min(pixels.shape[:2]) < 2:
-        raise BadSample(
-            "not_a_frame", f"{name}: expected numbers of shape (h, w), got {pixels.dtype} {pixels.shape}"
-        )
+    pixels = as_picture(np.asarray(pixels), name)
     if pixels.ndim == 3:
-        sample = pixels[:: max(1, len(pixels) // 48), :: max(1, pixels.shape[1] // 48), :3].astype(np.float32)
-        if pixels.dtype == np.uint8 and pixels.shape[2] > 1:
-            return _palette_levels(np.ascontiguousarray(pixels[..., :3]), sample.reshape(-1, 3), name)
+        sample = pixels[:: max(1, len(pixels) // 48), :: max(1, pixels.shape[1] // 48)].astype(np.float32)
+        if pixels.dtype == np.uint8:
+            return _palette_levels(pixels, sample.reshape(-1, 3), name)
         if (np.ptp(sample, axis=-1) > 0).any():
             raise BadSample("not_thermal", f"{name}: colour channels of {pixels.dtype}; expected one channel")
         pixels = pixels[..., 0]
-    return np.ascontiguousarray(pixels, pixels.dtype if pixels.dtype in _NATIVE_TYPES else np.float32)
+    return np.ascontiguousarray(pixels)
 
 
 def fill_padding(values: Array) -> Array:
@@ -164,20 +163,6 @@ def _palette_table(colormap: int) -> tuple[Array, Array]:
     return np.asarray(level, np.uint8), np.asarray(distance)
 
 
-def _has_more_pages(data: bytes) -> bool:
-    from PIL import Image
-
-    with Image.open(io.BytesIO(data), formats=["TIFF"]) as image:
-        return bool(getattr(image, "is_animated", False))
-
-
-def _read_npy(data: bytes, name: str) -> Array:
-    try:
-        return np.asarray(np.load(io.BytesIO(data), allow_pickle=False)).squeeze()
-    except (ValueError, EOFError, MemoryError, TokenError) as error:
-        raise BadSample("broken_image", f"{name}: not a whole array of numbers ({error})") from error
-
-
 def _read_flir(data: bytes, name: str) -> Array:
     try:
         import flyr
@@ -190,4 +175,5 @@ def _read_flir(data: bytes, name: str) -> Array:
         with np.errstate(all="ignore"):
             return np.asarray(flyr.unpack(io.BytesIO(data)).celsius)
     except Exception as error:  # flyr lets out whatever its parsing runs into.
+        raise_if_passing(error)
         raise BadSample("broken_image", f"{name}: its FLIR data cannot be read ({error!r})") from error

@@ -14,6 +14,7 @@ import numpy as np
 
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
+from hpe_datasets.io.text import NOT_UTF8, decode_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,11 +118,15 @@ def read_file(path: str | os.PathLike[str], limit_bytes: int = MAX_TABLE_BYTES) 
     return Path(path).read_bytes()
 
 
-def decode_text(data: bytes, name: str) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{name}: not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).") from error
+def read_header(start: bytes, keys: Collection[str]) -> list[str]:
+    """The columns that `read_table` would find in a file that starts like this; none if it has no such header."""
+    # A table in another encoding is still a table, and reading it says what is wrong.
+    header = _find_header([line.decode("utf-8-sig", "replace") for line in _first_lines(start)], keys)
+    return header[2] if header else []
+
+
+def _first_lines(data: bytes) -> list[bytes]:
+    return data[: 1 << 20].splitlines(keepends=True)[:_HEADER_SEARCH_LINES]
 
 
 def read_table(
@@ -140,8 +145,8 @@ def read_table(
 
     if not isinstance(source, bytes):
         source, name = read_file(source), name or str(source)
-    lines = [decode_text(line, name) for line in source[: 1 << 20].splitlines(True)[:_HEADER_SEARCH_LINES]]
-    header = find_header(lines, keys)
+    lines = [decode_text(line, name) for line in _first_lines(source)]
+    header = _find_header(lines, keys)
     if header is None:
         raise InputError(f"{name}: found no header row with a column called {' or '.join(list(keys)[:3])}")
     line, separator, columns = header
@@ -151,7 +156,7 @@ def read_table(
     has_commas = separator != "," and any(re.search(r"\d,\d", row) for row in lines[line + 1 :])
     decimal_mark = "," if has_commas else "."
     stream = io.BytesIO(source)
-    stream.seek(sum(map(len, source[: 1 << 20].splitlines(True)[: line + 1])))
+    stream.seek(sum(map(len, _first_lines(source)[: line + 1])))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
@@ -168,10 +173,11 @@ def read_table(
                 skip_blank_lines=False,
                 skipinitialspace=True,
             )
-    except UnicodeDecodeError:
-        decode_text(source, name)
-        raise
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name}: {NOT_UTF8}") from error
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        if "out of memory" in str(error):
+            raise MemoryError(f"no memory to read {name}") from error
         raise InputError(
             f"{name}: a row does not fit the {len(names)} columns of the header, as happens with unquoted "
             f"decimal commas. Counting from the header: {str(error).strip()}"
@@ -180,13 +186,13 @@ def read_table(
     return Table(name, frame.dropna(how="all"), decimal_mark)
 
 
-def find_header(lines: Sequence[str], keys: Collection[str]) -> tuple[int, str, list[str]] | None:
+def _find_header(lines: Sequence[str], keys: Collection[str]) -> tuple[int, str, list[str]] | None:
     """The number, separator and column names of the line that has one of the columns `keys`.
 
     A title may have such a word too, as in `File,labels.xlsx`, so it is the first one with the most names.
     """
     found = []
-    for number, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
+    for number, line in enumerate(lines):
         splits = {
             separator: [*map(column_key, next(csv.reader([line[:100_000]], delimiter=separator), []))]
             for separator in _SEPARATORS

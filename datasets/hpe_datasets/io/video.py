@@ -1,6 +1,7 @@
 """Video files: every frame in order, or exactly the frames asked for.
 
 A frame's index is its zero-based position among the decoded frames. It is never derived from a time.
+A fault of the file raises `InputError`; one of the moment, such as a missing file, `OSError` or `MemoryError`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,20 +17,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpe_datasets.errors import BadSample, InputError
+from hpe_datasets.io.images import require_memory
+from hpe_datasets.io.orientation import display_orientation, turn
 
 if TYPE_CHECKING:
     from av.container import InputContainer
+    from av.packet import Packet
     from av.video.frame import VideoFrame
     from av.video.reformatter import VideoReformatter
     from av.video.stream import VideoStream
 
 VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"})
 MAX_FRAME_PIXELS = 8192 * 8192
+_OPENING_PACKETS = 32  # After a key frame, those that may still name frames from before it.
+_FRAMES_IN_DECODER = 4  # In units of what `require_memory` allows for one picture.
 
 
 @dataclass(frozen=True)
 class VideoInfo:
-    """What a video's header says. `frame_count` is 0 and `fps` is None where it does not say."""
+    """What a video's header says, before any turn. `frame_count` is 0 and `fps` is None where it does not say."""
 
     size_wh: tuple[int, int]
     fps: float | None
@@ -43,6 +50,7 @@ class _Timeline:
     dts: NDArray[np.int64]
     is_key: NDArray[np.bool_]
     shown_pts: NDArray[np.int64]
+    cut_short: bool
 
 
 def probe_video(path: Path) -> VideoInfo:
@@ -53,17 +61,22 @@ def probe_video(path: Path) -> VideoInfo:
         return VideoInfo(size_wh, float(rate) if rate else None, stream.frames)
 
 
-def iter_frames(path: Path) -> Iterator[NDArray[Any]]:
-    """Every frame in order, upright: (H, W, 3) BGR, or (H, W) with its bit depth for a grey video.
+def iter_frames(path: Path, start: int = 0, stride: int = 1) -> Iterator[NDArray[Any]]:
+    """Every `stride`-th frame from `start` on, upright: (H, W, 3) BGR, or (H, W) with its bit depth if grey.
 
     Raises InputError at the first damage, because the indices after it would be wrong.
     """
     from av.video.reformatter import VideoReformatter
 
+    if start and (timeline := _timeline_of(path)) and not timeline.cut_short:
+        for _, pixels in read_frames(path, range(start, len(timeline.shown_pts), stride)):
+            if isinstance(pixels, BadSample):
+                raise pixels
+            yield pixels
+        return
     converter = VideoReformatter()
-    with _open(path) as (container, stream):
-        for frame in container.decode(stream):
-            yield _pixels(frame, converter)
+    for frame in islice(_in_order(path), start, None, stride):
+        yield _pixels(frame, converter)
 
 
 def read_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, NDArray[Any] | BadSample]]:
@@ -77,8 +90,7 @@ def read_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, NDArr
     wanted, converter = sorted(set(indices)), VideoReformatter()
     done = 0
     try:
-        status = path.stat()
-        timeline = _timeline(path, (status.st_size, status.st_mtime_ns))
+        timeline = _timeline_of(path)
         found = _by_counting(path, wanted) if timeline is None else _by_time_stamp(path, timeline, wanted)
         for index, frame in found:
             while wanted[done] < index:
@@ -86,7 +98,7 @@ def read_frames(path: Path, indices: Iterable[int]) -> Iterator[tuple[int, NDArr
                 done += 1
             yield index, _pixels(frame, converter)
             done += 1
-    except (InputError, OSError) as error:
+    except InputError as error:
         yield from ((index, BadSample("unreadable_video", str(error))) for index in wanted[done:])
     else:
         yield from ((index, _absent(path, index, timeline)) for index in wanted[done:])
@@ -110,40 +122,132 @@ def write_video(path: Path, frames_bgr: Iterable[NDArray[np.uint8]], fps: float,
 
 
 @contextmanager
-def _open(path: Path, *, probe: bool = True) -> Iterator[tuple[InputContainer, VideoStream]]:
+def _open(
+    path: Path, *, probe: bool = True, strict: bool = True
+) -> Iterator[tuple[InputContainer, VideoStream]]:
     """Opening decodes a frame to `probe` the stream. An MP4's header makes that unnecessary."""
     import av
 
     # The whitelist keeps a playlist that is named like a video from opening addresses.
     options = {"protocol_whitelist": "file"} | ({} if probe else {"skip_frame": "all"})
+    pixel_count = 0
     try:
         with av.open(str(path.resolve()), options=options) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise InputError(f"{path}: holds no video that can be decoded")
             stream = container.streams.video[0]
             decoder = stream.codec_context
-            if decoder.width * decoder.height > MAX_FRAME_PIXELS:
+            if (pixel_count := decoder.width * decoder.height) > MAX_FRAME_PIXELS:
                 raise InputError(f"{path}: frames of {decoder.width} x {decoder.height} pixels are too large")
             # Without this the decoder paints over damage with pixels from other frames.
-            decoder.options = {"err_detect": "explode"}
+            decoder.options = {"err_detect": "explode"} if strict else {}
             decoder.thread_count = 1
             yield container, stream
     except av.FFmpegError as error:
+        _require_damage(error, path, pixel_count)
         raise InputError(f"{path}: not a video, or damaged or cut short ({error.strerror})") from error
 
 
+def _require_damage(error: Exception, path: Path, pixel_count: int) -> None:
+    """Raise the fault of the moment behind an error, if there is one. FFmpeg's own codes do not tell."""
+    if isinstance(error, MemoryError):
+        raise MemoryError(f"no memory to decode {path}") from error
+    require_memory(_FRAMES_IN_DECODER * pixel_count)
+    try:
+        with path.open("rb") as stream:
+            while isinstance(error, OSError) and stream.read(1 << 20):
+                pass
+    except OSError as fault:
+        raise OSError(fault.errno, fault.strerror, str(path)) from error
+
+
+class _Decoder:
+    """Decodes a run of packets from a key frame on, and raises `av.InvalidDataError` at damage.
+
+    Just after the key frame of an open GOP, sound H.264 releases frames from before it, and a strict decoder
+    objects that it has none. So there, a lenient one is asked whether any pixels had to be made up.
+    """
+
+    def __init__(self, path: Path, stream: VideoStream) -> None:
+        self._path, self._codec = path, stream.codec_context
+        self._opening: list[tuple[Packet[Any], bool]] = []
+
+    def decode(self, packet: Packet[Any], *, wanted: bool = True) -> list[VideoFrame]:
+        """The frames that are due. A packet that is not `wanted` is decoded only if others depend on it."""
+        import av
+
+        if len(self._opening) <= _OPENING_PACKETS:
+            self._opening.append((packet, wanted))
+        self._codec.skip_frame = "DEFAULT" if wanted else "NONREF"
+        try:
+            return self._codec.decode(packet)
+        except av.InvalidDataError:
+            in_opening = self._codec.name == "h264" and len(self._opening) <= _OPENING_PACKETS
+            if in_opening and (due := self._second_opinion()) is not None:
+                return due
+            raise
+
+    def finish(self) -> list[VideoFrame]:
+        """The frames still held. Another run may follow."""
+        frames = self._codec.decode(None)
+        self._codec.flush_buffers()
+        self._opening.clear()
+        return frames
+
+    def _second_opinion(self) -> list[VideoFrame] | None:
+        """The frames that were due with the last packet, or None if it is damaged."""
+        import av
+
+        frames, due = [], []
+        with _open(self._path, probe=False, strict=False) as (_, stream):
+            lenient = stream.codec_context
+            try:
+                for packet, wanted in self._opening:
+                    shown = av.Packet(bytes(packet))  # Without the flag that would hide its frame from us.
+                    shown.pts, shown.dts = packet.pts, packet.dts
+                    lenient.skip_frame = "DEFAULT" if wanted else "NONREF"
+                    frames += (due := lenient.decode(shown))
+                frames += lenient.decode(None)
+            except av.InvalidDataError:
+                return None
+        first, last = self._opening[0][0], self._opening[-1][0]
+        is_leading = first.pts is not None and last.pts is not None and last.pts < first.pts
+        came_out = is_leading or any(frame.pts == last.pts for frame in frames)
+        if not came_out or any(frame.is_corrupt or frame.decode_error_flags for frame in frames):
+            return None
+        hidden = {packet.pts for packet, _ in self._opening if packet.is_discard}
+        return [frame for frame in due if frame.pts not in hidden]
+
+
+def _in_order(path: Path) -> Iterator[VideoFrame]:
+    with _open(path) as (container, stream):
+        decoder = _Decoder(path, stream)
+        for packet in container.demux(stream):
+            yield from decoder.decode(packet)
+
+
 def _pixels(frame: VideoFrame, converter: VideoReformatter) -> NDArray[Any]:
+    from av.sidedata.sidedata import SideDataContainer, Type
+
     name = frame.format.name
     target = "gray" if name == "gray" else "gray16le" if name.startswith("gray") else "bgr24"
-    # Not `to_ndarray(format=...)`: its shared converter has threads, and hangs in a forked worker.
     pixels = converter.reformat(frame, format=target, threads=1).to_ndarray()
-    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+    # Not `frame.side_data`, which ties the frame into a cycle that outlives it.
+    matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)
+    if matrix is None:
+        return np.ascontiguousarray(pixels)
+    return turn(pixels, display_orientation(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)))
 
 
 def _absent(path: Path, index: int, timeline: _Timeline | None) -> BadSample:
     if timeline is not None and 0 <= index < len(timeline.shown_pts):
         return BadSample("damaged_frame", f"{path}: frame {index} or one it depends on is damaged")
     return BadSample("short_video", f"{path} ends before frame {index}")
+
+
+def _timeline_of(path: Path) -> _Timeline | None:
+    status = path.stat()
+    return _timeline(path, (status.st_size, status.st_mtime_ns))
 
 
 @lru_cache(maxsize=64)
@@ -166,18 +270,18 @@ def _timeline(path: Path, _stamp: tuple[int, int]) -> _Timeline | None:
         with _open(path) as (_, stream):
             if stream.codec_context.has_b_frames:
                 return None
-    shown = np.sort(pts[is_hidden == 0])
+    # A file that was cut at an open GOP starts with frames that cannot be decoded, and are not counted.
+    shown = np.sort(pts[(is_hidden == 0) & (pts >= pts[is_key.argmax()])])
     if cut_short:
         # A lost packet may have been shown before some that were kept, which would renumber those.
         shown = shown[shown <= dts[-1]]
-    return _Timeline(pts, dts, is_key.astype(bool), shown)
+    return _Timeline(pts, dts, is_key.astype(bool), shown, cut_short)
 
 
 def _by_counting(path: Path, wanted: list[int]) -> Iterator[tuple[int, VideoFrame]]:
     chosen = set(wanted)
-    with _open(path) as (container, stream):
-        frames = zip(range(max(wanted, default=-1) + 1), container.decode(stream), strict=False)
-        yield from ((index, frame) for index, frame in frames if index in chosen)
+    frames = enumerate(islice(_in_order(path), max([-1, *wanted]) + 1))
+    return ((index, frame) for index, frame in frames if index in chosen)
 
 
 def _by_time_stamp(path: Path, timeline: _Timeline, wanted: list[int]) -> Iterator[tuple[int, VideoFrame]]:
@@ -191,7 +295,7 @@ def _by_time_stamp(path: Path, timeline: _Timeline, wanted: list[int]) -> Iterat
     last_pts = timeline.pts[needed][-1]
     intact: dict[int | None, int] = {}
     with _open(path, probe=False) as (container, stream):
-        decoder = stream.codec_context
+        decoder = _Decoder(path, stream)
 
         def keep(frames: list[VideoFrame]) -> list[tuple[int, VideoFrame]]:
             return [(intact.pop(f.pts), f) for f in frames if f.pts in intact and not f.is_corrupt]
@@ -205,18 +309,17 @@ def _by_time_stamp(path: Path, timeline: _Timeline, wanted: list[int]) -> Iterat
             elif key_pts is None and packet.is_keyframe:
                 key_pts = pts
             if pts is not None and key_pts is not None and pts >= key_pts:
-                decoder.skip_frame = "DEFAULT" if pts in index_of else "NONREF"
                 try:
-                    frames = decoder.decode(packet)
-                except av.InvalidDataError:
+                    frames = decoder.decode(packet, wanted=pts in index_of)
+                except av.InvalidDataError as error:
+                    _require_damage(error, path, stream.codec_context.width * stream.codec_context.height)
                     key_pts, running = None, True
                 else:
                     if pts in index_of:
                         intact[pts] = index_of[pts]
                     yield from keep(frames)
             if pts == last_pts or (running and key_pts is None):
-                yield from keep(decoder.decode(None))
-                decoder.flush_buffers()
+                yield from keep(decoder.finish())
             if pts == last_pts:
                 return
 

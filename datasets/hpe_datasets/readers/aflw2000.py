@@ -22,6 +22,8 @@ _NO_MANUAL_POINTS = np.full((2, AFLW_COUNT), np.nan)
 class Aflw2000(Reader):
     name = "aflw2000"
     expects = "imageNNNNN.jpg beside imageNNNNN.mat with Pose_Para and pt3d_68"
+    takes = frozenset({"protocol", "convention"})
+    exif = "stored"  # The release has no tags, so one that was added since must not move its pixels.
     credit = f"{pose_para.CREDIT}. Photographs and manual points: AFLW, Koestinger, Wohlhart, Roth and Bischof, 2011."
     terms = "The release names no licence. AFLW is for non-commercial research; do not redistribute."
 

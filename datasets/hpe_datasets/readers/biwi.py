@@ -10,6 +10,7 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import to_matrix
 from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.io.files import File, FileTree, common_folder, distinct_ids
+from hpe_datasets.io.text import decode_text
 from hpe_datasets.records import EDGE_MM, Heads, Item, Listing, Reader, ReadOptions, read_each
 from hpe_datasets.rotations import is_rotation, nearest_rotation, turn_to_ray
 
@@ -30,7 +31,7 @@ class Calibration(NamedTuple):
 
 def _numbers(data: bytes, count: int, name: str) -> Floats:
     try:
-        numbers = np.array(data.decode("utf-8-sig").split(), float)
+        numbers = np.array(decode_text(data, name).split(), float)
     except ValueError as error:
         raise BadSample("unreadable_label", f"{name}: not a list of numbers ({error})") from error
     if len(numbers) != count:
@@ -69,6 +70,8 @@ class _Label(NamedTuple):
 class Biwi(Reader):
     name = "biwi"
     expects = "folders 01 to 24 with rgb.cal, frame_NNNNN_rgb.png and frame_NNNNN_pose.txt or .bin"
+    takes = frozenset({"protocol", "convention"})
+    exif = "stored"  # The release has no tags, so one that was added since must not move its pixels.
     credit = "Fanelli, Dantone, Gall, Fossati and Van Gool, 'Random Forests for Real Time 3D Face Analysis', IJCV 2013."
     terms = "Non-commercial use; citation required."
 

@@ -10,8 +10,9 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import CONVENTIONS
 from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.io.files import File, FileTree
-from hpe_datasets.io.image_paths import ImageFinder, without_image_suffix
-from hpe_datasets.readers.label_file import LoadedReader, parse_json, split_head_ids
+from hpe_datasets.io.names import TreeIndex, without_image_suffix
+from hpe_datasets.io.text import parse_json
+from hpe_datasets.readers.label_file import LoadedReader, split_head_ids
 from hpe_datasets.records import Listing
 
 MAX_JSON_BYTES = 1 << 30
@@ -38,7 +39,7 @@ class DirectMhp(LoadedReader):
     def holds_labels(cls, tree: FileTree, file: File) -> bool:
         return _is_coco(tree, file) and b'"euler_angles"' in tree.read(file, MAX_JSON_BYTES)
 
-    def image_folders(self, finder: ImageFinder, beside: str) -> Iterable[str]:
+    def image_folders(self, finder: TreeIndex, beside: str) -> Iterable[str]:
         """The release has `annotations/coco_style_train.json` beside `images/train/`."""
         for root in (f"{beside}images/", posixpath.normpath(f"{beside}../images") + "/"):
             stem = self.label_path.stem.lower()

@@ -10,8 +10,6 @@ from hpe_datasets.readers.w300lp import W300Lp
 from hpe_datasets.records import Reader, ReadOptions
 
 ENTRY_POINT_GROUP = "hpe_convert.readers"
-# The datasets with published protocols.
-BENCHMARKS: tuple[type[Reader], ...] = (Aflw2000, W300Lp, Biwi)
 _ADVICE = {
     (
         ".tar",
@@ -42,11 +40,11 @@ def _added_readers(failures: list[str]) -> list[type[Reader]]:
 
 
 def _tiers(failures: list[str]) -> Iterator[list[type[Reader]]]:
-    """Readers from the most particular to the most general: a dataset may well come with a table or JSON files.
+    """The table of readers, from the most particular to the most general: a dataset may come with other labels too.
 
     A tier is imported only when those before it have not recognised the source.
     """
-    yield list(BENCHMARKS)
+    yield [Aflw2000, W300Lp, Biwi]
     yield _added_readers(failures)
 
     from hpe_datasets.readers.directmhp import DirectMhp

@@ -1,28 +1,26 @@
 """Readers whose labels are all in one file, which is loaded as columns when the source is listed."""
 
 import copy
-import json
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import STANDARD, Convention, Euler, Matrix
 from hpe_datasets.errors import BadSample, InputError, Skip
-from hpe_datasets.exif import drop_orientation, turn_upright, upright_size
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree, distinct_ids, split_suffix
-from hpe_datasets.io.image_paths import ImageFinder, without_image_suffix
-from hpe_datasets.io.images import check_image
-from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions
+from hpe_datasets.io.names import TreeIndex, without_image_suffix
+from hpe_datasets.io.orientation import orientation_of
+from hpe_datasets.readers.repeats import find_repeats
+from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions, image_size, settle_image
 from hpe_datasets.rotations import is_rotation, nearest_rotation
 
 MAX_TEXT_CHARACTERS = 4096  # A store pads all the text in a column to the longest.
 _PLACE_COLUMNS = ("source_box_xyxy", "nose_xy", "landmarks")
-_HEADER_READS_BYTES = (1 << 12, 1 << 17, MAX_IMAGE_BYTES)
 _MOST_CANDIDATES = 200
 
 
@@ -36,8 +34,7 @@ class LoadedReader(Reader):
 
     suffixes: ClassVar[tuple[str, ...]]
     convention: Convention = STANDARD
-    image_root: Path | None = None
-    labels_upright = True  # Whether labels were made on the picture that viewers show, after EXIF rotation.
+    takes = frozenset({"convention", "image_root", "exif"})
 
     def __init__(self, tree: FileTree, options: ReadOptions) -> None:
         super().__init__(tree, options)
@@ -45,6 +42,8 @@ class LoadedReader(Reader):
         self.files: Sequence[str] = ()  # Each image's name in the tree.
         self._starts: Array = np.zeros(1, int)
         self._first = 0
+        if options.camera_frame:
+            self.rotation_frame = "camera"
 
     @classmethod
     @abstractmethod
@@ -72,7 +71,7 @@ class LoadedReader(Reader):
         if not files:
             raise InputError(f"{self.tree.path}: found no {self.name} labels. Expected {self.expects}.")
         if len(files) > 1:
-            names = ", ".join(file.name for file in files[:5]) + ", ..." * (len(files) > 5)
+            names = ", ".join(file.name for file in files[:5]) + (", ..." if len(files) > 5 else "")
             raise InputError(f"{self.tree.path} holds several label files ({names}). Name the ones to read.")
         return files[0]
 
@@ -80,11 +79,14 @@ class LoadedReader(Reader):
     def label_path(self) -> Path:
         return self.tree.root / self.label_file.name
 
-    @cached_property
-    def _image_tree(self) -> FileTree:
-        return self.tree if self.image_root is None else FileTree(self.image_root)
+    @property
+    def has_positions(self) -> bool:
+        return any(name in self.columns for name in _PLACE_COLUMNS)
 
-    def image_folders(self, finder: ImageFinder, beside: str) -> Iterable[str]:
+    def head_count(self, item: Item) -> int:
+        return len(self.head_rows(item))
+
+    def image_folders(self, finder: TreeIndex, beside: str) -> Iterable[str]:
         """Where relative image paths may start, best first. `beside` is the label file's folder."""
         return beside, f"{beside}images/"
 
@@ -102,8 +104,8 @@ class LoadedReader(Reader):
         ]
         rows = np.flatnonzero(named)
         image, written = pd.factorize(paths[rows])
-        finder, folder = ImageFinder(self._image_tree), self.label_file.folder
-        bases = [""] if self.image_root else list(self.image_folders(finder, folder and folder + "/"))
+        finder, folder = TreeIndex(self.image_tree), self.label_file.folder
+        bases = [""] if self.options.image_root else list(self.image_folders(finder, folder and folder + "/"))
         recorded, files = (np.array(names, object) for names in finder.resolve(written.tolist(), bases))
         del finder
         # Two spellings of one file are one image.
@@ -131,8 +133,10 @@ class LoadedReader(Reader):
             self.columns[name] = column[rows]
         counts = np.bincount(image, minlength=len(ids))
         self._starts = np.r_[0, counts.cumsum()]
+        # On disk, a stat for each image that is not stored would cost more than all the rest.
+        look_up = self.options.images or self.image_tree.is_zip
         items = [
-            Item(name, path, self._image_tree.find(file) if file and self.options.images else None, number)
+            Item(name, path, self.image_tree.find(file) if file and look_up else None, number)
             for number, (name, path, file) in enumerate(zip(ids, recorded, self.files, strict=True))
         ]
         return Listing(
@@ -184,15 +188,13 @@ class LoadedReader(Reader):
                 "no_image",
                 f"{item.path}: no such image beside the labels. See --image-root, or store labels with --no-images",
             )
-        return self.settled(self._image_tree.read(item.image, MAX_IMAGE_BYTES), item)
+        return self.settled(self.image_tree.read(item.image, MAX_IMAGE_BYTES), item)
 
     def settled(self, data: bytes, item: Item) -> tuple[bytes, tuple[int, int]]:
-        """A checked image that every decoder shows as it was labelled, and its size."""
-        size_wh = check_image(data, item.path).size_wh
-        plain = (turn_upright if self.labels_upright else drop_orientation)(data, item.path)
-        size_wh = size_wh if plain is data else check_image(plain, item.path).size_wh
+        """`settle_image`, which must give the size that the labels were made at."""
+        plain, size_wh = settle_image(data, item.path, upright=self.labels_upright)
         if (stated := self._stated_size(item)) not in (None, size_wh):
-            hint = ". It has an EXIF rotation: see --exif" * (plain is not data)
+            hint = ". It has an EXIF rotation: see --exif" if orientation_of(data) != 1 else ""
             raise BadSample("size_mismatch", f"{item.path}: {size_wh} pixels, labelled at {stated}{hint}")
         return plain, size_wh
 
@@ -205,15 +207,9 @@ class LoadedReader(Reader):
     def _size_without_pixels(self, item: Item) -> tuple[int, int]:
         if stated := self._stated_size(item):
             return stated
-        name = self.files[item.label - self._first]
-        for count_bytes in _HEADER_READS_BYTES if name else ():
-            try:
-                start = self._image_tree.read_start(File(name, 0, 0), count_bytes)
-                size_wh = check_image(start, whole=False).size_wh
-                return upright_size(start, size_wh) if self.labels_upright else size_wh
-            except BadSample:
-                continue  # The label is sound whatever the state of an image that is not stored.
-        return 0, 0
+        if not (name := self.files[item.label - self._first]):
+            return 0, 0
+        return image_size(self.image_tree, item.image or File(name, 0, 0), upright=self.labels_upright)
 
     def read_heads(self, items: Sequence[Item], sizes_wh: Array) -> tuple[Heads, list[Skip]]:
         numbers = np.array([item.label for item in items]) - self._first
@@ -252,17 +248,6 @@ def _decode(values: Floats, convention: Convention) -> tuple[Floats, Floats]:
     return rotation, own_deg
 
 
-def parse_json(data: bytes) -> Any:
-    """Raises `ValueError`."""
-    import orjson
-
-    try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        # Slower, but it takes a byte-order mark, and the NaN that Python's own writer puts out.
-        return json.loads(data)
-
-
 def split_head_ids(head_ids: Iterable[str]) -> tuple[Array, Array] | tuple[None, None]:
     """The image ids and people in ids that an export wrote, such as `a/b#0`. Others' ids give None."""
     images, people, known = [], [], dict[str, str]()
@@ -293,23 +278,12 @@ def _repeats(
     """Labels at one spot of one image, by position in `rows`: copies of an earlier one, and those that disagree."""
     import pandas as pd
 
-    def digest(*names: str) -> Array:
-        values = [columns[name].reshape(len(places), -1)[rows] for name in names if name in columns]
-        frame = pd.DataFrame(np.column_stack([image, *values]))
-        return pd.util.hash_pandas_object(frame, index=False).to_numpy()
-
-    spots = pd.Series(digest(*_PLACE_COLUMNS))
-    if not (shared := spots.duplicated(keep=False).to_numpy()).any():
+    values = [columns[name].reshape(len(places), -1)[rows] for name in _PLACE_COLUMNS if name in columns]
+    spots = pd.util.hash_pandas_object(pd.DataFrame(np.column_stack([image, *values])), index=False)
+    if not len(shared := np.flatnonzero(spots.duplicated(keep=False))):
         return {}
-    labels = pd.Series(digest(*_PLACE_COLUMNS, "pose"))[shared]
-    conflicts = labels.groupby(spots[shared]).transform("nunique") > 1
-    found = {}
-    for at, conflict, again in zip(labels.index, conflicts, labels.duplicated(), strict=True):
-        if conflict:
-            found[at] = (
-                "conflicting_labels",
-                f"label {places[rows[at]]}: another gives this head another pose",
-            )
-        elif again:
-            found[at] = "duplicate_label", f"label {places[rows[at]]} repeats an earlier one"
-    return found
+    poses = columns["pose"][rows[shared]] if "pose" in columns else np.zeros(len(shared))
+    return {
+        int(shared[at]): (reason, f"label {places[rows[shared[at]]]} {phrase}")
+        for at, (reason, phrase) in find_repeats(spots.to_numpy()[shared], poses, tolerance=0).items()
+    }

@@ -10,9 +10,9 @@ import numpy as np
 
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import CONVENTIONS
-from hpe_datasets.errors import InputError
+from hpe_datasets.errors import InputError, raise_if_passing
 from hpe_datasets.io.files import File, FileTree
-from hpe_datasets.io.image_paths import ImageFinder
+from hpe_datasets.io.names import TreeIndex
 from hpe_datasets.landmarks import LANDMARK_COUNT, NOSE_TIP
 from hpe_datasets.readers.label_file import LoadedReader, split_head_ids
 from hpe_datasets.records import Item, Listing
@@ -36,6 +36,7 @@ def _opened(path: Path) -> Iterator[Any]:
     except InputError:
         raise
     except (OSError, KeyError, RuntimeError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        raise_if_passing(error)
         raise InputError(f"{path}: not a sound opentrack HDF5 file ({error})") from error
 
 
@@ -54,18 +55,22 @@ class Opentrack(LoadedReader):
     expects = "an HDF5 file with images, quats, and coords or rois"
     suffixes = (".h5", ".hdf5")
     convention = CONVENTIONS["opentrack"]
-    labels_upright = False
+    takes = frozenset({"image_root", "exif"})
+    box = "face"
+    exif = "stored"
     credit = "Format: M. Welter, opentrack/neuralnet-tracker-traincode. Credit the dataset that the file holds too."
 
     @classmethod
     def holds_labels(cls, tree: FileTree, file: File) -> bool:
+        if tree.is_zip or not file.size:
+            return tree.is_zip
         try:
             with _opened(tree.root / file.name) as opened:
                 return "quats" in opened
         except InputError:
-            return tree.is_zip
+            return False
 
-    def image_folders(self, finder: ImageFinder, beside: str) -> Iterable[str]:
+    def image_folders(self, finder: TreeIndex, beside: str) -> Iterable[str]:
         return f"{beside}{self.label_path.stem}/", *super().image_folders(finder, beside)
 
     def list_items(self) -> Listing:

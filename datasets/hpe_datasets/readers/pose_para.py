@@ -12,6 +12,7 @@ from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.io.files import File, FileTree, common_folder, distinct_ids, split_suffix
 from hpe_datasets.io.images import IMAGE_SUFFIXES
 from hpe_datasets.io.matfile import read_mat
+from hpe_datasets.io.names import NameIndex
 from hpe_datasets.landmarks import LANDMARK_COUNT
 from hpe_datasets.records import Item, Listing
 
@@ -53,10 +54,11 @@ def find_pairs(tree: FileTree) -> list[Pair]:
             images[stem].append(file)
         elif suffix == ".mat":
             labels[stem] = file
-    alone = {stem.lower(): stem for stem in labels.keys() - images.keys()}
-    for stem in images.keys() - labels.keys():
-        if stem.lower() in alone:  # One of the pair was renamed to another letter case.
-            labels[stem] = labels.pop(alone.pop(stem.lower()))
+    alone = sorted(labels.keys() - images.keys())
+    index = NameIndex(alone)
+    for stem in sorted(images.keys() - labels.keys()):  # One of the pair may be spelt another way.
+        if len(rows := index.same(stem)) == 1 and alone[rows[0]] in labels:
+            labels[stem] = labels.pop(alone[rows[0]])
     no_image: Sequence[File | None] = [None]
     return [
         Pair(stem, image, labels.get(stem))

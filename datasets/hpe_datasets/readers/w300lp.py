@@ -26,6 +26,8 @@ class W300Lp(Reader):
     expects = (
         "folders such as AFW and AFW_Flip, with NAME.jpg beside NAME.mat with Pose_Para and 68 points in pt2d"
     )
+    takes = frozenset({"protocol", "convention"})
+    exif = "stored"  # The release has no tags, so one that was added since must not move its pixels.
     credit = f"{pose_para.CREDIT}. Photographs and landmarks: AFW, HELEN, IBUG and LFPW through 300-W, Sagonas et al."
     terms = "The release names no licence. 300-W is for non-commercial research; do not redistribute."
 

@@ -2,6 +2,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+from support.pictures import OPEN_GOP_FRAMES, copy_video_from, write_open_gop_video, write_turned_video
 
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.io.video import iter_frames, probe_video, read_frames, write_video
@@ -102,10 +103,70 @@ def test_short_missing_and_unreadable_videos(video, tmp_path):
     assert (number_of(last), past.reason) == (COUNT - 1, "short_video")
     (tmp_path / "cut.mp4").write_bytes(video.read_bytes()[:5000])
     (tmp_path / "empty.mp4").touch()
-    for name in ("cut.mp4", "empty.mp4", "missing.mp4"):
+    for name in ("cut.mp4", "empty.mp4"):
         assert [f.reason for _, f in read_frames(tmp_path / name, [0, 9])] == ["unreadable_video"] * 2
         with pytest.raises(InputError, match=name):
             probe_video(tmp_path / name)
+    with pytest.raises(FileNotFoundError, match=r"missing\.mp4"):
+        list(read_frames(tmp_path / "missing.mp4", [0]))
+    with pytest.raises(FileNotFoundError, match=r"missing\.mp4"):
+        probe_video(tmp_path / "missing.mp4")
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_turned_and_mirrored_videos_are_upright(tmp_path, orientation, suffix):
+    path = write_turned_video(tmp_path / f"clip{suffix}", map(numbered, range(6)), orientation)
+    assert [number_of(frame) for frame in iter_frames(path)] == list(range(6))
+    ((_, frame),) = read_frames(path, [4])
+    assert np.abs(frame.astype(int) - numbered(4)).mean() < 3
+
+
+@pytest.fixture(scope="module")
+def open_gop(tmp_path_factory):
+    return write_open_gop_video(tmp_path_factory.mktemp("open") / "clip.mp4", map(numbered, range(60)))
+
+
+def test_each_frame_of_an_open_gop_can_be_read_by_itself(open_gop):
+    for index, expected in enumerate(iter_frames(open_gop)):
+        ((_, frame),) = read_frames(open_gop, [index])
+        np.testing.assert_array_equal(frame, expected)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+@pytest.mark.parametrize("key_frame", [1, 2, 3])
+def test_a_copy_cut_at_an_open_gop_gives_what_a_player_shows(open_gop, tmp_path, key_frame, suffix):
+    path = copy_video_from(open_gop, tmp_path / f"end{suffix}", key_frame)
+    with av.open(path) as container:
+        shown = [number_of(frame.to_ndarray(format="bgr24")) for frame in container.decode(video=0)]
+    assert shown == list(range(OPEN_GOP_FRAMES * key_frame, 60))
+    assert [number_of(frame) for frame in iter_frames(path)] == shown
+    assert [number_of(frame) for _, frame in read_frames(path, range(len(shown)))] == shown
+
+
+def test_damage_in_an_open_gop_never_gives_wrong_pixels(open_gop, tmp_path):
+    every = list(iter_frames(open_gop))
+    with av.open(open_gop) as container:
+        places = [(packet.pos, packet.size) for packet in container.demux(video=0) if packet.size]
+    for start, size in places[8:26]:
+        data = bytearray(open_gop.read_bytes())
+        data[start + size // 3 : start + size] = bytes(size - size // 3)
+        (path := tmp_path / f"{start}.mp4").write_bytes(data)
+        with pytest.raises(InputError):
+            list(iter_frames(path))
+        picked = [next(read_frames(path, [index])) for index in range(6, 32)]
+        assert any(isinstance(frame, BadSample) for _, frame in picked)
+        for index, frame in picked:
+            assert isinstance(frame, BadSample) or np.array_equal(frame, every[index])
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv"])
+def test_reading_goes_on_from_any_frame(tmp_path, name):
+    path = make(tmp_path / name)
+    for start, stride in ((0, 50), (39, 1), (41, 7), (COUNT, 1)):
+        assert [number_of(frame) for frame in iter_frames(path, start, stride)] == list(
+            range(start, COUNT, stride)
+        )
 
 
 def test_a_cut_download_never_renumbers_frames(video, tmp_path):

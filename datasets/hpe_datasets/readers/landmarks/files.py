@@ -3,7 +3,6 @@
 Everything comes out as (68, 2) in iBUG order: x, y in zero-based pixels, and NaN for a missing point.
 """
 
-import codecs
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +12,8 @@ import orjson
 from numpy.typing import ArrayLike
 
 from hpe_datasets.arrays import Floats
-from hpe_datasets.errors import BadSample
+from hpe_datasets.errors import BadSample, InputError
+from hpe_datasets.io.text import decode_text, parse_json
 from hpe_datasets.landmarks import LANDMARK_COUNT
 
 LANDMARK_SUFFIXES = frozenset({".pts", ".ljson", ".json"})
@@ -41,12 +41,15 @@ def read_landmarks(data: bytes, name: str) -> Floats:
     """The face in a `.pts`, `.ljson` or `.json` file, by the suffix of `name`. Raises `BadSample`."""
     if name.lower().endswith(".pts"):
         return to_ibug(parse_pts(data, name), name)
-    return json_landmarks(parse_json(data, name), name)
+    return json_landmarks(label_json(data, name), name)
 
 
 def parse_pts(data: bytes, name: str) -> Floats:
     """The points (N, 2) of a `.pts` file, which counts pixels from 1."""
-    header, brace, rest = data.decode("utf-8-sig", "replace").partition("{")
+    try:
+        header, brace, rest = decode_text(data, name).partition("{")
+    except InputError as error:
+        raise BadSample("unreadable_label", str(error)) from error
     body, _, after = rest.partition("}")
     if "{" in after:
         raise BadSample("several_faces", f"{name}: more than one list of points; expected one face")
@@ -67,15 +70,11 @@ def _pts_cells(line: str) -> list[str]:
     return [cell.replace(",", ".") for cell in cells] if len(cells) > 1 else line.split(",")
 
 
-def parse_json(data: bytes, name: str) -> Any:
+def label_json(data: bytes, name: str) -> Any:
+    """The content of a JSON label file. Raises `BadSample`."""
     try:
-        # Python's own writer spells a missing number NaN, which JSON does not allow.
-        return orjson.loads(
-            re.sub(rb"(?<=[\[,\s])NaN(?=\s*[,\]])", b"null", data) if b"NaN" in data else data
-        )
-    except orjson.JSONDecodeError as error:
-        if data.startswith(codecs.BOM_UTF8):
-            return parse_json(data.lstrip(codecs.BOM_UTF8), name)
+        return parse_json(data)
+    except ValueError as error:
         raise BadSample("unreadable_label", f"{name}: not valid JSON ({error})") from error
 
 

@@ -1,12 +1,13 @@
 """What the names in a set of landmarked images say: the dataset, the subject, and which image a label is for."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from hpe_datasets.errors import BadSample
 from hpe_datasets.io.files import File, split_suffix
+from hpe_datasets.io.names import KIND_FOLDER, NameIndex, without_kind_folders
 from hpe_datasets.io.radiometric import THERMAL_SUFFIXES
 
 
@@ -43,11 +44,7 @@ KNOWN_SETS = (
 
 _SUBJECT = re.compile(r"(?<![a-z])(?:sub|subj|subject|person)[_-]?\d+", re.IGNORECASE)
 _CHARLOTTE_TABLE = re.compile(r"\b(S\d+)\.csv$", re.IGNORECASE)
-# Folders that sort files by their kind, and by their part in a split.
-_KIND = re.compile(
-    r"(?:(?:images?|imgs?|frames?|png|jpe?g|tiff?|labels?|landmarks?|annotations?|l?json|pts|data)[_ -]?)+",
-    re.IGNORECASE,
-)
+# Folders that sort files by their part in a split, or by their palette.
 _PART = re.compile(
     r"(?:train(?:ing)?|val(?:id|idation)?|test(?:ing)?)(?:[_ -]?set)?|gr[ae]y|iron", re.IGNORECASE
 )
@@ -78,35 +75,34 @@ def subject_of(stem: str, label_name: str) -> str | None:
 def own_folder(name: str) -> str:
     """The folders of a path that may stand for a subject or a recording, unlike `images` or `train`."""
     return "/".join(
-        part for part in name.split("/")[:-1] if not (_KIND.fullmatch(part) or _PART.fullmatch(part))
+        part for part in name.split("/")[:-1] if not (KIND_FOLDER.fullmatch(part) or _PART.fullmatch(part))
     )
 
 
-def _keys(stem: str) -> tuple[str, str, str]:
-    """Ever looser names for a frame: its path, that without folders such as `images`, and its stem alone."""
-    *folders, last = stem.lower().split("/")
-    return stem, "/".join([*(part for part in folders if not _KIND.fullmatch(part)), last]), last
+class LabelPairing:
+    """Finds the images that a label file is for, which may have been moved to quite another folder."""
 
-
-class ImageIndex:
-    """Finds the images that a label is for. It never guesses between frames that share a name."""
-
-    def __init__(self, images: Iterable[File], label_files: Iterable[File]) -> None:
-        self._by_key: list[dict[str, list[File]]] = [defaultdict(list) for _ in range(3)]
-        self._image_folders: set[str] = set()
+    def __init__(self, images: Sequence[File], label_files: Iterable[File]) -> None:
+        self._images, self._stems = images, [image_stem(image.name) for image in images]
+        self._by_path = NameIndex(self._stems)
+        self._image_folders = {image.folder for image in images}
         self._label_folders = {file.folder for file in label_files}
-        for image in images:
-            self._image_folders.add(image.folder)
-            for table, key in zip(self._by_key, _keys(image_stem(image.name)), strict=True):
-                table[key].append(image)
+
+    @cached_property
+    def _by_own_folders(self) -> NameIndex:
+        return NameIndex([without_kind_folders(stem) for stem in self._stems])
+
+    @cached_property
+    def _by_file_name(self) -> NameIndex:
+        return NameIndex([stem.rpartition("/")[2].casefold() for stem in self._stems])
 
     def find(self, wanted: str, label_folder: str, *, listed: bool) -> list[File]:
         """The copies of the frame `wanted`, a path with or without suffix. It is `listed` in a file of many."""
         stem = image_stem(wanted)
-        path, loose, last = _keys(stem)
-        found = self._by_key[0].get(path) or self._by_key[1].get(loose)
+        rows = self._by_path.same(stem) or self._by_own_folders.same(without_kind_folders(stem))
+        found = [self._images[row] for row in rows]
         if not found:
-            found = self._by_key[2].get(last, [])
+            found = [self._images[row] for row in self._by_file_name.same(stem.rpartition("/")[2].casefold())]
             # SF-TL54 has each frame in grey and in colour.
             if len({image.folder for image in found[:3] + found[-1:]}) > 1 and known_set(stem) is not SFTL54:
                 raise BadSample(
@@ -132,5 +128,5 @@ def _are_siblings(first: str, second: str) -> bool:
     numbers = [re.findall(r"\d+", own) for own in owns]
     if all(numbers):
         return numbers[0] != numbers[1]
-    sorted_by_kind = all(any(map(_KIND.fullmatch, parts)) for parts in folders)
+    sorted_by_kind = all(any(map(KIND_FOLDER.fullmatch, parts)) for parts in folders)
     return sorted_by_kind and all(owns) and owns[0] != owns[1]

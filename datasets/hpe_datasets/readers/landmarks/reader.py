@@ -1,14 +1,13 @@
 """Images with face landmarks and no pose, which `relabel` then fits."""
 
 import hashlib
-from functools import cached_property
 
 import numpy as np
 
-from hpe_datasets.errors import BadSample, InputError
+from hpe_datasets.errors import BadSample
 from hpe_datasets.io.files import File, FileTree
 from hpe_datasets.readers.label_file import LoadedReader
-from hpe_datasets.readers.landmarks.files import LANDMARK_SUFFIXES, is_name_map, json_landmarks, parse_json
+from hpe_datasets.readers.landmarks.files import LANDMARK_SUFFIXES, is_name_map, json_landmarks, label_json
 from hpe_datasets.readers.landmarks.sets import EXPECTS, MAX_LIST_BYTES, list_landmarks
 from hpe_datasets.records import Listing
 
@@ -17,27 +16,20 @@ class LandmarkImages(LoadedReader):
     name = "landmarks"
     expects = EXPECTS
     suffixes = tuple(LANDMARK_SUFFIXES)
+    takes = frozenset({"exif"})
 
     @classmethod
     def holds_labels(cls, tree: FileTree, file: File) -> bool:
         if not file.name.lower().endswith(".json"):
             return True
         try:
-            content = parse_json(tree.read(file, MAX_LIST_BYTES), file.name)
+            content = label_json(tree.read(file, MAX_LIST_BYTES), file.name)
             return is_name_map(content) or len(json_landmarks(content, file.name)) > 0
         except BadSample:
             return False
 
-    @cached_property
-    def _image_tree(self) -> FileTree:
-        if self.image_root:
-            raise InputError(
-                "--image-root is not for landmark files: give a folder that holds them and the images"
-            )
-        return self.tree
-
     def list_items(self) -> Listing:
-        found = list_landmarks(self._image_tree, images=self.options.images)
+        found = list_landmarks(self.tree, images=self.options.images)
         self.credit, self.terms = found.credit, found.terms
         self.files = [item.image.name if item.image else "" for item in found.items]
         self._starts = np.arange(len(found.items) + 1)

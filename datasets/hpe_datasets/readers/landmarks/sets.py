@@ -16,11 +16,12 @@ from hpe_datasets.readers.landmarks.files import (
     LANDMARK_SUFFIXES,
     is_name_map,
     json_landmarks,
-    parse_json,
+    label_json,
     read_landmarks,
 )
-from hpe_datasets.readers.landmarks.names import ImageIndex, image_stem, known_set, own_folder, subject_of
+from hpe_datasets.readers.landmarks.names import LabelPairing, image_stem, known_set, own_folder, subject_of
 from hpe_datasets.readers.landmarks.tables import TABLE_SUFFIXES, is_landmark_table, read_landmark_table
+from hpe_datasets.readers.repeats import find_repeats
 from hpe_datasets.records import Item
 
 EXPECTS = (
@@ -141,7 +142,7 @@ def _read_labels(tree: FileTree, file: File, alone: bool) -> Iterator[_Label]:
         if suffix != ".json":
             yield _Label(stem, file.name, file, read_landmarks(tree.read(file), file.name))
             return
-        content = parse_json(tree.read(file, MAX_LIST_BYTES), file.name)
+        content = label_json(tree.read(file, MAX_LIST_BYTES), file.name)
         if not is_name_map(content):
             yield _Label(stem, file.name, file, json_landmarks(content, file.name))
             return
@@ -190,7 +191,7 @@ def _pair(
     labels: Sequence[_Label], images: Sequence[File], files: Sequence[File], skipped: list[Skip]
 ) -> dict[str, tuple[File | None, list[_Label]]]:
     """By path, each frame's image if it has one, and its labels."""
-    index = ImageIndex(images, files)
+    index = LabelPairing(images, files)
     frames: dict[str, tuple[File | None, list[_Label]]] = {}
     for label in labels:
         try:
@@ -226,20 +227,12 @@ def _agreed(name: str, labels: Sequence[_Label], skipped: list[Skip]) -> tuple[_
     """A frame's one label and its points. Repeats of it are listed, and labels that disagree are all left out."""
     sound = [(label, label.landmarks) for label in labels if not isinstance(label.landmarks, BadSample)]
     faults = [(bad.reason, bad.detail) for label in labels if isinstance(bad := label.landmarks, BadSample)]
-    first = sound[0] if sound else None
-    if first and len(sound) > 1:
-        if all(np.allclose(points, first[1], 0, _SAME_POINT_PX, equal_nan=True) for _, points in sound):
-            faults += [
-                ("duplicate_label", f"{label.place} repeats {first[0].place}") for label, _ in sound[1:]
-            ]
-        else:
-            faults += [
-                (
-                    "conflicting_labels",
-                    f"{label.place} is one of {len(sound)} labels for this frame that differ",
-                )
-                for label, _ in sound
-            ]
-            first = None
+    repeats = {}
+    if len(sound) > 1:
+        repeats = find_repeats(
+            np.zeros(len(sound)), np.array([points for _, points in sound]), _SAME_POINT_PX
+        )
+    faults += [(reason, f"{sound[row][0].place} {phrase}") for row, (reason, phrase) in repeats.items()]
+    first = sound[0] if sound and 0 not in repeats else None
     skipped += [Skip(name, *fault, images=int(not first and not row)) for row, fault in enumerate(faults)]
     return first

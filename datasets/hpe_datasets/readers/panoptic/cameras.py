@@ -1,16 +1,15 @@
 """The dome's HD cameras: the calibration file, and projection with lens distortion."""
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
-import orjson
 
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
+from hpe_datasets.io.text import parse_json
 from hpe_datasets.rotations import is_rotation
 
 
@@ -78,7 +77,7 @@ def read_calibration(path: Path) -> Cameras:
     """The HD cameras of a `calibration_<sequence>.json`, in the order of their numbers."""
     try:
         tree = FileTree(path)
-        listed = orjson.loads(tree.read(tree.files[0]).removeprefix(codecs.BOM_UTF8))["cameras"]
+        listed = parse_json(tree.read(tree.files[0]))["cameras"]
         hd = sorted((c for c in listed if c["type"] == "hd" and c["panel"] == 0), key=lambda c: c["node"])
         if not hd or len({camera["node"] for camera in hd}) < len(hd):
             raise ValueError("it must list at least one HD camera, and each only once")
@@ -106,5 +105,5 @@ def read_calibration(path: Path) -> Cameras:
         )
     except KeyError as error:
         raise InputError(f"{path}: not a Panoptic calibration: {error} is missing") from error
-    except (OSError, TypeError, ValueError) as error:
+    except (TypeError, ValueError) as error:
         raise InputError(f"{path}: not a usable Panoptic calibration: {error}") from error

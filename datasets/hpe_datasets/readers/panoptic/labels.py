@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpe_datasets.arrays import Array
-from hpe_datasets.errors import BadSample
+from hpe_datasets.errors import BadSample, raise_if_passing
 from hpe_datasets.io.files import MAX_LABEL_BYTES, File, FileTree
 
 
@@ -69,7 +69,8 @@ class LabelFiles:
                 stream.seek(offset)
                 return stream.read(size)
         except OSError as error:
-            raise BadSample("unreadable_file", f"{name}: {error.strerror}") from error
+            error.filename = path
+            raise
 
 
 def index_labels(sequence: Path, kind: LabelKind) -> LabelFiles:
@@ -105,7 +106,7 @@ def _list_tar(path: Path, pattern: re.Pattern[str]) -> tuple[list[tuple[int, int
             # tarfile ends without complaint at a cut header. A whole archive has a block of zeros here.
             stream.seek(archive.offset)
             whole = stream.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
-    except tarfile.TarError, OSError:
-        pass
+    except (tarfile.TarError, OSError) as error:
+        raise_if_passing(error)
     damage = f"{path.name} is cut short or damaged after {len(rows)} files; delete it and download it again"
     return rows, "" if whole else damage

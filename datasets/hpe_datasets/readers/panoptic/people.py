@@ -1,19 +1,17 @@
 """The faces and bodies of one frame, from the bytes of its two JSON files."""
 
-import codecs
-import re
 from dataclasses import dataclass
+from json import JSONDecodeError
 from typing import Any
 
 import numpy as np
-import orjson
 
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample
+from hpe_datasets.io.text import parse_json
 
 MAX_PEOPLE = 100  # The dome holds about ten.
 MIN_SCORE = 0.1  # The official toolbox trusts nothing at or below this.
-_NOT_FINITE = re.compile(rb"-?\b(?:nan|inf(?:inity)?)\b", re.IGNORECASE)
 
 # Rows of `Body.joints_cm`.
 NECK, NOSE, HIP_CENTRE, LEFT_SHOULDER, RIGHT_SHOULDER = 0, 1, 2, 3, 9
@@ -67,9 +65,9 @@ def parse_bodies(data: bytes, name: str) -> Bodies:
 
 def _records(data: bytes, name: str, key: str) -> tuple[list[int], list[Any]]:
     try:
-        records = _decode(data.removeprefix(codecs.BOM_UTF8))[key]
+        records = parse_json(data)[key]
         ids = [int(record.get("id", -1)) for record in records]
-    except orjson.JSONDecodeError as error:
+    except JSONDecodeError as error:
         if not data.strip():
             raise BadSample("empty_json", f"{name} is empty") from error
         if data.count(b"{") > data.count(b"}"):
@@ -80,14 +78,6 @@ def _records(data: bytes, name: str, key: str) -> tuple[list[int], list[Any]]:
     if len(ids) > MAX_PEOPLE:
         raise BadSample("invalid_json", f"{name} lists {len(ids)} {key}; the limit is {MAX_PEOPLE}")
     return ids, records
-
-
-def _decode(data: bytes) -> Any:
-    """C and Python both write numbers that JSON lacks. One such point must not cost the whole frame."""
-    try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        return orjson.loads(_NOT_FINITE.sub(b"null", data))
 
 
 def _numbers(values: Any, count: int) -> Floats:

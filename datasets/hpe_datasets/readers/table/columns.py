@@ -9,22 +9,13 @@ import numpy as np
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import Convention, Euler, Matrix, Quaternion
 from hpe_datasets.errors import InputError
+from hpe_datasets.io.names import IMAGE_COLUMNS
 from hpe_datasets.io.tables import Table, column_key
 from hpe_datasets.landmarks import LANDMARK_COUNT
-from hpe_datasets.readers.landmarks.files import without_placeholders
+from hpe_datasets.readers.landmarks.files import SCHEMES, without_placeholders
+from hpe_datasets.readers.landmarks.tables import point_columns
 
-IMAGE: tuple[str, ...] = (
-    "image",
-    "image_path",
-    "img_path",
-    "path",
-    "file_path",
-    "filepath",
-    "file_name",
-    "filename",
-    "file",
-)
-IMAGE += ("image_name", "image_file", "img_name", "img")
+IMAGE = IMAGE_COLUMNS
 GROUP = ("group", "subject", "subject_id", "identity", "person", "person_id", "sequence", "video")
 TELLING = ("yaw", "qw", "r11", "x1", "nose_x")  # One of these is in nearly every header.
 TEXT = ("id", "note", "ignore", *GROUP)
@@ -35,11 +26,6 @@ _SIZES = ("x y w h", "x y width height", "left top width height")
 _BOX_PREFIXES = ("source_", "", "box_", "bbox_")
 _POSE_LISTS = ("pose", "rotation", "angles", "euler_angles", "quaternion", "quat", "matrix")
 _POINT_LISTS = ("landmarks", "landmark", "points", "pts", "keypoints")
-_POINT_PATTERNS = [
-    f"{prefix}{pattern}"
-    for prefix in ("landmark_", "landmark", "lm_", "lm", "pt_", "pt", "p", "")
-    for pattern in ("{n}_{axis}", "{n}{axis}", "{axis}_{n}", "{axis}{n}")
-]
 _MAPPABLE = re.compile(
     r"image|image_(width|height)|id|group|note|ignore|yaw|pitch|roll|q[xyzw]|r[xyz]|r[0-3][0-3]|pose|[xy][12]|[xywh]"
     r"|box_xyxy|box_xywh|nose|nose_[xy]|edge|landmarks|landmark_\d+_[xy]"
@@ -73,7 +59,7 @@ def renamed(table: Table, mapping: Mapping[str, str]) -> Table:
 
 def _listed(table: Table) -> str:
     names = list(table.frame.columns)
-    return f"it has {', '.join(names[:30])}" + ", ..." * (len(names) > 30)
+    return f"it has {', '.join(names[:30])}" + (", ..." if len(names) > 30 else "")
 
 
 def first_present(table: Table, choices: Iterable[Sequence[str]]) -> Sequence[str]:
@@ -133,12 +119,10 @@ def read_pose(table: Table, convention: Convention) -> Floats:
 
 def read_landmarks(table: Table) -> tuple[Floats | None, Table]:
     """The 68 points of each row, if there are any, and the table without them: their `x1` is no box's."""
-    choices = (
-        [pattern.format(n=point + first, axis=axis) for point in range(LANDMARK_COUNT) for axis in "xy"]
-        for pattern, first in product(_POINT_PATTERNS, (0, 1))
-    )
-    names = first_present(table, choices)
-    points = _numbers(table, [names] if names else [], _POINT_LISTS, 2 * LANDMARK_COUNT)
+    names = point_columns(table)
+    if SCHEMES.get(len(names) // 2) != range(LANDMARK_COUNT):
+        names = []
+    points = _numbers(table, [names[: 2 * LANDMARK_COUNT]] if names else [], _POINT_LISTS, 2 * LANDMARK_COUNT)
     if points is None:
         if "x3" in table and "x1" in table:
             raise InputError(
@@ -147,7 +131,7 @@ def read_landmarks(table: Table) -> tuple[Floats | None, Table]:
             )
         return None, table
     points = without_placeholders(points.astype(np.float32).reshape(-1, LANDMARK_COUNT, 2))
-    return points, Table(table.name, table.frame.drop(columns=list(names)))
+    return points, Table(table.name, table.frame.drop(columns=names))
 
 
 def read_box(table: Table) -> Floats | None:

@@ -1,5 +1,6 @@
 """Anyone's labels as a table: CSV, TSV or JSON Lines, with a row per head."""
 
+import codecs
 import io
 import logging
 from collections.abc import Iterator
@@ -9,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from hpe_datasets.arrays import Floats
-from hpe_datasets.conventions import Euler, describe_conventions, get_convention
+from hpe_datasets.conventions import Euler, describe_conventions, get_convention, look_like_radians
 from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.io.files import File, FileTree, split_suffix
-from hpe_datasets.io.image_paths import without_image_suffix
 from hpe_datasets.io.images import IMAGE_SUFFIXES
-from hpe_datasets.io.tables import MAX_TABLE_BYTES, Table, column_key, find_header, read_table
-from hpe_datasets.readers.label_file import LoadedReader, parse_json, split_head_ids
+from hpe_datasets.io.names import IMAGE_COLUMNS, without_image_suffix
+from hpe_datasets.io.tables import MAX_TABLE_BYTES, Table, column_key, read_header, read_table
+from hpe_datasets.io.text import parse_json
+from hpe_datasets.readers.label_file import LoadedReader, split_head_ids
 from hpe_datasets.readers.table import columns as pose_columns
 from hpe_datasets.records import Listing
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _CHUNK_ROWS = 20_000
 _MOST_COLUMNS = 2_000
 _NO_HEADS = "_no_heads"  # Marks the row of a JSON line whose list of heads is empty.
@@ -32,31 +33,30 @@ class PoseTable(LoadedReader):
     expects = "a .csv, .tsv or .jsonl file with a row per head: image, a pose, and a box, nose or landmarks"
     suffixes = (".csv", ".tsv", ".txt", *_JSON_SUFFIXES)
     applies_convention = True
+    takes = LoadedReader.takes | {"columns"}
 
     @classmethod
     def holds_labels(cls, tree: FileTree, file: File) -> bool:
         if (suffix := split_suffix(file.name)[1]) in _JSON_SUFFIXES:
             return True
         try:
-            start = tree.read_start(file, min(file.size, 1 << 14)).decode("utf-8-sig", "replace")
+            start = tree.read_start(file, min(file.size, 1 << 14))
         except BadSample:
             return False
-        header = find_header(start.splitlines(), pose_columns.IMAGE)
-        return suffix != ".txt" and header is not None and len(header[2]) > 3
+        return suffix != ".txt" and len(read_header(start, IMAGE_COLUMNS)) > 3
 
     def _read(self) -> Table:
         mapping = pose_columns.checked_mapping(self.options.columns)
         data, name = self.tree.read(self.label_file, MAX_TABLE_BYTES), str(self.label_path)
         text = [*pose_columns.TEXT, *(mapping[ours] for ours in pose_columns.TEXT if ours in mapping)]
-        keys = [mapping["image"]] if "image" in mapping else pose_columns.IMAGE
+        keys = [mapping["image"]] if "image" in mapping else IMAGE_COLUMNS
         if self.label_path.suffix.lower() in _JSON_SUFFIXES:
             table = read_json_lines(data, name, {*text, *keys})
         else:
-            start = data[: 1 << 20].decode("utf-8-sig", "replace").splitlines()
-            if not find_header(start, keys) and (header := find_header(start, pose_columns.TELLING)):
+            if not read_header(data, keys) and (header := read_header(data, pose_columns.TELLING)):
                 raise InputError(
                     f"{name}: no column is called {keys[0]}. Name the one with the image paths, as in --column "
-                    f"image={header[2][0] or 'NAME'}. For Charlotte-ThermalFace's tables, give --format landmarks."
+                    f"image={header[0] or 'NAME'}. For Charlotte-ThermalFace's tables, give --format landmarks."
                 )
             table = read_table(data, keys, text=text, name=name)
         return pose_columns.renamed(table, mapping)
@@ -95,10 +95,9 @@ class PoseTable(LoadedReader):
         """The other unit gives sound rotations too, so only the spread of the angles gives it away."""
         if not isinstance(self.convention, Euler) or len(pose) < _TELLING_ROWS:
             return
-        largest = np.nan_to_num(np.abs(pose)).max(axis=1)
-        if self.convention.radians and np.median(largest) > 2 * np.pi:
+        if self.convention.radians and np.median(np.nan_to_num(np.abs(pose)).max(axis=1)) > 2 * np.pi:
             doubt = "most rows have an angle past a full turn. Are they in degrees"
-        elif not self.convention.radians and 0 < np.percentile(largest, 95) <= np.pi:
+        elif not self.convention.radians and look_like_radians(pose):
             doubt = "nearly all angles are within 3.2 degrees of zero. Are they in radians"
         else:
             return
@@ -106,7 +105,7 @@ class PoseTable(LoadedReader):
 
     def _image_column(self, table: Table) -> str:
         """Of columns such as `image` and `path`, the one that holds file names."""
-        names = [name for name in pose_columns.IMAGE if name in table]
+        names = [name for name in IMAGE_COLUMNS if name in table]
         if not names:
             raise InputError(f"{table.name}: no column of image paths. Name yours with --column image=NAME.")
         if "image" in map(column_key, self.options.columns):
@@ -134,7 +133,7 @@ def read_json_lines(data: bytes, name: str, text: set[str]) -> Table:
 
 def _json_rows(data: bytes, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(io.BytesIO(data), 1):
-        if not (line := line.removeprefix(_BYTE_ORDER_MARK).strip()):
+        if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
             continue
         try:
             row = parse_json(line)

@@ -82,12 +82,16 @@ def relabel(
     choices = Choices(
         format,
         ReadOptions(
-            _choice("protocol", protocol, PROTOCOLS), camera_frame, options.images, convention, columns or {}
+            protocol=_choice("protocol", protocol, PROTOCOLS),
+            camera_frame=camera_frame,
+            images=options.images,
+            convention=convention,
+            columns=columns or {},
+            image_root=None if image_root is None else Path(image_root).absolute(),
+            exif=_choice("EXIF rule", exif, EXIF_RULES),
         ),
         _choice("edge rule", edge, EDGE_RULES),
         _choice("kind of box", box, BOX_KINDS),
-        _choice("EXIF rule", exif, EXIF_RULES),
-        None if image_root is None else Path(image_root).absolute(),
         tuple(name for name in REPAIRS if name in repairs),
         split,
         part,
@@ -101,8 +105,8 @@ def relabel(
     given = {
         "convention": convention,
         "columns": dict(columns or {}),
-        "image_root": choices.image_root and choices.image_root.name,
-        "exif": choices.exif,
+        "image_root": choices.read.image_root and choices.read.image_root.name,
+        "exif": choices.read.exif,
         "box": choices.box,
         "repair": list(choices.repairs),
         "only": only_ids and {"ids": len(only_ids), "sha256": fingerprint(only_ids)},
@@ -116,7 +120,7 @@ def relabel(
         sources, only_ids, excluded_ids, ranges, options.crops
     )
     keeps_splits = len(sources) == 1 and isinstance(sources[0], StoreSource) and split is None
-    del sources  # Their listings can be most of the memory in use, and the workers are forked next.
+    del sources  # Their listings can be most of the memory in use.
     store = run(plan, out, options)
     if keeps_splits:
         copy_splits(plan.inputs[0], store.path)
@@ -139,7 +143,7 @@ def _open_sources(source: SourcePath | Sequence[SourcePath], choices: Choices) -
         (StoreSource if as_store or (not choices.format and is_store(path)) else DatasetSource)(path, choices)
         for path in paths
     ]
-    tables = {isinstance(each, DatasetSource) and each.provenance.format == "table" for each in sources}
+    tables = {each.needs_convention for each in sources}
     if len(tables) > 1 and get_convention(choices.read.convention or "300w-lp") != STANDARD:
         raise InputError(
             "--convention would also change the sources that are not tables. Convert the tables first."

@@ -1,7 +1,7 @@
 """Which images and heads of a source to keep."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,8 +11,9 @@ from hpe_convert.jobs.relabel.placing import Faults
 from hpe_convert.store import Shard
 from hpe_datasets.conventions import STANDARD, matrix_to_angles
 from hpe_datasets.errors import InputError, Skip
-from hpe_datasets.io.id_lists import MAX_LIST_BYTES, keep_listed, read_id_list
-from hpe_datasets.io.tables import decode_text, find_header, read_file, read_table
+from hpe_datasets.io.id_lists import MAX_LIST_BYTES, read_id_list
+from hpe_datasets.io.names import NameIndex
+from hpe_datasets.io.tables import read_file, read_header, read_table
 from hpe_datasets.records import Listing
 
 type IdList = str | os.PathLike[str] | Iterable[str]
@@ -25,8 +26,7 @@ def read_ids(ids: IdList | None) -> list[str] | None:
     """Sorted ids. Of the table that `validate` writes, they are the flagged ones."""
     if not isinstance(ids, str | os.PathLike):
         return None if ids is None else sorted(set(ids))
-    lines = decode_text(read_file(ids, MAX_LIST_BYTES), os.fspath(ids)).splitlines()
-    if (header := find_header(lines, ["id"])) and "flagged" in header[2]:
+    if "flagged" in read_header(read_file(ids, MAX_LIST_BYTES), ["id"]):
         table = read_table(ids, ["id"], text=["flagged"])
         flagged = [cell.lower() in ("true", "1", "yes") for cell in table.text("flagged")]
         return sorted(set(table.text("id")[flagged]))
@@ -92,15 +92,32 @@ class HeadFilter:
         return found
 
 
-def _by_level(names: Collection[str], image_ids: Collection[str]) -> tuple[set[str], dict[str, set[str]]]:
-    """The names that stand for images, and by image those that stand for one of its heads."""
-    whole, heads = set(), dict[str, set[str]]()
+def _matched(names: Iterable[str], listing: Listing) -> tuple[set[str], dict[str, set[str]], set[str]]:
+    """The ids of the images that are named whole; by image, the ids of its heads that are; and the other names.
+
+    A name that fits several images is refused, as neither keeping nor dropping them all would be safe.
+    """
+    ids = [entry.id for entries in (listing.items, listing.skipped) for entry in entries]
+    index = NameIndex(ids, [item.path for item in listing.items] + [skip.id for skip in listing.skipped])
+    whole, heads, unmatched = set(), dict[str, set[str]](), set()
     for name in names:
-        if name not in image_ids and (image := name.rpartition("#")[0]) in image_ids:
-            heads.setdefault(image, set()).add(name)
+        image, _, person = name.rpartition("#")
+        # Before any other spelling is tried, a head's id is its image's, exactly.
+        of_head = index.exact(image) if image and not index.exact(name) else []
+        rows = of_head or index.candidates(name) or (of_head := index.candidates(image) if image else [])
+        usable = [row for row in rows if row < len(listing.items)]
+        found = sorted({ids[row] for row in usable or rows[:1]})
+        if len(found) > 1:
+            raise InputError(
+                f"the list names {name}, which may be {found[0]} or {found[1]}. Give its whole id."
+            )
+        if not found:
+            unmatched.add(name)
+        elif of_head:
+            heads.setdefault(found[0], set()).add(f"{found[0]}#{person}")
         else:
-            whole.add(name)
-    return whole, heads
+            whole.add(found[0])
+    return whole, heads, unmatched
 
 
 def select(
@@ -110,20 +127,16 @@ def select(
 
     Wishes about single heads are added to `heads`.
     """
-    unmatched = set()
-    image_ids = {item.id for item in listing.items} if only is not None or exclude else set()
+    items, skipped, unmatched = listing.items, list(listing.skipped), set[str]()
     if only is not None:
-        whole, single = _by_level(only, image_ids)
+        whole, single, unmatched = _matched(only, listing)
         heads.only = {image: names for image, names in single.items() if image not in whole}
-        listing = keep_listed(listing, whole | single.keys())
-        unmatched = {skip.id for skip in listing.skipped if skip.reason == "not_in_source"}
-        listing.skipped = [skip for skip in listing.skipped if skip.reason != "not_in_source"]
+        wanted = whole | single.keys()
+        skipped += [Skip(item.id, *_NOT_LISTED) for item in items if item.id not in wanted]
+        items = [item for item in items if item.id in wanted]
     if exclude:
-        whole, single = _by_level(exclude, image_ids)
+        whole, single, _ = _matched(exclude, listing)
         heads.exclude = set[str]().union(*single.values())
-        gone = {item.id for item in keep_listed(listing, whole).items} if whole else set()
-        skipped = listing.skipped + [Skip(name, *_EXCLUDED) for name in sorted(gone)]
-        listing = Listing(
-            [item for item in listing.items if item.id not in gone], skipped, listing.fingerprint
-        )
-    return listing, unmatched
+        skipped += sorted(Skip(item.id, *_EXCLUDED) for item in items if item.id in whole)
+        items = [item for item in items if item.id not in whole]
+    return Listing(items, skipped, listing.fingerprint), unmatched

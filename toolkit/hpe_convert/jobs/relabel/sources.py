@@ -1,9 +1,7 @@
 """What `relabel` needs to know of a source, and the source that is a dataset's own files."""
 
-import json
-import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,13 +17,13 @@ from hpe_convert.store import Provenance, Shard, split_evenly
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
-from hpe_datasets.readers.formats import BENCHMARKS, open_reader
-from hpe_datasets.readers.label_file import LoadedReader
+from hpe_datasets.io.text import parse_json
+from hpe_datasets.readers.formats import open_reader
 from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions, RotationFrame, read_each
 
 EXPORT_RECORD = "export.json"
-# Forked workers end up with a copy of every Python object, but they share plain bytes.
-_MOST_LOOSE_ITEMS = 50_000
+# The fields of `ReadOptions` that a reader may take, and their names as options.
+_FLAGS = {name: name for name in ("protocol", "convention", "image_root", "exif")} | {"columns": "column"}
 type Work = Callable[[], tuple[Shard, Faults]]
 
 
@@ -37,8 +35,6 @@ class Choices:
     read: ReadOptions
     edge: str | None
     box: str | None
-    exif: str | None
-    image_root: Path | None
     repairs: tuple[str, ...]
     split: str | None
     part: str | None
@@ -55,6 +51,7 @@ class Source(ABC):
     edge: str
     protocol: str | None
     has_images: bool = True
+    needs_convention: bool = False  # Whether --convention says how its rotations are written.
     files: Mapping[str, bytes] = field(default_factory=dict)
     manifest: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -78,26 +75,22 @@ def refuse(what: str, **options: object) -> None:
             raise InputError(f"--{name.replace('_', '-')} does not apply to {what}")
 
 
+def refuse_reading(what: str, read: ReadOptions, takes: Collection[str] = ()) -> None:
+    """Refuse the options for reading that were given, but for those that a source `takes`."""
+    for name, flag in _FLAGS.items():
+        if name not in takes:
+            refuse(what, **{flag: getattr(read, name)})
+
+
 class DatasetSource(Source):
     def __init__(self, path: Path, choices: Choices) -> None:
         tree, read = FileTree(path), choices.read
         reader = self._reader = open_reader(tree, choices.format, read)
         what = f"this source ({reader.name})"
         refuse(what, split=choices.split, part=choices.part)
-        if isinstance(reader, LoadedReader):
-            refuse(what, protocol=reader.name != "fsanet" and read.protocol)
-            refuse(what, column=reader.name != "table" and read.columns)
-            refuse(what, convention=reader.name in ("opentrack", "landmarks") and read.convention)
-            reader.image_root = choices.image_root
-            if choices.exif:
-                reader.labels_upright = choices.exif == "upright"
-            if read.camera_frame:
-                reader.rotation_frame = "camera"
-        else:
-            refuse(what, image_root=choices.image_root, exif=choices.exif)
-            refuse(what, column=isinstance(reader, BENCHMARKS) and read.columns)
+        refuse_reading(what, read, reader.takes)
         convention = None if reader.applies_convention else euler_convention(read.convention, reader.name)
-        box = choices.box or ("face" if reader.name in ("fsanet", "opentrack") else "head")
+        box = choices.box or reader.box
         self._labeller = Labeller(choices.edge or "metric", box, convention, choices.repairs)
 
         listing = reader.list_items()
@@ -107,18 +100,20 @@ class DatasetSource(Source):
         super().__init__(
             tree.path, listing, provenance, reader.rotation_frame, self._labeller.edge, read.protocol
         )
-        if isinstance(reader, LoadedReader):
-            if box != "image" and not reader.columns.keys() & {"source_box_xyxy", "nose_xy", "landmarks"}:
-                raise InputError(
-                    f"{path}: nothing says where the heads are. Expected x1, y1, x2, y2, or nose_x, nose_y, or "
-                    "landmarks; name yours with --column. If each image is a crop of one head, give --box image."
-                )
-            self._recall_export(tree.root / EXPORT_RECORD)
+        self.needs_convention = reader.applies_convention
+        if box != "image" and not reader.has_positions:
+            raise InputError(
+                f"{path}: nothing says where the heads are. Expected x1, y1, x2, y2, or nose_x, nose_y, or "
+                "landmarks; name yours with --column. If each image is a crop of one head, give --box image."
+            )
+        self._recall_export(tree.root / EXPORT_RECORD)
 
     def _recall_export(self, record_path: Path) -> None:
         """Formats of other tools have no place for a store's credit and rotation frame, so an export keeps them."""
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            record = json.loads(record_path.read_bytes())
+        with suppress(
+            FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError
+        ):
+            record = parse_json(record_path.read_bytes())
             if self.path in (record_path.parent, *(record_path.with_name(name) for name in record["files"])):
                 credit, terms = str(record["source"]["credit"]), str(record["source"]["terms"])
                 self.provenance = self.provenance._replace(credit=credit, terms=terms)
@@ -126,44 +121,30 @@ class DatasetSource(Source):
                     self.rotation_frame = record["rotation_frame"]
 
     def head_count(self, item: Item) -> int:
-        return _head_count(self._reader, item)
+        return self._reader.head_count(item)
 
     def parts(self, items: list[Item]) -> Iterator[tuple[list[Item], Work]]:
         wanted = self._reader.options.images
         for rows in split_evenly([item.image.size if item.image and wanted else 0 for item in items]):
             part = items[rows]
-            work = partial(
-                _read_part, self._labeller, self._reader.for_items(part), list(zip(*part, strict=True))
-            )
-            yield part, partial(_unpacked, pickle.dumps(work)) if len(items) > _MOST_LOOSE_ITEMS else work
-
-
-def _unpacked(data: bytes) -> tuple[Shard, Faults]:
-    work: Work = pickle.loads(data)
-    return work()
-
-
-def _head_count(reader: Reader, item: Item) -> int:
-    return len(reader.head_rows(item)) if isinstance(reader, LoadedReader) else 1
+            fields = list(zip(*part, strict=True))
+            yield part, partial(_read_part, self._labeller, self._reader.for_items(part), fields)
 
 
 def _read_part(labeller: Labeller, reader: Reader, fields: Sequence[Sequence[Any]]) -> tuple[Shard, Faults]:
     """`fields` are the items as columns, which pickle several times as fast."""
     items = list(map(Item, *fields, strict=True))
-    rows, loaded, skipped = read_each(items, reader.read_image)
+    rows, loaded, skipped = read_each(items, reader.image_to_store)
     lost = np.setdiff1d(np.arange(len(items)), rows)
     skipped = [
-        skip._replace(heads=_head_count(reader, items[row])) for skip, row in zip(skipped, lost, strict=True)
+        skip._replace(heads=reader.head_count(items[row])) for skip, row in zip(skipped, lost, strict=True)
     ]
     items = [items[row] for row in rows]
     if not items:
         return Shard(skipped=skipped), {}
     sizes_wh = np.array([size_wh for _, size_wh in loaded])
     heads, unread = reader.read_heads(items, sizes_wh)
-    if isinstance(reader, LoadedReader):
-        heads = _without_own_boxes(heads, sizes_wh)
-        if reader.options.protocol:  # The published crop is the whole picture.
-            heads.box_xyxy = np.hstack([0 * sizes_wh, sizes_wh]) - 0.5
+    heads = _without_own_boxes(heads, sizes_wh)
     return labeller.label(items, [data for data, _ in loaded], sizes_wh, heads, skipped + unread)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from hpe_convert.cube import BOX_SIDE_EDGES, cube2pose
 from hpe_convert.jobs.relabel.labelling import Labeller, euler_convention
 from hpe_convert.jobs.relabel.placing import FROM_BOX, Faults
-from hpe_convert.jobs.relabel.sources import Choices, Source, Work, refuse
+from hpe_convert.jobs.relabel.sources import Choices, Source, Work, refuse, refuse_reading
 from hpe_convert.runtime.outputs import write_whole
 from hpe_convert.store import Provenance, Shard, Store
 from hpe_convert.store.format import SPLITS
@@ -41,13 +41,7 @@ class StoreSource(Source):
     def __init__(self, path: Path, choices: Choices) -> None:
         store = self._store = Store(path)
         manifest, read = store.manifest, choices.read
-        refuse(
-            "a store",
-            protocol=read.protocol,
-            column=read.columns,
-            image_root=choices.image_root,
-            exif=choices.exif,
-        )
+        refuse_reading("a store", read, takes={"convention"})
         refuse("a store", camera_frame=read.camera_frame)
         if (choices.split is None) != (choices.part is None):
             raise InputError("--split and --part go together, as in --split default --part train")

@@ -66,7 +66,7 @@ class Annotator:
         if self.images and item.image and split_suffix(item.image.name)[1] == ".npy":
             values = decode_thermal(self.tree.read(item.image, MAX_IMAGE_BYTES), item.path).values
             return encode_image(values, lossless=True), (values.shape[1], values.shape[0])
-        return load_image(self.tree, item, self.images)
+        return load_image(self.tree, item, self.images, lossless=True)
 
 
 def thermal_columns(
