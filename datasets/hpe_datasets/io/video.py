@@ -1,7 +1,7 @@
 """Video files: every frame in order, or exactly the frames asked for.
 
 A frame's index is its zero-based position among the decoded frames. It is never derived from a time.
-A fault of the file raises `InputError`; one of the moment, such as a missing file, `OSError` or `MemoryError`.
+A fault of the file raises `InputError`; one of the moment, such as a file gone, `OSError` or `MemoryError`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +54,9 @@ class _Timeline:
 
 
 def probe_video(path: Path) -> VideoInfo:
-    """Read a video's header. Raises InputError if the file is not a readable video."""
+    """Read a video's header. Raises InputError if there is no such file, or it is no readable video."""
+    if not path.exists():
+        raise InputError(f"{path}: no such video")
     with _open(path) as (_, stream):
         rate = stream.average_rate or stream.guessed_rate
         size_wh = stream.codec_context.width, stream.codec_context.height
@@ -180,19 +182,22 @@ class _Decoder:
             self._opening.append((packet, wanted))
         self._codec.skip_frame = "DEFAULT" if wanted else "NONREF"
         try:
-            return self._codec.decode(packet)
+            frames = self._codec.decode(packet)
         except av.InvalidDataError:
             in_opening = self._codec.name == "h264" and len(self._opening) <= _OPENING_PACKETS
             if in_opening and (due := self._second_opinion()) is not None:
                 return due
             raise
+        if not all(map(_is_whole, frames)):  # Some damage is painted over even by a strict decoder.
+            raise av.InvalidDataError(0, "a frame is incomplete")
+        return frames
 
     def finish(self) -> list[VideoFrame]:
         """The frames still held. Another run may follow."""
         frames = self._codec.decode(None)
         self._codec.flush_buffers()
         self._opening.clear()
-        return frames
+        return list(takewhile(_is_whole, frames))
 
     def _second_opinion(self) -> list[VideoFrame] | None:
         """The frames that were due with the last packet, or None if it is damaged."""
@@ -213,10 +218,14 @@ class _Decoder:
         first, last = self._opening[0][0], self._opening[-1][0]
         is_leading = first.pts is not None and last.pts is not None and last.pts < first.pts
         came_out = is_leading or any(frame.pts == last.pts for frame in frames)
-        if not came_out or any(frame.is_corrupt or frame.decode_error_flags for frame in frames):
+        if not came_out or not all(map(_is_whole, frames)):
             return None
         hidden = {packet.pts for packet, _ in self._opening if packet.is_discard}
         return [frame for frame in due if frame.pts not in hidden]
+
+
+def _is_whole(frame: VideoFrame) -> bool:
+    return not (frame.is_corrupt or frame.decode_error_flags)
 
 
 def _in_order(path: Path) -> Iterator[VideoFrame]:
@@ -233,7 +242,7 @@ def _pixels(frame: VideoFrame, converter: VideoReformatter) -> NDArray[Any]:
     target = "gray" if name == "gray" else "gray16le" if name.startswith("gray") else "bgr24"
     pixels = converter.reformat(frame, format=target, threads=1).to_ndarray()
     # Not `frame.side_data`, which ties the frame into a cycle that outlives it.
-    matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)
+    matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)  # type: ignore[call-arg]
     if matrix is None:
         return np.ascontiguousarray(pixels)
     return turn(pixels, display_orientation(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)))
@@ -298,7 +307,7 @@ def _by_time_stamp(path: Path, timeline: _Timeline, wanted: list[int]) -> Iterat
         decoder = _Decoder(path, stream)
 
         def keep(frames: list[VideoFrame]) -> list[tuple[int, VideoFrame]]:
-            return [(intact.pop(f.pts), f) for f in frames if f.pts in intact and not f.is_corrupt]
+            return [(intact.pop(f.pts), f) for f in frames if f.pts in intact]
 
         container.seek(int(timeline.dts[needed][0]), stream=stream)
         key_pts = None  # The key frame that the current unbroken run of packets began with.

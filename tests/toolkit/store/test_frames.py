@@ -42,3 +42,9 @@ def test_a_store_that_goes_stops_the_reading(clean_store, tmp_path):
 def test_a_store_without_images_is_refused(rendered_pairs, tmp_path):
     with pytest.raises(InputError, match="labels only"):
         open_frames(relabel(rendered_pairs, tmp_path / "out", images=False, workers=1))
+
+
+def test_another_command_s_result_is_a_folder_of_images(rendered_pairs, tmp_path):
+    folder = shutil.copytree(rendered_pairs, tmp_path / "export")
+    (folder / ".journal").write_text('{"kind": "export"}\n')
+    assert len(open_frames(folder).entries) == 12
