@@ -14,7 +14,8 @@ from .jobs.split.job import split
 from .jobs.thermal import thermal
 from .jobs.validate import validate
 from .report import write_report
-from .store import Store, StoreOptions, open_store
+from .runtime.options import StoreOptions
+from .store import Store, open_store
 
 __version__: str
 

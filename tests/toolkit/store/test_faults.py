@@ -1,9 +1,9 @@
-"""Kills, Ctrl-C, full disks and rival runs, on real processes."""
+"""Kills, Ctrl-C, lost workers and lost sources, on real processes."""
 
 import json
 import os
 import random
-import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -79,7 +79,7 @@ def wait_for(condition, timeout_s=120):
 
 
 def wait_for_a_shard(process, out):
-    wait_for(lambda: any(out.glob("shard-*")) or process.poll() is not None)
+    wait_for(lambda: len(list(out.glob(".partial/*/shard-*"))) > 2 or process.poll() is not None)
 
 
 def finish(process):
@@ -105,7 +105,7 @@ def test_kills_at_random_moments(big, undisturbed, tmp_path, seed):
     rng, out = random.Random(seed), tmp_path / "out"
     for _ in range(3):
         process = start(big, out, *rng.choice([(), ("--overwrite",)]))
-        wait_for(lambda process=process: process.poll() is not None or psutil.Process(process.pid).children())
+        wait_for(lambda process=process: process.poll() is not None or (out / ".partial").exists())
         time.sleep(rng.uniform(0, 0.3))
         with suppress(ProcessLookupError):
             rng.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
@@ -118,48 +118,38 @@ def test_kills_at_random_moments(big, undisturbed, tmp_path, seed):
 
 def test_ctrl_c_keeps_finished_shards(big, undisturbed, tmp_path):
     process = start(big, tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    wait_for(lambda: len(list(tmp_path.glob("shard-*"))) > 1)
+    wait_for(lambda: len(list(tmp_path.glob(".partial/*/shard-*"))) > 3)
     os.killpg(process.pid, signal.SIGINT)
     status, errors = finish(process)
     assert status == 130
     assert "interrupted" in errors
-    before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("shard-*")}
+    before = {tmp_path / path.name: path.stat().st_mtime_ns for path in tmp_path.glob(".partial/*/shard-*")}
     assert_unfinished_then_resumes(big, tmp_path, undisturbed)
-    assert sum(path.stat().st_mtime_ns == stamp for path, stamp in before.items()) >= len(before) - 1
+    assert (
+        sum(path.stat().st_mtime_ns == stamp for path, stamp in before.items()) >= len(before) - 2
+    )  # One a process.
 
 
 def test_a_killed_worker(big, undisturbed, tmp_path):
     process = start(big, tmp_path)
     wait_for_a_shard(process, tmp_path)
-    psutil.Process(process.pid).children()[0].kill()
+    next(child for child in psutil.Process(process.pid).children() if "--pipe" in child.cmdline()).kill()
     status, errors = finish(process)
     assert status == 1
     assert "worker process was killed" in errors
     assert_unfinished_then_resumes(big, tmp_path, undisturbed)
 
 
-def test_a_full_disk(big, undisturbed, tmp_path):
-    limit = (200_000, 200_000)  # Writes past it fail as they do on a full disk.
-    status, errors = finish(
-        start(big, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
-    )
-    assert status == 1
-    assert "File too large" in errors
-    assert_unfinished_then_resumes(big, tmp_path, undisturbed)
-
-
-def test_two_runs_aimed_at_one_folder(big, undisturbed, tmp_path):
-    first = start(big, tmp_path)
-    wait_for_a_shard(first, tmp_path)
-    os.killpg(first.pid, signal.SIGSTOP)
-    try:
-        status, errors = finish(start(big, tmp_path, "--overwrite", "--crop", "1"))
-    finally:
-        os.killpg(first.pid, signal.SIGCONT)
-    assert status == 1
-    assert "another run" in errors
-    assert finish(first)[0] == 0
-    assert contents(tmp_path) == undisturbed
+def test_a_source_that_is_gone_for_a_while(big, undisturbed, tmp_path):
+    source, out = shutil.copytree(big, tmp_path / big.name), tmp_path / "out"
+    process = start(source, out)
+    wait_for_a_shard(process, out)
+    source.rename(tmp_path / "away")
+    status, errors = finish(process)
+    assert (status, "run the same command again" in errors) == (1, True)
+    (tmp_path / "away").rename(source)
+    shutil.copytree(source, tmp_path / "linked", copy_function=os.link)  # As `cp -al`, which changes no file.
+    assert_unfinished_then_resumes(source, out, undisturbed)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from support import run_cli
 from hpe_convert import InputError, StoreOptions, open_store, relabel
 from hpe_convert.errors import DamagedStore
 from hpe_convert.store import Plan, Provenance, Shard, make_shard, run, split_evenly
-from hpe_convert.store.splits import format_split, split_path
+from hpe_convert.store.splits import format_split, save_splits, split_path
 from hpe_datasets.errors import Skip
 from hpe_datasets.records import Heads, Item
 
@@ -132,8 +132,8 @@ def test_another_run_never_mixes_with_the_store(source, tmp_path, change, finish
 def test_overwrite_removes_only_the_stores_own_files(rendered_pairs, tmp_path, journal):
     out = tmp_path / "out"
     write_crowds(out)
-    (out / "splits").mkdir()
-    for name in ("notes.txt", "shard-mine.h5", "splits/a.csv", "splits/why.txt"):
+    save_splits(out, {"a": b"id,part"}, overwrite=False)
+    for name in ("notes.txt", "shard-mine.h5", "splits/why.txt"):
         (out / name).write_text("x")
     if not journal:
         (out / ".journal").unlink()

@@ -17,9 +17,7 @@ def with_flags(options_type: type[Options]) -> Callable[[Callable[..., None]], C
     """Give a command that takes `**options` a flag for each option. It gets those that are not at their defaults."""
     specs = {name: spec for name, spec in options_type.specs().items() if spec.in_cli}
     # The job's own options come before those that it shares with others.
-    order = [
-        name for base in options_type.__mro__[:-1] for name in inspect.get_annotations(base) if name in specs
-    ]
+    order = [name for base in options_type.__mro__[:-1] for name in vars(base) if name in specs]
     flags = {each.name: _parameter(options_type, each) for each in fields(options_type) if each.name in specs}
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:

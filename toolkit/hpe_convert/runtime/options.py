@@ -49,6 +49,7 @@ def option[T](
     choices, within: the allowed names, in any letter case, or the allowed range. None is always allowed.
     parse: turns the command line's text into the value; a list of texts if the flag is `repeated`.
     recorded: whether it changes the result, and so belongs in the manifest and must be the same to resume.
+        Results get shared, so a path is never recorded: the job adds what stands for it, such as a name or digest.
     """
     spec = Spec(help, metavar, flag, choices, within, parse, repeated, recorded, in_cli)
     return field(default=default, metadata={"spec": spec})
@@ -111,17 +112,11 @@ class Options:
                 raise InputError(f"{self.flag(name)} does not apply to {what}")
 
     def entry(self) -> dict[str, Any]:
-        """The recorded options as JSON values. Results get shared, so a path is recorded by its last part alone."""
-        return {
-            each.name: _as_json(getattr(self, each.name), is_path="AnyPath" in str(each.type))
-            for each in fields(self)
-            if each.metadata["spec"].recorded
-        }
+        """The recorded options as JSON values."""
+        return {name: _as_json(getattr(self, name)) for name, spec in self.specs().items() if spec.recorded}
 
 
-def _as_json(value: Any, is_path: bool) -> Any:
-    if isinstance(value, os.PathLike) or (is_path and isinstance(value, str)):
-        return os.path.basename(os.path.abspath(value))
+def _as_json(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     return list(value) if isinstance(value, tuple) else value
@@ -175,17 +170,20 @@ class _Takes[**P, O](Protocol):
 def takes[**P, O: Options](options_type: Callable[P, O]) -> _Takes[P, O]:
     """Turn `job(source, out, options)` into the public `job(source, out, **keywords)`, with `help()` to match."""
 
+    options_class = cast(type[Options], options_type)
+
     def decorate(job: Callable[..., Any]) -> Callable[..., Any]:
-        leading = list(inspect.signature(job, annotation_format=Format.STRING).parameters.values())[:-1]
-        signature = inspect.Signature([*leading, *inspect.signature(options_type).parameters.values()])
+        *leading, _ = inspect.signature(job, annotation_format=Format.STRING).parameters.values()
+        keywords = inspect.signature(options_class, annotation_format=Format.STRING).parameters.values()
+        signature = inspect.Signature([*leading, *keywords])
 
         @wraps(job)
         def public(*arguments: Any, **keywords: Any) -> Any:
             bound = signature.bind(*arguments, **keywords).arguments
-            return job(*[bound.pop(each.name, each.default) for each in leading], options_type(**bound))
+            return job(*[bound.pop(each.name, each.default) for each in leading], options_class(**bound))
 
         vars(public).update(__signature__=signature)
-        public.__doc__ = f"{inspect.getdoc(job)}\n\n{_describe(cast(type[Options], options_type))}"
+        public.__doc__ = f"{inspect.getdoc(job)}\n\n{_describe(options_class)}"
         return public
 
     return cast(_Takes[P, O], decorate)

@@ -288,7 +288,7 @@ class OutputDir:
             self._replace(path, data)
 
     def _replace(self, path: Path, data: bytes) -> None:
-        Stage(self._work).write("draft", data, sync=True)
+        Stage(self._work).write("draft", data, sync=path.parent == self.path)
         (self._work / "draft").replace(path)
 
     def _work_is_useful(self) -> bool:

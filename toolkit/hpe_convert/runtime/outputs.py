@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hpe_convert.errors import InputError
+from hpe_convert.runtime.stage import write_whole as write_whole
 
 
 def free_path(path: str | os.PathLike[str], overwrite: bool) -> Path:
@@ -35,9 +36,3 @@ def drafting(path: Path) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """A run killed at any moment leaves the old file or the new one."""
-    with drafting(path) as draft:
-        draft.write_bytes(data)

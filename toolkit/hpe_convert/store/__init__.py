@@ -1,17 +1,16 @@
-"""Stores: folders of HDF5 shards with a manifest, and the one runner that writes them."""
+"""Stores: folders of HDF5 shards with a manifest, and how they are read and written."""
 
+from hpe_convert.runtime.options import StoreOptions
+from hpe_convert.runtime.output_dir import fingerprint
 from hpe_convert.store.labels import make_shard
 from hpe_convert.store.manifest import Manifest, Provenance
 from hpe_convert.store.plan import (
     Plan,
     StoreKeywords,
-    StoreOptions,
     Task,
-    fingerprint,
     split_evenly,
 )
 from hpe_convert.store.reader import Store, is_store, open_store
-from hpe_convert.store.runner import run
 from hpe_convert.store.schema import (
     SCHEMA,
     Column,
@@ -24,6 +23,7 @@ from hpe_convert.store.schema import (
     split_head_id,
 )
 from hpe_convert.store.shard import Shard
+from hpe_convert.store.writer import run
 
 __all__ = [
     "SCHEMA",

@@ -17,11 +17,11 @@ import numpy as np
 
 from hpe_convert import transforms
 from hpe_convert.cube import BOX_SIDE_EDGES, Pose, head_box
+from hpe_convert.runtime.output_dir import fingerprint
 from hpe_convert.store.format import loaded
 from hpe_convert.store.labels import pose_columns
 from hpe_convert.store.migration import CORRECTED_NOTE, REJECTED_NOTE
 from hpe_convert.store.moves import known_affine
-from hpe_convert.store.plan import fingerprint
 from hpe_convert.store.schema import HeadColumns, Placement, split_head_id
 from hpe_convert.store.shard import Shard
 from hpe_datasets.arrays import Array, Floats

@@ -17,7 +17,7 @@ from hpe_datasets.arrays import Array
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 SKIPPED = "skipped.csv"
-JOURNAL = ".journal"
+KIND = "store"
 SPLITS = "splits"
 MODEL_FILE = "model.npz"
 CALIBRATION_FILE = "calibration.json"

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self, cast, overload
 
 from hpe_convert.errors import DamagedStore
-from hpe_convert.store.format import FORMAT_VERSION, JOURNAL, MANIFEST, SKIPPED
+from hpe_convert.runtime.output_dir import kind_of
+from hpe_convert.store.format import FORMAT_VERSION, KIND, MANIFEST, SKIPPED
 from hpe_convert.store.migration import formats_from_text
 from hpe_datasets.errors import InputError
 from hpe_datasets.records import RotationFrame
@@ -198,7 +199,7 @@ class Manifest(dict[str, Any]):
 
 
 def _why_no_manifest(folder: Path) -> str:
-    if any(folder.glob("shard-*.h5")) or (folder / JOURNAL).exists():
+    if any(folder.glob("shard-*.h5")) or kind_of(folder) == KIND:
         return "the store is unfinished. Run the command that wrote it again to resume."
     return f"not a store: it has no {MANIFEST}" if folder.exists() else "no such store"
 

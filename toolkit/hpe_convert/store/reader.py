@@ -14,10 +14,12 @@ from numpy.typing import ArrayLike
 
 from hpe_convert.cube import cube2pose
 from hpe_convert.errors import DamagedStore
+from hpe_convert.runtime.journal import JOURNAL
+from hpe_convert.runtime.output_dir import kind_of
 from hpe_convert.store.format import (
     IMAGE_BYTES,
     IMAGE_OFFSETS,
-    JOURNAL,
+    KIND,
     MANIFEST,
     SKIPPED,
     checksum,
@@ -36,7 +38,7 @@ from hpe_convert.store.schema import (
     join_columns,
 )
 from hpe_convert.store.shard import Shard
-from hpe_convert.store.splits import SavedSplit
+from hpe_convert.store.splits import SavedSplit, split_files
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.images import decode_image
@@ -50,7 +52,8 @@ _NOT_ITS_OWN = "the shard is missing or has changed since it was written, or it 
 
 def is_store(path: Path) -> bool:
     """Whether a folder holds a store, finished or not."""
-    return (path / JOURNAL).is_file() or ((path / MANIFEST).is_file() and any(path.glob("shard-*.h5")))
+    has_record = (path / MANIFEST).is_file() or (path / JOURNAL).is_file()
+    return kind_of(path) == KIND or (has_record and any(path.glob("shard-*.h5")))
 
 
 def open_store(path: str | os.PathLike[str] | Store) -> Store:
@@ -61,7 +64,7 @@ def open_store(path: str | os.PathLike[str] | Store) -> Store:
 class Store:
     """A store's heads, as a sequence of samples or as whole columns.
 
-    Rows count through all shards. A store holds no open file, so it is safe to pickle, fork and share.
+    Rows count through all shards. A store holds no open file, so it is safe to pickle and share.
     Reading from a shard that is not the one that the manifest lists raises `DamagedStore`.
     """
 
@@ -100,6 +103,12 @@ class Store:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file of the store, for a job to name as its inputs."""
+        own = [self.path / name for name in (*self.manifest.own_files, JOURNAL)]
+        return [self.path, *own, *split_files(self.path).values()]
 
     @property
     def has_images(self) -> bool:

@@ -1,10 +1,12 @@
 """Split files: `splits/NAME.csv` in a store, with an `id` of a head or an image and its `part` in each row."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
+from hpe_convert.runtime.journal import note_files
+from hpe_convert.runtime.output_dir import OutputFiles
 from hpe_convert.store.format import SPLITS
 from hpe_convert.store.schema import HeadColumns, split_head_id
 from hpe_datasets.arrays import Array
@@ -27,6 +29,22 @@ def split_files(folder: Path) -> dict[str, Path]:
 def format_split(ids: Iterable[str], parts: Iterable[str]) -> bytes:
     """The bytes of a split file."""
     return format_csv(["id", "part"], zip(ids, parts, strict=True))
+
+
+def save_splits(folder: Path, splits: Mapping[str, bytes], overwrite: bool) -> list[Path]:
+    """Add split files to the store in this folder. One that is there as it is counts as saved."""
+    paths = {split_path(folder, name): data for name, data in splits.items()}
+    new = {path: data for path, data in paths.items() if not (path.is_file() and path.read_bytes() == data)}
+    if not overwrite and (others := [path for path in new if path.exists()]):
+        raise InputError(f"{others[0]} holds another split. Choose another --name, or pass --overwrite.")
+    if changed := list(paths if overwrite else new):
+        beside = [path.name for path in changed[1:]]
+        with OutputFiles(changed[0], beside=beside, inputs=(), overwrite=overwrite).claim() as out:
+            for path in changed:
+                out.stage.write(path.name, paths[path], sync=True)
+            note_files(folder, (f"{SPLITS}/{path.name}" for path in changed))
+            out.publish()
+    return list(paths)
 
 
 class SavedSplit:

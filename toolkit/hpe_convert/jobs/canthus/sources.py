@@ -11,8 +11,7 @@ import numpy as np
 import dl3dmm
 from dl3dmm.camera import apply_camera
 from hpe_convert.jobs.canthus.table import OVERLAYS, RECORD
-from hpe_convert.store import Store
-from hpe_convert.store.format import JOURNAL, MANIFEST
+from hpe_convert.store import Store, is_store
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree, split_suffix
@@ -78,7 +77,7 @@ def open_source(
     """A source, what it holds, and where its faces come from: `detector`, `labels` or `keypoints`."""
     place: FileTree | Store
     found: list[tuple[str, File | int]]
-    if (Path(path) / JOURNAL).exists() or ((Path(path) / MANIFEST).exists() and any(Path(path).glob("*.h5"))):
+    if is_store(Path(path)):
         place = Store(path)
         if not place.has_images:
             raise InputError(f"{path} holds labels only: it was written with --no-images")

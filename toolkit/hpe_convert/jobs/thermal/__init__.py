@@ -1,6 +1,5 @@
 """Thermal ground truth from landmarks."""
 
-from hpe_convert.jobs.thermal.job import CALIBRATION_FILE, MODEL_FILE, thermal
-from hpe_convert.jobs.thermal.summary import fit_summary
+import lazy_loader
 
-__all__ = ["CALIBRATION_FILE", "MODEL_FILE", "fit_summary", "thermal"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,94 +8,62 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import IO, Unpack
+from typing import IO
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import dl3dmm
 from hpe_convert.jobs.thermal.annotate import Annotator
 from hpe_convert.jobs.thermal.checks import judge
-from hpe_convert.store import (
-    Plan,
-    Provenance,
-    Store,
-    StoreKeywords,
-    StoreOptions,
-    fingerprint,
-    run,
-    split_evenly,
-)
+from hpe_convert.jobs.thermal.options import ThermalOptions
+from hpe_convert.runtime.options import AnyPath, takes
+from hpe_convert.runtime.processes import single_threaded
+from hpe_convert.store import Plan, Provenance, Store, fingerprint, run, split_evenly
+from hpe_convert.store.format import CALIBRATION_FILE
+from hpe_convert.store.format import MODEL_FILE as MODEL_FILE
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
 from hpe_datasets.readers.landmarks.sets import list_landmarks
 from hpe_datasets.records import Item
 
-MODEL_FILE = "model.npz"
-CALIBRATION_FILE = "calibration.json"
-RING_MM_RANGE = (0.1, 20.0)
 _CALIBRATION_FRAMES = 128  # Three times as many change the errors by under 0.01 points.
 _MOST_SAMPLES = 8
 
 
-def thermal(
-    source: str | os.PathLike[str],
-    out: str | os.PathLike[str],
-    *,
-    model: str | os.PathLike[str] | dl3dmm.FaceModel | None = None,
-    calibration: str | os.PathLike[str] | bool = True,
-    protocol: str | None = None,
-    ring_mm: float | None = None,
-    subject: str | None = None,
-    swap_axes: bool = False,
-    **store_options: Unpack[StoreKeywords],
-) -> Store:
+@takes(ThermalOptions)
+def thermal(source: AnyPath, out: AnyPath, options: ThermalOptions) -> Store:
     """Fit a face model to the landmarks in `source` (a folder, zip or label file), write the store and open it.
 
-    model: a face model or its path; the built-in head by default.
-    calibration: True estimates the annotators' offsets from the source, if it is large enough and the protocol
-        is not the paper's. A calibration file, or a store that has one, is reused. False does without.
-    protocol: "paper" is the method of Ferrari et al.: affine camera, ridge, hidden point removal, rings of edges.
-    ring_mm: the step of a ring along the surface. By default 2.8 mm, or one edge on the paper's mesh.
-    subject: a regular expression that finds the subject in a frame's path, where the usual rules do not.
-    swap_axes: read x as y and y as x.
-
-    The other keywords are those of `StoreOptions`. Raises `InputError`, `dl3dmm.ModelError` or `JobFailed`.
+    `model` may be a `FaceModel`. `calibration` may be a store that has one, or False to do without.
+    Raises `InputError`, `dl3dmm.ModelError` or `JobFailed`.
     """
-    options = StoreOptions(**store_options)
-    protocol = (protocol or "default").lower()
-    if protocol not in dl3dmm.PROTOCOLS:
-        raise InputError(
-            f"unknown protocol {protocol!r} for thermal. Choose from: {', '.join(dl3dmm.PROTOCOLS)}"
-        )
-    if ring_mm is not None and not RING_MM_RANGE[0] <= ring_mm <= RING_MM_RANGE[1]:
-        raise InputError("--ring-mm must be from {:g} to {:g}, not {:g}".format(*RING_MM_RANGE, ring_mm))
+    model, calibration, protocol = options.model, options.calibration, options.protocol or "default"
     tree = FileTree(source)
     plain = model if isinstance(model, dl3dmm.FaceModel) else dl3dmm.load_model(model and Path(model))
     if not plain.landmarks.valid[[dl3dmm.NOSE, *dl3dmm.CANTHI]].all():
         raise InputError(f"the model {plain.name} lacks the nose tip or a canthus (landmarks 30, 39 and 42)")
     offsets = None if isinstance(calibration, bool) else _load_calibration(Path(calibration))
 
-    found = list_landmarks(tree, images=options.images, subject=subject)
+    found = list_landmarks(tree, images=options.images, subject=options.subject)
     if options.images and found.items and not any(item.image for item in found.items):
         raise InputError(
             f"{source}: found landmarks for {len(found.items):,} frames but none of their images, such as "
             f"{found.items[0].id}. Give a folder that holds both, or use --no-images to work from landmarks alone."
         )
     landmarks = np.reshape([item.label.landmarks for item in found.items], (-1, 68, 2))
-    landmarks = np.ascontiguousarray(landmarks[..., ::-1]) if swap_axes else landmarks
+    landmarks = np.ascontiguousarray(landmarks[..., ::-1]) if options.swap_axes else landmarks
     items = [item._replace(label=item.label.group) for item in found.items]
 
     why_not = f"it needs {dl3dmm.MIN_FRAMES} sound frames of {dl3dmm.MIN_SUBJECTS} subjects"
-    with threadpool_limits(1):  # Sums, and so the ground truth, must not depend on the number of cores.
+    with single_threaded():  # Sums, and so the ground truth, must not depend on the number of cores.
         if calibration is False or (calibration is True and protocol == "paper"):
             why_not = "the paper has none" if calibration else "turned off"
         elif calibration is True:
             offsets = _estimate_calibration(plain, items, landmarks)
         fitted = offsets.apply(plain) if offsets else plain
     # Rings are measured before the warp, so that they are the same vertices in every store of a model.
-    regions = dl3dmm.canthus_regions(plain, ring_mm=ring_mm, protocol=protocol)
+    regions = dl3dmm.canthus_regions(plain, ring_mm=options.ring_mm, protocol=protocol)
     annotator = Annotator(tree, fitted, regions, protocol, plain is dl3dmm.builtin_head(), options.images)
 
     mesh_bytes = plain.mean.nbytes
@@ -106,7 +74,7 @@ def thermal(
         tasks=[partial(annotator, items[rows], landmarks[rows]) for rows in split_evenly(sizes_bytes)],
         source=Provenance(tree.path.name, found.format, found.credit, found.terms),
         fingerprint=fingerprint([landmarks.tobytes(), items]),
-        options={"model": plain.name, "ring_mm": regions.ring_mm, "subject": subject, "swap_axes": swap_axes},
+        options=options.entry() | {"model": plain.name, "ring_mm": regions.ring_mm},
         protocol=None if protocol == "default" else protocol,
         skipped=found.skipped,
         files=_prepare(annotator, offsets),
@@ -122,7 +90,7 @@ def thermal(
                 "no_calibration": None if offsets else why_not,
             }
         },
-        inputs=[tree.path],
+        inputs=[tree.path, *(path for path in (model, calibration) if isinstance(path, str | os.PathLike))],
     )
     return run(plan, out, options)
 
@@ -152,8 +120,15 @@ def _estimate_calibration(
     return dl3dmm.estimate_calibration(model, landmarks[sound], [items[row].label for row in sound])
 
 
+def load_kernels() -> None:
+    """Numba takes half a second to load them, which a worker can spend while the landmarks are read."""
+    head = dl3dmm.builtin_head()
+    dl3dmm.visible_vertices(head.mean, head.triangles)
+    dl3dmm.canthus_regions(head).hulls(head.mean)
+
+
 def _prepare(annotator: Annotator, offsets: dl3dmm.Calibration | None) -> dict[str, bytes]:
-    """The store's own files. While the model is compressed, load the kernels once for all workers to inherit."""
+    """The store's own files. While the model is compressed, this process loads the kernels."""
     model = annotator.model
     with ThreadPoolExecutor(1) as pool:
         saving = pool.submit(_saved, partial(dl3dmm.save_model, model))
