@@ -16,6 +16,7 @@ from hpe_convert.demo import thermal as demo_step
 from hpe_convert.drawing import thermal as draw_thermal
 from hpe_convert.jobs.thermal import fit_summary, job, thermal
 from hpe_convert.metrics import geodesic_deg
+from hpe_convert.synth import thermal as demo
 from hpe_convert.transforms import transform_points
 from hpe_datasets.readers.landmarks.files import format_pts
 
