@@ -6,6 +6,7 @@ import stat
 import struct
 import unicodedata
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -124,11 +125,16 @@ class FileTree:
 
     def read_start(self, file: File, count_bytes: int) -> bytes:
         """The first bytes of a file."""
-        if count_bytes == 0 and self.find(file.name):
+        if count_bytes == 0 and (self.is_zip or self.find(file.name)):
             return b""  # Pipes and devices have size 0 too, and opening one could block.
         if self.is_zip:
-            with self.open(file) as member:
-                return member.read(count_bytes)
+            try:
+                with open(
+                    self.path, "rb", buffering=0 if count_bytes < _MOST_BYTES_AT_ONCE else -1
+                ) as archive:
+                    return _unpack(archive, self._member(file), count_bytes)
+            except Exception as error:
+                raise self._zip_fault(error, file) from error
         path = os.path.join(self.root, file.name)
         try:
             with open(path, "rb", buffering=0 if count_bytes < _MOST_BYTES_AT_ONCE else -1) as stream:
@@ -147,35 +153,59 @@ class FileTree:
         try:
             with path.open("rb") as stream:
                 yield _unpacking(stream, self._member(file)) if self.is_zip else stream
-        except Exception as error:  # Each method of packing has errors of its own.
+        except Exception as error:
+            if self.is_zip and not isinstance(error, InputError):
+                raise self._zip_fault(error, file) from error
             if isinstance(error, OSError) and error.errno:
                 error.filename = str(path)
-            raise_if_passing(error)
-            if not self.is_zip or isinstance(error, InputError):
-                raise
-            if File.from_stat("", path.stat()) != self._as_opened:
-                raise OSError(errno.ESTALE, "changed while it was being read", str(path)) from error
-            raise BadSample("unreadable_file", f"{file.name}: {str(error) or 'cut short'}") from error
+            raise
+
+    def _zip_fault(self, error: Exception, file: File) -> Exception:
+        """What to raise in place of any error of unpacking, as each method of packing has its own."""
+        if isinstance(error, OSError) and error.errno:
+            error.filename = str(self.path)
+        raise_if_passing(error)
+        if File.from_stat("", self.path.stat()) != self._as_opened:
+            return OSError(errno.ESTALE, "changed while it was being read", str(self.path))
+        return BadSample("unreadable_file", f"{file.name}: {str(error) or 'cut short'}")
 
     def _member(self, file: File) -> File:
         return file if file.packed else self.find(file.name) or file
 
 
-def _unpacking(archive: IO[bytes], file: File) -> IO[bytes]:
-    """`ZipFile.open` without the archive's index, which every worker would have to parse."""
+def _seek_member(archive: IO[bytes], file: File) -> tuple[int, int]:
+    """Go to a member's data without the archive's index. Gives its packed size and method."""
     if file.packed is None:
         raise ValueError("not in the archive")
-    member = zipfile.ZipInfo(file.name)
-    member.file_size, member.CRC = file.size, file.stamp
-    offset, member.compress_size, member.compress_type, flags = file.packed
+    offset, packed_bytes, method, flags = file.packed
     if flags & _ENCRYPTED_FLAG:
         raise ValueError("it is encrypted")
     archive.seek(offset)
-    signature, *lengths = _ZIP_MEMBER_HEADER.unpack(archive.read(_ZIP_MEMBER_HEADER.size))
+    signature, name_bytes, extra_bytes = _ZIP_MEMBER_HEADER.unpack(archive.read(_ZIP_MEMBER_HEADER.size))
     if signature != b"PK\x03\x04":
         raise ValueError("its header in the archive is damaged")
-    archive.seek(sum(lengths), os.SEEK_CUR)
+    archive.seek(name_bytes + extra_bytes, os.SEEK_CUR)
+    return packed_bytes, method
+
+
+def _unpacking(archive: IO[bytes], file: File) -> IO[bytes]:
+    member = zipfile.ZipInfo(file.name)
+    member.file_size, member.CRC = file.size, file.stamp
+    member.compress_size, member.compress_type = _seek_member(archive, file)
     return cast(IO[bytes], zipfile.ZipExtFile(archive, "r", member))
+
+
+def _unpack(archive: IO[bytes], file: File, count_bytes: int) -> bytes:
+    """The start of a member. Whole ones need no stream, which would add a quarter to reading a zip of pairs."""
+    packed_bytes, method = _seek_member(archive, file)
+    if count_bytes < file.size or method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        return _unpacking(archive, file).read(count_bytes)
+    data = archive.read(min(packed_bytes, 2 * file.size + 1024))  # Packing never adds that much.
+    if method == zipfile.ZIP_DEFLATED:
+        data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, file.size + 1)
+    if len(data) != file.size or zlib.crc32(data) != file.stamp:
+        raise ValueError("it fails its checksum")
+    return data
 
 
 def _walk(folder: str, prefix: str, parents: frozenset[str]) -> Iterator[File]:

@@ -3,6 +3,7 @@ import pytest
 from support.pictures import turned_image
 
 from hpe_convert import relabel
+from hpe_convert.errors import JobFailed
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.orientation import orientation_of
 from hpe_datasets.readers import formats
@@ -72,3 +73,16 @@ def test_a_listed_name_must_mean_one_image(convert):
     store = convert(Plain, only=["data\\B\\1.PNG", "c/1"])
     assert store.images["id"].tolist() == ["b/1"]
     assert store.manifest["skipped_by_reason"] == {"not_listed": 1, "not_in_source": 1}
+
+
+def test_a_source_that_goes_stops_the_job_and_the_next_run_reads_it_all(convert, tmp_path):
+    class Vanishing(Plain):
+        def list_items(self):
+            listing = super().list_items()
+            (tmp_path / "in" / "b").rename(tmp_path / "away")
+            return listing
+
+    with pytest.raises((JobFailed, OSError), match=r"No such file"):
+        convert(Vanishing)
+    (tmp_path / "away").rename(tmp_path / "in" / "b")
+    assert convert(Plain).images["id"].tolist() == ["a/1", "b/1"]
