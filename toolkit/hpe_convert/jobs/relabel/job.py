@@ -120,10 +120,11 @@ def relabel(
         sources, only_ids, excluded_ids, ranges, options.crops
     )
     keeps_splits = len(sources) == 1 and isinstance(sources[0], StoreSource) and split is None
+    first_path = sources[0].path
     del sources  # Their listings can be most of the memory in use.
     store = run(plan, out, options)
     if keeps_splits:
-        copy_splits(plan.inputs[0], store.path)
+        copy_splits(first_path, store.path)
     return store
 
 
