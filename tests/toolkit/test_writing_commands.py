@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from hpe_convert.synth.panoptic import write_dome
 from support import run_cli
 from support.interrupt import once_at
 
@@ -19,6 +18,7 @@ import dl3dmm
 import hpe_convert
 from hpe_convert.runtime.output_dir import OutputDir
 from hpe_convert.synth.faces import write_aflw2000
+from hpe_convert.synth.panoptic import write_dome
 from hpe_convert.synth.thermal import write_thermal_set
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux signals and limits")

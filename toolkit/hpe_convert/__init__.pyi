@@ -1,7 +1,7 @@
 from .cube import adjust_edges, cube2euler, cube2pose, euler2cube, pose2cube
 from .drawing.sheet import write_sheet
 from .errors import InputError, JobFailed
-from .jobs.canthus import CanthusMeter, canthus, draw_canthi, fetch_detector, score_canthi
+from .jobs.canthus import CanthusMeter, canthus, draw_canthi, fetch_detector
 from .jobs.evaluate import evaluate
 from .jobs.export import export
 from .jobs.info.job import store_info
@@ -15,6 +15,7 @@ from .jobs.thermal import thermal
 from .jobs.validate import validate
 from .report import write_report
 from .runtime.options import StoreOptions
+from .scoring.canthi import score_canthi
 from .store import Store, open_store
 
 __version__: str

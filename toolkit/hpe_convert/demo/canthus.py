@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from hpe_convert.jobs.canthus import canthus, score_canthi
+from hpe_convert.jobs.canthus import canthus
 from hpe_convert.jobs.thermal import thermal
+from hpe_convert.scoring.canthi import score_canthi
 from hpe_convert.synth.faces import keypoints_of
 from hpe_convert.synth.thermal import UNIT, thermal_faces, write_thermal_set
 from hpe_datasets.io.tables import write_csv

@@ -8,7 +8,7 @@ from hpe_convert.cli.commands.train import Device, Devices, LoaderWorkers, Thres
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 
 if TYPE_CHECKING:
-    from hpe_convert.jobs.canthus import CanthusScore
+    from hpe_convert.scoring.canthi import CanthusScore
 
 app = typer.Typer()
 
@@ -16,9 +16,9 @@ app = typer.Typer()
 def _canthus_score(result: Path, store: Path) -> CanthusScore | None:
     if not (result.is_dir() or result.stem == "canthi"):  # Spares a table of poses the import.
         return None
-    from hpe_convert.jobs import canthus
+    from hpe_convert.scoring import canthi
 
-    return canthus.score_canthi(result, store) if canthus.is_canthus_result(result) else None
+    return canthi.score_canthi(result, store) if canthi.is_canthus_result(result) else None
 
 
 @app.command()

@@ -4,18 +4,13 @@ from hpe_convert.finders.weights import detector_is_cached, fetch_detector
 from hpe_convert.jobs.canthus.job import CanthusResult, canthus
 from hpe_convert.jobs.canthus.meter import CanthusMeter, Measurement
 from hpe_convert.jobs.canthus.overlay import draw_canthi
-from hpe_convert.jobs.canthus.score import CanthusScore, score_canthi
-from hpe_convert.jobs.canthus.table import is_canthus_result
 
 __all__ = [
     "CanthusMeter",
     "CanthusResult",
-    "CanthusScore",
     "Measurement",
     "canthus",
     "detector_is_cached",
     "draw_canthi",
     "fetch_detector",
-    "is_canthus_result",
-    "score_canthi",
 ]

@@ -14,12 +14,12 @@ from typing import Any
 
 from hpe_convert import __version__
 from hpe_convert.finders.weights import require_detector
-from hpe_convert.jobs.canthus import table
 from hpe_convert.jobs.canthus.batch import Batch, Settings, Tally, meter_for
 from hpe_convert.jobs.canthus.reading import FACE_CELSIUS, MAX_TURN_DEG
 from hpe_convert.jobs.canthus.sources import DETECTOR, Entry, Source, open_source
 from hpe_convert.runtime.processes import run_all
 from hpe_convert.runtime.progress import progress_bar
+from hpe_convert.scoring import canthus_result as table
 from hpe_convert.store import Store
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.radiometric import UNITS
@@ -115,7 +115,7 @@ def canthus(
         _refuse_if_useless(tally, source, unit)
         _note_unused_keypoints(frames, tally)
         units = sorted({row["unit"] for row in tally.rows}) or ["celsius" if unit else "intensity"]
-        header = table.columns(units, video=any(entry.is_video for entry in entries))
+        header = table.columns(units, recording=any(entry.is_video for entry in entries))
         write_csv(scratch / table.TABLE, header, (map(row.get, header) for row in tally.rows))
         write_csv(scratch / table.SKIPPED, ("id", "reason", "detail"), tally.skipped)
         reasons = Counter(row["reason"] for row in tally.rows)

@@ -10,7 +10,8 @@ import numpy as np
 
 import dl3dmm
 from dl3dmm.camera import apply_camera
-from hpe_convert.jobs.canthus.table import OVERLAYS, RECORD
+from hpe_convert.scoring.canthi import require_thermal
+from hpe_convert.scoring.canthus_result import OVERLAYS, RECORD
 from hpe_convert.store import Store, is_store
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import BadSample, InputError
@@ -107,11 +108,6 @@ def open_source(
     if str(keypoints) == LABELS and not Path(keypoints).exists():
         raise InputError(f"{path}: --keypoints labels needs a thermal store; `hpe-convert thermal` makes one")
     return Source(place, KeypointFiles(keypoints), len(entries) == 1), entries, "keypoints"
-
-
-def require_thermal(store: Store) -> None:
-    if "canthus" not in store.thermal:
-        raise InputError(f"{store.path}: not a thermal store; `hpe-convert thermal` makes one")
 
 
 def _label_keypoints(store: Store) -> dict[str, Floats]:

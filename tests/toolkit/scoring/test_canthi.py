@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -6,9 +7,10 @@ from support import run_cli
 from support.canthus import read_rows
 
 from hpe_convert.demo import canthus as demo
-from hpe_convert.jobs.canthus import canthus, score_canthi
-from hpe_convert.jobs.canthus.table import RINGS, SIDES
+from hpe_convert.jobs.canthus import canthus
 from hpe_convert.metrics import face_size_px
+from hpe_convert.scoring.canthi import score_canthi
+from hpe_convert.scoring.canthus_result import RINGS, SIDES
 from hpe_convert.store import open_store
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.tables import write_csv
@@ -90,3 +92,35 @@ def test_a_store_as_the_source_and_evaluate(folder, tmp_path):
     assert "own labels" in score["notes"][0]
     by_path = canthus(folder / "truth", tmp_path / "b", keypoints=folder / "keypoints.csv")
     assert by_path.record["faces"] == 8
+
+
+def test_a_split_scores_only_its_part(folder, tmp_path):
+    truth = shutil.copytree(folder / "truth", tmp_path / "truth")
+    store = open_store(truth)
+    rows = list(perfect_rows(store))
+    for row in rows[:5]:
+        row["yaw"] += 4
+    score_rows([*rows, rows[0] | {"right_x": 1, "left_x": 2}], store, tmp_path)
+    (truth / "splits").mkdir(exist_ok=True)
+    for name, last in (("a", "test"), ("b", "val")):
+        parts = zip(store.heads.id, ["train"] * 5 + [last] * 3, strict=True)
+        write_csv(truth / "splits" / f"{name}.csv", ["id", "part"], parts)
+        score = score_canthi(tmp_path, truth, split=name)
+        assert (score.heads, score.matched, score.extra) == (3, 3, 0)
+        assert score.pose_error_deg["yaw"] == pytest.approx(0, abs=0.01)
+    score = score_canthi(tmp_path, truth, split="a", part="train")
+    assert (score.heads, score.matched, score.extra) == (5, 5, 1)
+    assert score.pose_error_deg["yaw"] == pytest.approx(4, abs=0.01)
+    for wrong, message in (
+        ({"split": "nosuch"}, "no split 'nosuch'"),
+        ({"split": "a", "part": "val"}, "no part 'val'"),
+        ({"part": "test"}, "--part needs --split"),
+    ):
+        with pytest.raises(InputError, match=message):
+            score_canthi(tmp_path, truth, **wrong)
+
+
+def test_names_with_other_slashes_case_or_leading_folders_are_found(folder, tmp_path):
+    store = open_store(folder / "truth")
+    rows = [row | {"image": f"data\\{row['image'].upper()}.png"} for row in perfect_rows(store)]
+    assert score_rows(rows, store, tmp_path).matched == 8

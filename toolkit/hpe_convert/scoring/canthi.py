@@ -1,7 +1,6 @@
 """A result against the ground truth of a thermal store, by the measures of Ferrari et al."""
 
 import json
-import os
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,8 +11,6 @@ import numpy as np
 import orjson
 
 import dl3dmm
-from hpe_convert.jobs.canthus.sources import require_thermal
-from hpe_convert.jobs.canthus.table import RECORD, RINGS, SIDES, TABLE
 from hpe_convert.metrics import (
     angle_error_deg,
     constant_offset,
@@ -23,16 +20,18 @@ from hpe_convert.metrics import (
     mean_or_none,
     nme_percent,
 )
+from hpe_convert.runtime.options import AnyPath
+from hpe_convert.scoring.canthus_result import ANGLES, RECORD, REGIONS, RINGS, SIDES, TABLE
+from hpe_convert.scoring.canthus_result import is_canthus_result as is_canthus_result
 from hpe_convert.store import Store, open_store
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
 from hpe_datasets.errors import InputError
+from hpe_datasets.io.names import NameIndex
 from hpe_datasets.io.tables import Table, read_table
 
 _SAME_FACE_SIZES = 0.5
-_REGION_COLUMNS = [f"{side}_region_k{k}" for side in SIDES for k in RINGS]
 _METHODS = {"unrefined": "unrefined", "refined": "refined", "hottest_pixel": "hottest pixel of the face"}
-_ANGLES = ("yaw", "pitch", "roll")
 
 
 @dataclass(frozen=True)
@@ -84,28 +83,42 @@ class CanthusScore:
         ])  # fmt: skip
 
 
-def score_canthi(result: str | os.PathLike[str], store: str | os.PathLike[str] | Store) -> CanthusScore:
-    """Score what `canthus` wrote (its folder or table) for a thermal store, or for that store's source."""
+def require_thermal(store: Store) -> None:
+    if not store.thermal:
+        raise InputError(f"{store.path}: not a thermal store; `hpe-convert thermal` makes one")
+
+
+def score_canthi(
+    result: AnyPath, store: AnyPath | Store, *, split: str | None = None, part: str | None = None
+) -> CanthusScore:
+    """Score what `canthus` wrote (its folder or table) for a thermal store, or for that store's source.
+
+    split, part: score one part of a saved split; by default `test`, or `val` where there is no `test`.
+    """
     truth = open_store(store)
     require_thermal(truth)
+    in_part = _in_part(truth, split, part)
+    counted = in_part & ~truth.heads.ignore
     path = Path(result) / TABLE if Path(result).is_dir() else Path(result)
-    table = read_table(path, ["image"], text=[*_REGION_COLUMNS, *(f"{side}_visible" for side in SIDES)])
+    table = read_table(path, ["image"], text=[*REGIONS, *(f"{side}_visible" for side in SIDES)])
     found = _pairs(table, "x", "y")
-    sizes = face_size_px(truth.heads["landmarks"], truth.thermal["landmarks_fit"])
-    rows, heads, extra = _match(table, found, truth, sizes)
-    scored = ~truth.heads["ignore"][heads]
+    landmarks = truth.heads.landmarks
+    assert landmarks is not None
+    sizes = face_size_px(landmarks, truth.thermal.landmarks_fit)
+    rows, heads, extra = _match(table, found, truth, sizes, in_part)
+    scored = counted[heads]
     rows, heads = rows[scored], heads[scored]
     if not len(rows):
         raise InputError(
             f"{path}: none of its faces is a head of {truth.path}. Was it made from those frames?"
         )
 
-    generated, visible = truth.thermal["canthus"][heads], truth.thermal["canthus_visible"][heads]
-    manual = truth.heads["landmarks"][heads][:, list(dl3dmm.CANTHI)]
+    generated, visible = truth.thermal.canthus[heads], truth.thermal.canthus_visible[heads]
+    manual = landmarks[heads][:, list(dl3dmm.CANTHI)]
     hottest = np.repeat(table.numbers("face_max_x", "face_max_y")[rows, None], 2, axis=1)
     nearer = np.where(visible, np.linalg.norm(hottest - generated, axis=2), np.inf).argmin(axis=1)
     hottest[np.arange(len(rows)), 1 - nearer] = np.nan
-    regions, hulls = _regions(table, rows), truth.take("thermal/hull", heads)
+    regions, hulls = _regions(table, rows), truth.thermal.at(heads).hull
     methods = {}
     for name, points in zip(
         _METHODS, (found[rows], _pairs(table, "refined_x", "refined_y")[rows], hottest), strict=True
@@ -117,9 +130,9 @@ def score_canthi(result: str | os.PathLike[str], store: str | os.PathLike[str] |
             "iou": _mean_ious(regions, shown - found[rows], hulls),
         }
     said = np.column_stack([table.text(f"{side}_visible")[rows] for side in SIDES]).astype(str)
-    rotation, true_rotation = angles_to_matrix(table.numbers(*_ANGLES)[rows]), truth.heads["rotation"][heads]
+    rotation, true_rotation = angles_to_matrix(table.numbers(*ANGLES)[rows]), truth.heads.rotation[heads]
     return CanthusScore(
-        int((~truth.heads["ignore"] & np.isfinite(truth.thermal["canthus"]).all(axis=(1, 2))).sum()),
+        int((counted & np.isfinite(truth.thermal.canthus).all(axis=(1, 2))).sum()),
         len(rows),
         extra,
         methods,
@@ -131,32 +144,56 @@ def score_canthi(result: str | os.PathLike[str], store: str | os.PathLike[str] |
     )
 
 
+def _in_part(truth: Store, split: str | None, part: str | None) -> Array:
+    """For each head, whether it is in the part."""
+    if split is None:
+        if part:
+            raise InputError("--part needs --split")
+        return np.ones(len(truth), bool)
+    saved = truth.saved_split(split)
+    part = part or ("val" if "val" in saved.parts and "test" not in saved.parts else "test")
+    return np.isin(np.arange(len(truth)), saved.rows(part))
+
+
 def _pairs(table: Table, x: str, y: str) -> Floats:
     return table.numbers(*(f"{side}_{name}" for side in SIDES for name in (x, y))).reshape(-1, 2, 2)
 
 
-def _match(table: Table, found: Floats, truth: Store, sizes_px: Floats) -> tuple[Array, Array, int]:
+def _match(
+    table: Table, found: Floats, truth: Store, sizes_px: Floats, in_part: Array
+) -> tuple[Array, Array, int]:
     """Rows of the table and the heads they show, nearest first; and how many rows show no head."""
     # A crop's pixels are not those of the file that it was cut from.
-    paths = () if "to_source" in truth.images else truth.images["path"]
-    image_of = {name: row for names in (paths, truth.images["id"]) for row, name in enumerate(names)}
+    index = NameIndex(truth.images.id.tolist(), *([] if truth.is_cropped else [truth.images.path.tolist()]))
     heads_of = defaultdict(list)
-    for head, image in enumerate(truth.heads["image"].tolist()):
+    for head, image in enumerate(truth.heads.image.tolist()):
         heads_of[image].append(head)
-    rows = [(row, image_of[name]) for row, name in enumerate(table.text("image")) if name in image_of]
+    others = set(truth.heads.image[~in_part].tolist()) - set(truth.heads.image[in_part].tolist())
+    names = table.text("image").tolist()
+    # Another file may fit a name too, but only where the result lacks the image's own.
+    image_of = {name: rows[0] for name in names if len(rows := index.same(name)) == 1}
+    taken = set(image_of.values())
+    for name in set(names) - image_of.keys():
+        if (image := index.find(name)) is not None and image not in taken:
+            image_of[name] = image
+    rows = [
+        (row, image_of[name])
+        for row, name in enumerate(names)
+        if name in image_of and image_of[name] not in others
+    ]
     pairs = np.array([(row, head) for row, image in rows for head in heads_of[image]], int).reshape(-1, 2)
-    offsets = (found[pairs[:, 0]] - truth.thermal["canthus"][pairs[:, 1]]).mean(axis=1)
+    offsets = (found[pairs[:, 0]] - truth.thermal.canthus[pairs[:, 1]]).mean(axis=1)
     distances = np.linalg.norm(offsets, axis=1) / sizes_px[pairs[:, 1]]
     head_of = match_nearest(pairs, distances, _SAME_FACE_SIZES)
     return np.array([*head_of], int), np.array([*head_of.values()], int), len(rows) - len(head_of)
 
 
 def _regions(table: Table, rows: Array) -> list[list[Floats]]:
-    """For each of `_REGION_COLUMNS`, the polygon (P, 2) of each row."""
+    """For each of `REGIONS`, the polygon (P, 2) of each row."""
     try:
         return [
             [np.array(orjson.loads(text), np.float32).reshape(-1, 2) for text in table.text(column)[rows]]
-            for column in _REGION_COLUMNS
+            for column in REGIONS
         ]
     except (ValueError, TypeError) as error:
         raise InputError(
@@ -191,7 +228,7 @@ def _iou(first: Floats, second: Floats) -> float:
 
 def _pose_errors(rotation: Floats, true_rotation: Floats) -> dict[str, float | None]:
     errors = angle_error_deg(matrix_to_angles(rotation), matrix_to_angles(true_rotation))
-    by_angle = {name: mean_or_none(column) for name, column in zip(_ANGLES, errors.T, strict=True)}
+    by_angle = {name: mean_or_none(column) for name, column in zip(ANGLES, errors.T, strict=True)}
     return by_angle | {"geodesic": mean_or_none(geodesic_deg(rotation, true_rotation))}
 
 
@@ -200,7 +237,7 @@ def _notes(record_path: Path, truth: Store) -> list[str]:
         used = dict(json.loads(record_path.read_bytes())["options"])
     except OSError, ValueError, KeyError, TypeError:
         return []
-    notes, stored = [], truth.manifest["options"]
+    notes, stored = [], truth.manifest.options
     if used.get("keypoints") == "labels":
         notes.append("the keypoints came from the store's own labels, so these figures flatter the method")
     if any(used.get(key) != stored.get(key) for key in ("model", "ring_mm")):
