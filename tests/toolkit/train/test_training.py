@@ -189,7 +189,10 @@ def test_a_mistake_is_named_and_leaves_nothing_behind(tmp_path, scenes, options,
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings(
+    "ignore::lightning.fabric.utilities.warnings.PossibleUserWarning",
+    "ignore:`isinstance.treespec, LeafSpec.`:FutureWarning",
+)
 def test_the_hooks_score_anyones_lightning_module(tmp_path, faces):
     class TenDegreesOff(lightning.LightningModule):
         def validation_step(self, batch):

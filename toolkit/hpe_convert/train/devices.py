@@ -86,6 +86,7 @@ class Hardware:
         """A Lightning trainer for this hardware, which keeps its advice to itself."""
         import lightning
         from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+        from lightning.fabric.utilities.warnings import PossibleUserWarning
         from lightning.pytorch.strategies import DDPStrategy
 
         for name in ("lightning.pytorch", "lightning.fabric"):
@@ -93,13 +94,15 @@ class Hardware:
         if self.devices > 1 and not self.on_gpu and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(self._cores_per_device)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="lightning")
+            warnings.filterwarnings("ignore", category=PossibleUserWarning)
+            # Lightning 2.6 uses a name that torch has deprecated.
+            warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)`", FutureWarning)
             yield lightning.Trainer(
                 accelerator="cuda" if self.on_gpu else "cpu",
                 devices=self.devices,
                 num_nodes=self.nodes,
                 # Batch statistics are shared, so the ranks' buffers agree without a broadcast.
-                strategy=DDPStrategy(broadcast_buffers=False) if self.world > 1 else "auto",
+                strategy=DDPStrategy(forward_sync_buffers=False) if self.world > 1 else "auto",
                 precision=self._lightning_precision(),  # type: ignore[arg-type]
                 benchmark=self.on_gpu,
                 # Left to itself, Lightning would size the run by any SLURM job that it finds itself in.

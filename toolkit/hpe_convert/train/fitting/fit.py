@@ -98,6 +98,7 @@ def train(
         "max_epochs": recipe.epochs,
         "plugins": [run_folder.SafeCheckpointIO()],
         "default_root_dir": out,
+        "limit_val_batches": None if validation else 0,
     }
     schedule = _ValidationSchedule(recipe.validate_every)
     with hardware.trainer(callbacks=[schedule, *callbacks], **options) as trainer, ExitStack() as stack:

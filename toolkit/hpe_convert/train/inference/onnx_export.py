@@ -1,9 +1,7 @@
 """A checkpoint as one ONNX file."""
 
 import json
-import logging
 import os
-import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -30,18 +28,15 @@ def export_onnx(
     model = load_model(checkpoint)
     network = model.network
     example = torch.zeros(2, 3, network.config.size, network.config.size, dtype=torch.uint8)
-    # It lists the torchvision operators that it lacks.
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            network.to(memory_format=torch.contiguous_format),
-            (example,),
-            input_names=["image"],
-            output_names=network.output_names,
-            dynamic_shapes=({0: "batch"},),
-            dynamo=True,
-            verbose=False,
-        )
+    program = torch.onnx.export(
+        network.to(memory_format=torch.contiguous_format),
+        (example,),
+        input_names=["image"],
+        output_names=network.output_names,
+        dynamic_shapes=({0: "batch"},),
+        dynamo=True,
+        verbose=False,
+    )
     assert program
     for node in program.model.graph:
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
