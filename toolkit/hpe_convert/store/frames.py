@@ -13,7 +13,7 @@ from hpe_datasets.io.orientation import drop_orientation
 
 def open_frames(source: str | os.PathLike[str] | Store) -> FrameSource:
     """The frames of an image, a video, a stack, a folder or zip of those, or a store."""
-    if isinstance(source, Store) or (is_store(Path(source)) and any(Path(source).glob("shard-*.h5"))):
+    if isinstance(source, Store) or is_store(Path(source)):
         return StoreFrames(open_store(source))
     return FileFrames(source)
 
