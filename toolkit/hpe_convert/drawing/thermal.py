@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import dl3dmm
-from hpe_convert.cube import bounding_box, cube2pose
+from hpe_convert.boxes import bounding_box, box_centre
+from hpe_convert.cube import cube2pose
 from hpe_convert.drawing import draw
+from hpe_convert.pixels import SUBPIXEL_BITS, fixed_points
 from hpe_convert.store import Store
 from hpe_convert.store.format import MODEL_FILE
 from hpe_convert.transforms import crop_affine, transform_points
@@ -54,8 +56,8 @@ def draw_thermal(canvas: Array, store: Store, head_row: int, affine: ArrayLike) 
     visible = np.unpackbits(truth.visible, count=len(points)).astype(bool)
 
     layer = canvas.copy()
-    lines = (16 * points[edges[visible[edges].all(axis=1)]]).round().astype(np.int32)
-    cv2.polylines(layer, list(lines), False, MESH, 1, cv2.LINE_AA, shift=4)
+    lines = fixed_points(points[edges[visible[edges].all(axis=1)]])
+    cv2.polylines(layer, list(lines), False, MESH, 1, cv2.LINE_AA, shift=SUBPIXEL_BITS)
     cv2.addWeighted(layer, _MESH_OPACITY, canvas, 1 - _MESH_OPACITY, 0, canvas)
     draw.draw_points(canvas, points[shown & ~visible], HIDDEN, 0.6)
     sides = zip(truth.hull, transform_points(canthi, affine), truth.canthus_visible, strict=True)
@@ -69,6 +71,4 @@ def thermal_view(store: Store, head_row: int, size_px: int) -> Array:
     """The transform (2, 3) to a square view of the face. In a view of the whole cube, hulls are specks."""
     box = bounding_box(store.thermal.at(head_row).landmarks_fit)
     edge_px = cube2pose(store.heads.at(head_row).cube).edge_px
-    return crop_affine(
-        (box[:2] + box[2:]) / 2 - np.array([0, 0.04]) * edge_px, _VIEW_EDGES * edge_px, size_px
-    )
+    return crop_affine(box_centre(box) - np.array([0, 0.04]) * edge_px, _VIEW_EDGES * edge_px, size_px)

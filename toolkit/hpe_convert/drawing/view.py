@@ -4,8 +4,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from hpe_convert.cube import Pose, bounding_box, head_box
+from hpe_convert.boxes import bounding_box, box_centre, box_side, head_box
+from hpe_convert.cube import Pose
 from hpe_convert.drawing import draw
+from hpe_convert.pixels import to_bgr8
 from hpe_convert.store import Store
 from hpe_convert.transforms import crop_affine
 from hpe_datasets.arrays import Array, Floats
@@ -17,8 +19,8 @@ _DOUBTFUL_VIEW_BOXES = 1.35
 
 def box_view(box_xyxy: Floats, side_boxes: float, size_px: int) -> Floats:
     """The transform (2, 3) to a square view around a box."""
-    low, high = np.asarray(box_xyxy, float).reshape(2, 2)
-    return crop_affine((low + high) / 2, max((high - low).max(), 1) * side_boxes, size_px)
+    box = box_xyxy.astype(float)
+    return crop_affine(box_centre(box), np.maximum(box_side(box), 1) * side_boxes, size_px)
 
 
 def head_canvas(store: Store, head_row: int, affine: Floats, size_px: int) -> Array:
@@ -27,7 +29,7 @@ def head_canvas(store: Store, head_row: int, affine: Floats, size_px: int) -> Ar
     if not data:
         return _blank(size_px)
     pixels = decode_image(data, f"{store.path}, {store.heads.at(head_row).id}")
-    return draw.warp_view(draw.to_canvas(pixels), affine, size_px)
+    return draw.warp_view(to_bgr8(pixels), affine, size_px)
 
 
 def doubtful_view(store: Store, head_row: int, implied: Pose, size_px: int) -> tuple[Array, Floats]:

@@ -13,7 +13,7 @@ from jinja2 import Environment, StrictUndefined
 from hpe_convert import __version__
 from hpe_convert.jobs.validate import Validation, validate
 from hpe_convert.jobs.validate.heads import point_words
-from hpe_convert.jobs.validate.result import NME_WORDS, mean_of, output_path
+from hpe_convert.jobs.validate.result import NME_WORDS, output_path
 from hpe_convert.report import charts, gallery
 from hpe_convert.runtime.outputs import write_whole
 from hpe_convert.store import Store, open_store
@@ -88,7 +88,7 @@ def _render(result: Validation, images: bool) -> str:
         version=__version__,
         thermal=bool(store.thermal),
         pixels=images and store.has_images,
-        mean_nme=mean_of(result.heads["nme"]),
+        mean_nme=result.mean_nme,
         nme_words=NME_WORDS,
         coverage=[charts.yaw_pitch_map(angles), charts.angle_histograms(angles)] if len(angles) else [],
         landmark_charts=[(one, charts.landmark_errors(one.per_landmark)) for one in result.evidence],

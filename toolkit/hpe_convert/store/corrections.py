@@ -16,7 +16,8 @@ import h5py
 import numpy as np
 
 from hpe_convert import transforms
-from hpe_convert.cube import BOX_SIDE_EDGES, Pose, head_box
+from hpe_convert.boxes import BOX_SIDE_EDGES, head_box
+from hpe_convert.cube import Pose
 from hpe_convert.runtime.output_dir import fingerprint
 from hpe_convert.store.format import loaded
 from hpe_convert.store.labels import pose_columns

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hpe_convert.cube import Pose, head_box, pose2cube
+from hpe_convert.boxes import head_box
+from hpe_convert.cube import Pose, pose2cube
 from hpe_convert.store.migration import state_from_notes
 from hpe_convert.store.schema import HeadColumns, split_head_id
 from hpe_convert.store.shard import Shard, text_array

@@ -4,19 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from hpe_convert.metrics import face_size_px, nme_percent
+from hpe_convert.metrics import face_size_px, mean_or_none, nme_percent
 from hpe_convert.store.reader import Store, open_store
 from hpe_convert.store.schema import HeadColumns, ThermalColumns
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.landmarks import CANTHI
-
-
-def normaliser_px(landmarks: Floats, landmarks_fit: Floats) -> Floats:
-    """The face size (H,) that NME divides by. The fitted jaw stands in for jaw points that were not given."""
-    return face_size_px(np.where(np.isnan(landmarks), landmarks_fit, landmarks))
 
 
 def fit_summary(store: str | os.PathLike[str] | Store) -> dict[str, Any]:
@@ -33,19 +26,19 @@ def fit_summary(store: str | os.PathLike[str] | Store) -> dict[str, Any]:
         ThermalColumns.landmarks_fit,
     )
     landmarks, thermal = store.column(HeadColumns.landmarks.name), store.thermal
-    size_px = normaliser_px(landmarks, thermal.landmarks_fit)
+    size_px = face_size_px(landmarks, thermal.landmarks_fit)
     return {
         **store.manifest["thermal"],
-        "inner_nme": _mean(thermal.nme),
-        "canthus_nme": _mean(nme_percent(thermal.canthus, landmarks[:, CANTHI], size_px)),
+        "inner_nme": _mean_percent(thermal.nme),
+        "canthus_nme": _mean_percent(nme_percent(thermal.canthus, landmarks[:, CANTHI], size_px)),
         "hidden_canthi": int((~thermal.canthus_visible).sum()),
         "heads_with_notes": int((store.heads.note != "").sum()),
     }
 
 
-def _mean(values: Floats) -> float | None:
-    known = values[np.isfinite(values)]
-    return round(float(known.mean()), 3) if len(known) else None
+def _mean_percent(errors: Floats) -> float | None:
+    mean = mean_or_none(errors)
+    return None if mean is None else round(mean, 3)
 
 
 def describe_fit(summary: Mapping[str, Any]) -> str:

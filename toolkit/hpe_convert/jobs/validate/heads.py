@@ -10,7 +10,7 @@ import dl3dmm
 from dl3dmm.reproject import Reprojection, reproject, squared_length
 from hpe_convert.cube import Pose
 from hpe_convert.jobs.validate.findings import Flag
-from hpe_convert.metrics import face_size_px, geodesic_deg
+from hpe_convert.metrics import face_size_px, geodesic_deg, mean_known
 from hpe_convert.store import HeadColumns, Placement
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.landmarks import CANTHI, INNER, JAW, LANDMARK_COUNT, NOSE_TIP
@@ -62,7 +62,7 @@ def measure(landmarks: Floats, label: Pose, thermal: ThermalTruth | None = None)
         "implied": found.rotation,
         "turn_deg": geodesic_deg(found.rotation, label.rotation),
         "certainty": found.evidence / np.where(few, MIN_EVIDENCE_OF_FEW, MIN_EVIDENCE),
-        "misfit_mm": _mean(misfit_mm),
+        "misfit_mm": mean_known(misfit_mm, axis=1),
         "worst_mm": np.fmax.reduce(misfit_mm, axis=1),
         "worst_point": INNER.start + np.nan_to_num(misfit_mm).argmax(axis=1),
         "nose_xy": found.free_xy[:, NOSE_TIP],
@@ -75,10 +75,10 @@ def measure(landmarks: Floats, label: Pose, thermal: ThermalTruth | None = None)
     sums = {}
     for name, points_xy in (thermal.fits(landmarks) if thermal else fits).items():
         error = _distance(points_xy, landmarks) * percent
-        columns[f"nme_{name}"] = _mean(error[:, INNER])
+        columns[f"nme_{name}"] = mean_known(error[:, INNER], axis=1)
         sums[name] = np.stack([np.nansum(error, axis=0), np.isfinite(error).sum(axis=0)])
         if thermal and name == "deformed":
-            columns["nme_jaw"] = _mean(error[:, JAW])
+            columns["nme_jaw"] = mean_known(error[:, JAW], axis=1)
     return Measures(columns, sums)
 
 
@@ -114,16 +114,9 @@ def _distance(first_xy: Floats, second_xy: Floats) -> Floats:
     return np.sqrt(squared_length(first_xy - second_xy))
 
 
-def _mean(errors: Floats) -> Floats:
-    mean: Floats = np.nansum(errors, axis=1) / np.isfinite(errors).sum(axis=1)
-    return mean
-
-
 def _size_px(landmarks: Floats, found: Reprojection) -> Floats:
-    """The normaliser of NME. Where the jaw is not whole, the fitted head's stands in for it."""
-    jaw = landmarks[:, JAW]
-    whole = np.isfinite(jaw).all(axis=(1, 2), keepdims=True)
-    size = face_size_px(np.where(whole, jaw, found.free_xy[:, JAW]))
+    """The normaliser of NME; NaN for a head that could not be fitted."""
+    size = face_size_px(landmarks, found.free_xy)
     return np.where((size > 0) & np.isfinite(found.scale), size, np.nan)
 
 

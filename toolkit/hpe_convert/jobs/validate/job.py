@@ -11,8 +11,9 @@ from hpe_convert.jobs.validate.diagnose import MIN_HEADS, Subject, diagnose
 from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
 from hpe_convert.jobs.validate.heads import MAX_TURN_DEG, POINT_SETS, Measures, flag_heads, usual_size_ratio
 from hpe_convert.jobs.validate.identities import ScannedHeads, duplicates, overlap
-from hpe_convert.jobs.validate.result import Validation, mean_of
+from hpe_convert.jobs.validate.result import Validation
 from hpe_convert.jobs.validate.scan import Checks, Scan, scan_store
+from hpe_convert.metrics import mean_known
 from hpe_convert.store import Origin, Store, open_store
 from hpe_convert.store.migration import are_300w_originals
 from hpe_datasets.arrays import Array
@@ -86,7 +87,7 @@ def validate(
         shared = overlap(scan.heads, theirs.heads, other.path.name)
         findings += _leaks(shared, scan.heads, other.path.name)
         flags += shared
-    if max_nme is not None and not (nme := mean_of(heads["nme"])) <= max_nme:
+    if max_nme is not None and not (nme := float(mean_known(heads["nme"]))) <= max_nme:
         text = f"the mean NME is {nme:.2f}%" if nme == nme else "there is no NME without landmarks"
         findings.append(Finding("gate", "max_nme", f"{text}, and the limit is {max_nme:g}%"))
     return Validation(store, findings, evidence, _not_run(store, scan, heads, labels_only), flags, heads)
@@ -127,7 +128,11 @@ def _evidence(
 ) -> Evidence:
     checked = np.isfinite(measures.columns["turn_deg"])
     median, p95 = np.percentile(measures.columns["turn_deg"][checked], [50, 95]).tolist()
-    means = {key[4:]: mean_of(column) for key, column in measures.columns.items() if key.startswith("nme_")}
+    means = {
+        key[4:]: float(mean_known(column))
+        for key, column in measures.columns.items()
+        if key.startswith("nme_")
+    }
     return Evidence(
         name,
         *_origin(store, name, heads.at(np.flatnonzero(checked))),

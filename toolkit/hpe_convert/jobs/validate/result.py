@@ -13,6 +13,7 @@ from hpe_convert.cube import Pose
 from hpe_convert.jobs.validate.diagnose import MIN_HEADS
 from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
 from hpe_convert.jobs.validate.heads import POINT_SETS, point_words
+from hpe_convert.metrics import mean_known
 from hpe_convert.runtime.outputs import free_path, write_whole
 from hpe_convert.store import Store
 from hpe_convert.transforms import transform_points
@@ -90,6 +91,11 @@ class Validation:
         }
 
     @property
+    def mean_nme(self) -> float:
+        """In percent; NaN if no head was checked."""
+        return float(mean_known(self.heads["nme"]))
+
+    @property
     def flagged_by_reason(self) -> dict[str, int]:
         return dict(Counter(reason for _, reason in sorted({flag[:2] for flag in self.flags})).most_common())
 
@@ -139,7 +145,7 @@ class Validation:
             "verdict": self.verdict,
             "summary": self.headline,
             "counts": self.counts,
-            "nme": _plain(mean_of(self.heads["nme"])),
+            "nme": _plain(self.mean_nme),
             "flagged_by_reason": self.flagged_by_reason,
             "findings": [_plain(asdict(finding)) for finding in self.findings],
             "evidence": [_plain(asdict(one)) for one in self.evidence],
@@ -190,12 +196,6 @@ def output_path(path: str | os.PathLike[str], store: Store, overwrite: bool) -> 
     if path.resolve().parent == store.path.resolve() and path.resolve().name in store.manifest.own_files:
         raise InputError(f"{path} is a part of the store. Use another name.")
     return free_path(path, overwrite)
-
-
-def mean_of(values: Floats) -> float:
-    """The mean of the known values; NaN if there are none."""
-    known = values[np.isfinite(values)]
-    return float(known.mean()) if len(known) else np.nan
 
 
 def _plain(value: Any) -> Any:
