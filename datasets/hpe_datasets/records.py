@@ -60,6 +60,8 @@ class Heads:
     box_xyxy: Floats | None = None  # (H, 4) only to replace the usual head box, as a protocol may
     note: Sequence[str] | None = None
     ignore: Array | None = None
+    placement: Array | None = None  # (H,) of `hpe_convert.store.Placement`; measured by default
+    origin: Array | None = None  # (H,) of `hpe_convert.store.Origin`; the source's own label by default
     # Stored as they are, under /heads: landmarks, landmarks_manual, source_box_xyxy, rotation_camera.
     extra: dict[str, Array] = field(default_factory=dict)
 

@@ -9,7 +9,7 @@ from .jobs.model.info import model_info
 from .jobs.model.learn import learn_model
 from .jobs.model.mesh import export_head, view_head
 from .jobs.panoptic import panoptic
-from .jobs.relabel import relabel
+from .jobs.relabel.job import relabel
 from .jobs.split.job import split
 from .jobs.thermal import thermal
 from .jobs.validate import validate

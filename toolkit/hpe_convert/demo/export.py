@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hpe_convert.jobs.export import export
-from hpe_convert.jobs.relabel import relabel
+from hpe_convert.jobs.relabel.job import relabel
 from hpe_convert.jobs.split.job import split
 from hpe_convert.synth.faces import random_faces
 from hpe_datasets.io.images import encode_image

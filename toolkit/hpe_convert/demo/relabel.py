@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hpe_convert.drawing.sheet import write_sheet
-from hpe_convert.jobs.relabel import relabel
+from hpe_convert.jobs.relabel.job import relabel
 from hpe_convert.synth.faces import write_aflw2000
 
 

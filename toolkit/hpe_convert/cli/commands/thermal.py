@@ -26,15 +26,16 @@ def thermal(
     **options: Any,
 ) -> None:
     """Make thermal ground truth from landmarks: mesh, pose, canthus regions and visibility."""
-    from hpe_convert.jobs.thermal import job, summary
+    from hpe_convert.jobs.thermal import thermal
+    from hpe_convert.store.thermal_fit import describe_fit, fit_summary
 
     if no_calibration and options.setdefault("calibration", False):
         raise InputError("give either --calibration or --no-calibration")
-    store = job.thermal(source, out, **options)
-    fit = summary.fit_summary(store)
+    store = thermal(source, out, **options)
+    fit = fit_summary(store)
     if as_json:
         counts = {key: store.manifest[key] for key in ("counts", "skipped_by_reason")}
         shared.print_json({"store": str(store.path), **counts, "thermal": fit})
     else:
         shared.print_written(store)
-        typer.echo(summary.describe_fit(fit))
+        typer.echo(describe_fit(fit))

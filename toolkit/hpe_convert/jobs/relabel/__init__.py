@@ -1,5 +1,1 @@
-"""A labelled dataset, or existing stores, to a store of cube labels."""
-
-from hpe_convert.jobs.relabel.job import relabel
-
-__all__ = ["relabel"]
+"""Labelled datasets, and other stores, as stores of cube labels."""

@@ -1,21 +1,21 @@
-"""From the heads that a source gives to a shard of sound cubes."""
+"""From the heads that a source gives to sound cubes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpe_convert.cube import head_box, pose2cube
+from hpe_convert.boxes import head_box
+from hpe_convert.cube import pose2cube
 from hpe_convert.jobs.relabel.placing import Faults, box_edges, place_from_box, place_from_landmarks
 from hpe_convert.jobs.relabel.repairs import repaired
-from hpe_convert.store import Shard, make_shard
+from hpe_convert.store import HeadColumns
+from hpe_convert.store.labels import head_columns
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import Euler, get_convention
-from hpe_datasets.errors import InputError, Skip
-from hpe_datasets.records import Heads, Item
+from hpe_datasets.errors import InputError
+from hpe_datasets.records import Heads
 from hpe_datasets.rotations import is_rotation
 
-EDGE_RULES = ("metric", "box")
 MAX_COORDINATE_PX = 1e6
 
 
@@ -38,25 +38,15 @@ class Labeller:
     convention: Euler | None
     repairs: tuple[str, ...]
 
-    def label(
-        self,
-        items: Sequence[Item],
-        images: Sequence[bytes],
-        sizes_wh: Array,
-        heads: Heads,
-        skipped: list[Skip],
-    ) -> tuple[Shard, Faults]:
-        """A shard of all these heads, and those of its rows that must be left out."""
-        # Broken labels go through the arithmetic with the rest.
-        with np.errstate(all="ignore"):
-            heads, misfits = place_from_landmarks(
-                repaired(self._reread(heads), self.repairs), sizes_wh[heads.item]
-            )
-            heads = place_from_box(heads, self.box, sizes_wh[heads.item])
-            shard = make_shard(items, images, sizes_wh, heads, skipped)
+    def label(self, heads: Heads, size_wh: Array) -> tuple[dict[str, Array], Faults]:
+        """The columns of all these heads, and the rows that must be left out. `size_wh` has a row per head."""
+        with np.errstate(all="ignore"):  # Broken labels go through the arithmetic with the rest.
+            heads, misfits = place_from_landmarks(repaired(self._reread(heads), self.repairs), size_wh)
+            heads = place_from_box(heads, self.box, size_wh)
+            labels = HeadColumns(columns := head_columns(heads))
             if self.edge == "box":
-                shard.columns["heads/cube"] = pose2cube(heads.rotation, heads.nose_xy, box_edges(heads))
-            return shard, _broken(heads, shard.columns["heads/box_xyxy"], sizes_wh[heads.item]) | misfits
+                labels.cube = pose2cube(heads.rotation, heads.nose_xy, box_edges(heads))
+            return columns, _broken(heads, labels.box_xyxy, size_wh) | misfits
 
     def _reread(self, heads: Heads) -> Heads:
         if self.convention is None or heads.euler_deg is None:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from hpe_convert.jobs.relabel.sources import Source
 from hpe_convert.store import Provenance, Shard
-from hpe_convert.store.shard import text_array
 from hpe_datasets.errors import InputError, Skip
 
 
@@ -61,8 +60,7 @@ def prefixed_skips(skipped: Sequence[Skip], prefix: str) -> list[Skip]:
 
 def prefixed(shard: Shard, prefix: str) -> Shard:
     """Groups keep their names: if two sources hold one person, a split must still see that."""
-    if prefix:
-        shard.skipped = prefixed_skips(shard.skipped, prefix)
-        for name in shard.columns.keys() & {"images/id", "heads/id"}:
-            shard.columns[name] = text_array([prefix + cell for cell in shard.columns[name]])
+    shard.skipped = prefixed_skips(shard.skipped, prefix)
+    if prefix and shard.head_count:
+        shard.image_columns.id, shard.heads.id = prefix + shard.image_columns.id, prefix + shard.heads.id
     return shard

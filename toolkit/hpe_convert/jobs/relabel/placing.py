@@ -4,36 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from hpe_convert.cube import Pose, bounding_box, box2pose, head_box, project
-from hpe_datasets.arrays import Array, Floats
+from hpe_convert.boxes import FACE_BOX_EDGES, bounding_box, box2pose, box_side, face_box2pose, head_box, image_box
+from hpe_convert.store import Origin, Placement
+from hpe_datasets.arrays import Array
 from hpe_datasets.landmarks import INNER, NOSE_TIP
 from hpe_datasets.records import EDGE_MM, Heads
 
-BOX_KINDS = ("head", "face", "image")
-# The box around a face's 68 landmarks has a mean side of two thirds of the edge, and its centre near this point.
-FACE_BOX_EDGES = 2 / 3
-FACE_CENTRE_EDGES = np.array([0.0, 0.05, 0.3])
-FROM_BOX = "approximate: placed from the box"
-FITTED = "fitted to the landmarks"
+_FROM_BOX = "approximate: placed from the box"
+_FITTED = "fitted to the landmarks"
 _GUESSED_SIZE = "approximate: size guessed from the image"
 _GUESSED_EDGE_SHARE = 0.5  # Of the image's shorter side.
 _LEAST_POINTS = 6
-_SWAPPED_AXES = "x and y are swapped in these landmarks. --repair swap-xy mends them"
+_ADVICE = {"swapped_axes": "--repair swap-xy mends them"}
 
-Faults = dict[int, tuple[str, str]]
-
-
-def face_box(rotation: Floats, nose_xy: Floats, edge_px: Floats) -> Floats:
-    """The square (H, 4) that a face's landmarks roughly fill."""
-    centre = project(FACE_CENTRE_EDGES[None], rotation, nose_xy, edge_px)[:, 0]
-    half = edge_px[:, None] * FACE_BOX_EDGES / 2
-    return np.hstack([centre - half, centre + half])
-
-
-def _face_box2pose(rotation: Floats, box_xyxy: Floats) -> Pose:
-    edge_px = (box_xyxy[:, 2:] - box_xyxy[:, :2]).mean(axis=1) / FACE_BOX_EDGES
-    centre = (box_xyxy[:, :2] + box_xyxy[:, 2:]) / 2
-    return Pose(rotation, project(-FACE_CENTRE_EDGES[None], rotation, centre, edge_px)[:, 0], edge_px)
+type Faults = dict[int, tuple[str, str]]
 
 
 def _noted(heads: Heads, rows: Array, note: str) -> list[str]:
@@ -43,6 +27,10 @@ def _noted(heads: Heads, rows: Array, note: str) -> list[str]:
         for own in notes[rows]
     ]
     return list(notes)
+
+
+def _with(values: Array | None, rows: Array, state: int) -> Array:
+    return np.where(rows, state, 0 if values is None else values)
 
 
 def _lacks_nose(heads: Heads) -> Array:
@@ -74,19 +62,16 @@ def place_from_landmarks(heads: Heads, size_wh: Array) -> tuple[Heads, Faults]:
     )
     if not len(rows := np.flatnonzero(poseless)):
         return heads, {}
-    from hpe_convert.jobs.thermal.checks import judge
-
-    verdict = judge(points[rows], size_wh[rows], fit[rows])
-    notes = _noted(heads, poseless, FITTED)
+    verdict = dl3dmm.judge_landmarks(points[rows], size_wh[rows], fit[rows]).with_advice(_ADVICE)
+    notes = _noted(heads, poseless, _FITTED)
     for row, doubt in zip(rows, verdict.notes, strict=True):
         notes[row] += doubt and f"; {doubt}"
     ignore = np.zeros(len(points), bool) if heads.ignore is None else np.array(heads.ignore)
     ignore[rows] |= verdict.ignore
-    faults = {
-        int(rows[at]): (reason, _SWAPPED_AXES if reason == "swapped_axes" else detail)
-        for at, (reason, detail) in verdict.faults.items()
-    }
-    return replace(heads, note=notes, ignore=ignore), faults
+    rough = np.isin(np.arange(len(points)), rows[verdict.approximate])
+    placement, origin = _with(heads.placement, rough, Placement.ROUGH), _with(heads.origin, poseless, Origin.LANDMARKS)
+    faults = {int(rows[at]): fault for at, fault in verdict.faults.items()}
+    return replace(heads, note=notes, ignore=ignore, placement=placement, origin=origin), faults
 
 
 def place_from_box(heads: Heads, kind: str, size_wh: Array) -> Heads:
@@ -94,24 +79,26 @@ def place_from_box(heads: Heads, kind: str, size_wh: Array) -> Heads:
     no_nose, no_edge = _lacks_nose(heads), np.isnan(heads.edge_px)
     box = heads.extra.get("source_box_xyxy")
     if kind == "image":
-        box = np.where(size_wh.all(axis=1, keepdims=True), np.hstack([0 * size_wh, size_wh]) - 0.5, np.nan)
+        box = np.where(size_wh.all(axis=1, keepdims=True), image_box(size_wh), np.nan)
     if box is not None and (no_nose | no_edge).any():
         # A head known only by its box has no cube, but still needs a head box.
         facing = np.where(np.isnan(heads.rotation), np.eye(3), heads.rotation)
-        guess = (_face_box2pose if kind == "face" else box2pose)(facing, box)
+        guess = (face_box2pose if kind == "face" else box2pose)(facing, box)
         edge_px = np.where((box[:, 2:] <= box[:, :2]).any(axis=1), 0, guess.edge_px)
+        placed = no_nose & np.isfinite(heads.rotation[:, 0, 0])
         heads = replace(
             heads,
             nose_xy=np.where(no_nose[:, None], guess.nose_xy, heads.nose_xy),
             edge_px=np.where(no_edge, edge_px, heads.edge_px),
-            note=_noted(heads, no_nose & np.isfinite(heads.rotation[:, 0, 0]), FROM_BOX),
+            note=_noted(heads, placed, _FROM_BOX),
+            placement=_with(heads.placement, placed, Placement.FROM_BOX),
         )
         if heads.box_xyxy is None and (unposed := np.isnan(heads.rotation[:, :1, 0])).any():
             heads.box_xyxy = np.where(unposed, head_box(*guess), np.nan)
     no_box = box is None or np.isnan(box).all(axis=1)
     if (unsized := np.isnan(heads.edge_px) & size_wh.all(axis=1) & no_box).any():
         edge_px = np.where(unsized, _GUESSED_EDGE_SHARE * size_wh.min(axis=1), heads.edge_px)
-        heads = replace(heads, edge_px=edge_px, note=_noted(heads, unsized, _GUESSED_SIZE))
+        heads = replace(heads, edge_px=edge_px, note=_noted(heads, unsized, _GUESSED_SIZE), placement=_with(heads.placement, unsized, Placement.SIZE_GUESSED))
     return heads
 
 
@@ -121,6 +108,6 @@ def box_edges(heads: Heads) -> Array:
     landmarks = heads.extra.get("landmarks")
     for box in (None if landmarks is None else bounding_box(landmarks), heads.extra.get("source_box_xyxy")):
         if box is not None:
-            side = (box[:, 2:] - box[:, :2]).mean(axis=1)
+            side = box_side(box)
             edge_px = np.where(side > 0, side, edge_px)
     return edge_px

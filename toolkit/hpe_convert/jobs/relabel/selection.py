@@ -6,18 +6,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hpe_convert.cube import cube2pose
+from hpe_convert.jobs.relabel.options import QUANTITIES, IdList
 from hpe_convert.jobs.relabel.placing import Faults
-from hpe_convert.store import Shard
-from hpe_datasets.conventions import STANDARD, matrix_to_angles
+from hpe_convert.store import Shard, split_head_id
+from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import InputError, Skip
 from hpe_datasets.io.id_lists import MAX_LIST_BYTES, read_id_list
 from hpe_datasets.io.names import NameIndex
 from hpe_datasets.io.tables import read_file, read_header, read_table
 from hpe_datasets.records import Listing
 
-type IdList = str | os.PathLike[str] | Iterable[str]
-QUANTITIES = (*STANDARD.columns, "edge")
 _NOT_LISTED = ("not_listed", "not in the list given with --only")
 _EXCLUDED = ("excluded", "in the list given with --exclude")
 
@@ -31,17 +29,6 @@ def read_ids(ids: IdList | None) -> list[str] | None:
         flagged = [cell.lower() in ("true", "1", "yes") for cell in table.text("flagged")]
         return sorted(set(table.text("id")[flagged]))
     return sorted(read_id_list(ids))
-
-
-def checked_ranges(within: Mapping[str, tuple[float, float]] | None) -> dict[str, tuple[float, float]]:
-    ranges = {name.lower(): (float(low), float(high)) for name, (low, high) in (within or {}).items()}
-    for name, (low, high) in ranges.items():
-        if name not in QUANTITIES or not low <= high:
-            raise InputError(
-                f"--within takes one of {', '.join(QUANTITIES)} and a rising range, as in yaw=-90:90, "
-                f"not {name}={low:g}:{high:g}"
-            )
-    return ranges
 
 
 @dataclass
@@ -64,7 +51,7 @@ class HeadFilter:
         """
         unwanted = {row: why for row, why in self._unwanted(shard).items() if row not in faults}
         if unwanted and not self.crops:
-            image, ignore, note = (shard.columns[f"heads/{name}"] for name in ("image", "ignore", "note"))
+            image, ignore, note = shard.heads.image, shard.heads.ignore, shard.heads.note
             usable = ~ignore
             usable[[*unwanted, *faults]] = False
             for row in np.array(list(unwanted))[np.isin(image[list(unwanted)], image[usable])].tolist():
@@ -75,16 +62,16 @@ class HeadFilter:
     def _unwanted(self, shard: Shard) -> Faults:
         found: Faults = {}
         if self.within:
-            angles = matrix_to_angles(shard.columns["heads/rotation"])
-            values = np.column_stack([angles, cube2pose(shard.columns["heads/cube"]).edge_px])
+            pose = shard.heads.pose
+            values = np.column_stack([matrix_to_angles(pose.rotation), pose.edge_px])
             for name, (low, high) in self.within.items():
                 # Rounded, so that a head labelled exactly at a bound stays inside it.
                 column = values[:, QUANTITIES.index(name)].round(3)
                 for row in np.flatnonzero(~((low <= column) & (column <= high))).tolist():
                     found[row] = "out_of_range", f"{name} is {column[row]:.1f}, outside {low:g} to {high:g}"
         if self.only or self.exclude:
-            images = shard.columns["images/id"][shard.columns["heads/image"]]
-            for row, (image, head) in enumerate(zip(images, shard.columns["heads/id"], strict=True)):
+            images = shard.image_columns.id[shard.heads.image]
+            for row, (image, head) in enumerate(zip(images, shard.heads.id, strict=True)):
                 if head in self.exclude:
                     found[row] = _EXCLUDED
                 elif head not in self.only.get(image, (head,)):
@@ -101,7 +88,7 @@ def _matched(names: Iterable[str], listing: Listing) -> tuple[set[str], dict[str
     index = NameIndex(ids, [item.path for item in listing.items] + [skip.id for skip in listing.skipped])
     whole, heads, unmatched = set(), dict[str, set[str]](), set()
     for name in names:
-        image, _, person = name.rpartition("#")
+        image, person = split_head_id(name)
         # Before any other spelling is tried, a head's id is its image's, exactly.
         of_head = index.exact(image) if image and not index.exact(name) else []
         rows = of_head or index.candidates(name) or (of_head := index.candidates(image) if image else [])

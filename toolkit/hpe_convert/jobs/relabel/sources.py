@@ -1,48 +1,34 @@
 """What `relabel` needs to know of a source, and the source that is a dataset's own files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from hpe_convert.cube import head_box
+from hpe_convert.boxes import head_box
 from hpe_convert.jobs.relabel.labelling import Labeller, euler_convention
+from hpe_convert.jobs.relabel.options import READING, RelabelOptions
 from hpe_convert.jobs.relabel.placing import Faults
-from hpe_convert.store import Provenance, Shard, split_evenly
+from hpe_convert.store import HeadColumns, Provenance, Shard, make_shard, split_evenly
+from hpe_convert.store.export_record import ExportRecord
+from hpe_convert.store.migration import state_from_notes
+from hpe_convert.store.shard import text_array
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
-from hpe_datasets.io.text import parse_json
 from hpe_datasets.readers.formats import open_reader
 from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions, RotationFrame, read_each
 
-EXPORT_RECORD = "export.json"
-# The fields of `ReadOptions` that a reader may take, and their names as options.
-_FLAGS = {name: name for name in ("protocol", "convention", "image_root", "exif")} | {"columns": "column"}
 type Work = Callable[[], tuple[Shard, Faults]]
-
-
-@dataclass(frozen=True)
-class Choices:
-    """The options of `relabel` that say how to read a source. None leaves the choice to the source."""
-
-    format: str | None
-    read: ReadOptions
-    edge: str | None
-    box: str | None
-    repairs: tuple[str, ...]
-    split: str | None
-    part: str | None
 
 
 @dataclass
 class Source(ABC):
-    """`files` and `manifest` are what else a store made from it must hold."""
+    """`files`, `splits`, `manifest` and `options` are what else a store made from it must hold."""
 
     path: Path
     listing: Listing
@@ -50,9 +36,12 @@ class Source(ABC):
     rotation_frame: RotationFrame
     edge: str
     protocol: str | None
+    formats: Sequence[str]
+    inputs: Sequence[Path]
     has_images: bool = True
     needs_convention: bool = False  # Whether --convention says how its rotations are written.
     files: Mapping[str, bytes] = field(default_factory=dict)
+    splits: Mapping[str, bytes] = field(default_factory=dict)
     manifest: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
 
@@ -68,57 +57,41 @@ class Source(ABC):
         return {item.id for item in self.listing.items}
 
 
-def refuse(what: str, **options: object) -> None:
-    """An option that would have no effect is a mistake."""
-    for name, value in options.items():
-        if value:
-            raise InputError(f"--{name.replace('_', '-')} does not apply to {what}")
-
-
-def refuse_reading(what: str, read: ReadOptions, takes: Collection[str] = ()) -> None:
-    """Refuse the options for reading that were given, but for those that a source `takes`."""
-    for name, flag in _FLAGS.items():
-        if name not in takes:
-            refuse(what, **{flag: getattr(read, name)})
-
-
 class DatasetSource(Source):
-    def __init__(self, path: Path, choices: Choices) -> None:
-        tree, read = FileTree(path), choices.read
-        reader = self._reader = open_reader(tree, choices.format, read)
-        what = f"this source ({reader.name})"
-        refuse(what, split=choices.split, part=choices.part)
-        refuse_reading(what, read, reader.takes)
+    def __init__(self, path: Path, options: RelabelOptions) -> None:
+        image_root = None if options.image_root is None else Path(options.image_root).absolute()
+        read = ReadOptions(
+            protocol=options.protocol,
+            camera_frame=options.camera_frame,
+            images=options.images,
+            convention=options.convention,
+            columns=options.columns or {},
+            image_root=image_root,
+            exif=options.exif,
+        )
+        tree = FileTree(path)
+        reader = self._reader = open_reader(tree, options.format, read)
+        options.refuse(f"this source ({reader.name})", {"split", "part", *READING - reader.takes})
         convention = None if reader.applies_convention else euler_convention(read.convention, reader.name)
-        box = choices.box or reader.box
-        self._labeller = Labeller(choices.edge or "metric", box, convention, choices.repairs)
+        box = options.box or reader.box
+        self._labeller = Labeller(options.edge or "metric", box, convention, tuple(options.repair))
 
         listing = reader.list_items()
         if not listing.items and not listing.skipped:
             raise InputError(f"{path}: found no {reader.name} samples. Expected {reader.expects}.")
         provenance = Provenance(tree.path.name, reader.name, reader.credit, reader.terms)
         super().__init__(
-            tree.path, listing, provenance, reader.rotation_frame, self._labeller.edge, read.protocol
+            tree.path, listing, provenance, reader.rotation_frame, self._labeller.edge, read.protocol,
+ formats=[reader.name], inputs=[tree.path, image_root or tree.path], needs_convention=reader.applies_convention
         )
-        self.needs_convention = reader.applies_convention
         if box != "image" and not reader.has_positions:
             raise InputError(
                 f"{path}: nothing says where the heads are. Expected x1, y1, x2, y2, or nose_x, nose_y, or "
                 "landmarks; name yours with --column. If each image is a crop of one head, give --box image."
             )
-        self._recall_export(tree.root / EXPORT_RECORD)
-
-    def _recall_export(self, record_path: Path) -> None:
-        """Formats of other tools have no place for a store's credit and rotation frame, so an export keeps them."""
-        with suppress(
-            FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError
-        ):
-            record = parse_json(record_path.read_bytes())
-            if self.path in (record_path.parent, *(record_path.with_name(name) for name in record["files"])):
-                credit, terms = str(record["source"]["credit"]), str(record["source"]["terms"])
-                self.provenance = self.provenance._replace(credit=credit, terms=terms)
-                if record["rotation_frame"] in get_args(RotationFrame):
-                    self.rotation_frame = record["rotation_frame"]
+        if record := ExportRecord.read(tree.path):
+            self.provenance = provenance._replace(credit=record.source.credit, terms=record.source.terms)
+            self.rotation_frame = record.rotation_frame
 
     def head_count(self, item: Item) -> int:
         return self._reader.head_count(item)
@@ -144,8 +117,22 @@ def _read_part(labeller: Labeller, reader: Reader, fields: Sequence[Sequence[Any
         return Shard(skipped=skipped), {}
     sizes_wh = np.array([size_wh for _, size_wh in loaded])
     heads, unread = reader.read_heads(items, sizes_wh)
-    heads = _without_own_boxes(heads, sizes_wh)
-    return labeller.label(items, [data for data, _ in loaded], sizes_wh, heads, skipped + unread)
+    heads = _with_exported_state(_without_own_boxes(heads, sizes_wh))
+    columns, faults = labeller.label(heads, sizes_wh[heads.item])
+    return make_shard(items, [data for data, _ in loaded], sizes_wh, heads, skipped + unread, columns), faults
+
+
+def _with_exported_state(heads: Heads) -> Heads:
+    """Other tools' formats have room for a head's state only in its note."""
+    if heads.note is None:
+        return heads
+    state = HeadColumns(state_from_notes(text_array(heads.note)))
+    return replace(
+        heads,
+        placement=state.placement if heads.placement is None else heads.placement,
+        origin=state.origin if heads.origin is None else heads.origin,
+        extra=heads.extra | {"corrected": state.corrected},
+    )
 
 
 def _without_own_boxes(heads: Heads, sizes_wh: Array) -> Heads:
@@ -160,3 +147,12 @@ def _without_own_boxes(heads: Heads, sizes_wh: Array) -> Heads:
     if same.all():
         del extra["source_box_xyxy"]
     return replace(heads, extra=extra)
+
+
+EXPORT_RECORD = "export.json"
+
+
+def refuse(what: str, **options: object) -> None:
+    for name, value in options.items():
+        if value:
+            raise InputError(f"--{name.replace('_', '-')} does not apply to {what}")

@@ -1,4 +1,3 @@
-from .job import MODEL_FILE, thermal
-from .summary import fit_summary
+from .job import fit_summary, thermal
 
-__all__ = ["MODEL_FILE", "fit_summary", "thermal"]
+__all__ = ["fit_summary", "thermal"]

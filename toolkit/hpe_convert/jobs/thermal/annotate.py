@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 import dl3dmm
-from hpe_convert.jobs.thermal.checks import judge
 from hpe_convert.metrics import face_size_px, nme_percent
-from hpe_convert.store import Shard, make_shard
+from hpe_convert.store import Placement, Shard, ThermalColumns, make_shard
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import Skip
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, FileTree, split_suffix
@@ -18,6 +17,7 @@ from hpe_datasets.landmarks import INNER, NOSE_TIP
 from hpe_datasets.records import EDGE_MM, Heads, Item, load_image, read_each
 
 _MESHES_IN_CACHE = 16
+_ADVICE = {"swapped_axes": "--swap-axes reads such files"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class Annotator:
         items, landmarks = [items[row] for row in rows], landmarks[rows]
         sizes_wh = np.array([size_wh for _, size_wh in loaded])
         fit = dl3dmm.fit_landmarks(self.model, landmarks, protocol=self.protocol)
-        verdict = judge(landmarks, sizes_wh, fit if self.is_builtin and self.protocol == "default" else None)
+        usual_fit = fit if self.is_builtin and self.protocol == "default" else None
+        verdict = dl3dmm.judge_landmarks(landmarks, sizes_wh, usual_fit).with_advice(_ADVICE)
         unsolved = ("too_few_points", "the model has too few of the given points, or they lie in one plane")
         faults = dict.fromkeys(np.flatnonzero(~fit.ok).tolist(), unsolved) | verdict.faults
         skipped += [Skip(items[row].id, *fault) for row, fault in faults.items()]
@@ -57,6 +58,7 @@ class Annotator:
             edge_px=EDGE_MM * fit.scale,
             note=[verdict.notes[row] for row in kept],
             ignore=verdict.ignore[kept],
+            placement=np.where(verdict.approximate[kept], Placement.ROUGH, Placement.MEASURED),
             extra={"landmarks": landmarks},
         )
         columns = thermal_columns(self.model, self.regions, fit, landmarks)
@@ -79,20 +81,12 @@ def thermal_columns(
         rows = slice(start, start + _MESHES_IN_CACHE)
         vertices[rows] = fit[rows].vertices(model)
         visible[rows] = fit[rows].visible(model, vertices[rows])
-    size_px = normaliser_px(landmarks, fit.landmarks)
-    return {
-        "thermal/coefficients": fit.coefficients,
-        "thermal/camera": fit.camera,
-        "thermal/vertices": vertices,
-        "thermal/visible": np.packbits(visible, axis=1),
-        "thermal/landmarks_fit": fit.landmarks,
-        "thermal/nme": nme_percent(fit.landmarks[:, INNER], landmarks[:, INNER], size_px),
-        "thermal/canthus": vertices[:, model.canthi, :2],
-        "thermal/canthus_visible": visible[:, model.canthi],
-        "thermal/hull": regions.hulls(vertices),
-    }
-
-
-def normaliser_px(landmarks: Floats, landmarks_fit: Floats) -> Floats:
-    """The face size (H,) that NME divides by. The fitted jaw stands in for jaw points that were not given."""
-    return face_size_px(np.where(np.isnan(landmarks), landmarks_fit, landmarks))
+    thermal = ThermalColumns({})
+    thermal.coefficients, thermal.camera, thermal.landmarks_fit = fit.coefficients, fit.camera, fit.landmarks
+    thermal.vertices, thermal.visible = vertices, np.packbits(visible, axis=1)
+    thermal.nme = nme_percent(
+        fit.landmarks[:, INNER], landmarks[:, INNER], face_size_px(landmarks, fit.landmarks)
+    )
+    thermal.canthus, thermal.canthus_visible = vertices[:, model.canthi, :2], visible[:, model.canthi]
+    thermal.hull = regions.hulls(vertices)
+    return dict(thermal.columns)

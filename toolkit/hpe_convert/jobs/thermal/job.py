@@ -14,13 +14,12 @@ import numpy as np
 
 import dl3dmm
 from hpe_convert.jobs.thermal.annotate import Annotator
-from hpe_convert.jobs.thermal.checks import judge
 from hpe_convert.jobs.thermal.options import ThermalOptions
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.processes import single_threaded
 from hpe_convert.store import Plan, Provenance, Store, fingerprint, run, split_evenly
-from hpe_convert.store.format import CALIBRATION_FILE
-from hpe_convert.store.format import MODEL_FILE as MODEL_FILE
+from hpe_convert.store.format import CALIBRATION_FILE, MODEL_FILE
+from hpe_convert.store.thermal_fit import fit_summary as fit_summary
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
@@ -113,7 +112,7 @@ def _estimate_calibration(
     order, sound = sorted(turns, key=turns.__getitem__), []
     for start in range(0, len(order), _CALIBRATION_FRAMES)[:_MOST_SAMPLES]:
         sample = order[start : start + _CALIBRATION_FRAMES]
-        verdict = judge(landmarks[sample])
+        verdict = dl3dmm.judge_landmarks(landmarks[sample])
         sound += [row for at, row in enumerate(sample) if at not in verdict.faults and not verdict.ignore[at]]
         if len(sound) >= 0.75 * _CALIBRATION_FRAMES:
             break

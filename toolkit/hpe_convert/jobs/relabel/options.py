@@ -1,0 +1,112 @@
+"""The options of `relabel`."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from hpe_convert.errors import InputError
+from hpe_convert.runtime.options import AnyPath, StoreOptions, name_value_pairs, option
+
+QUANTITIES = ("yaw", "pitch", "roll", "edge")
+# The options that a reader takes or refuses.
+READING = frozenset({"protocol", "convention", "columns", "image_root", "exif"})
+
+type IdList = AnyPath | Iterable[str]
+
+
+def _ranges(texts: list[str]) -> dict[str, tuple[float, float]]:
+    ranges = {}
+    for name, text in name_value_pairs(texts).items():
+        try:
+            low, high = text.split(":")
+            ranges[name] = float(low or "-inf"), float(high or "inf")
+        except ValueError:
+            raise ValueError(f"{text!r} is not a range such as -90:90 or 40:") from None
+    return ranges
+
+
+@dataclass(frozen=True, kw_only=True)
+class RelabelOptions(StoreOptions):
+    """None leaves a choice to the source."""
+
+    preload = ("hpe_convert.jobs.relabel.job",)
+
+    format: str | None = option(
+        None, "The source's format.  [default: recognised by itself]", "NAME", recorded=False
+    )
+    protocol: str | None = option(
+        None,
+        "fsanet: the published labels, filter and crop box.",
+        "NAME",
+        choices=("fsanet",),
+        recorded=False,
+    )
+    convention: str | None = option(
+        None, "How the source writes rotations: a name such as 300w-lp, or a formula.", "NAME"
+    )
+    columns: Mapping[str, str] | None = option(
+        None,
+        "Name a table's column, as in yaw=Heading. May be repeated.",
+        "OURS=YOURS",
+        flag="--column",
+        parse=name_value_pairs,
+        repeated=True,
+    )
+    image_root: AnyPath | None = option(
+        None, "Where a label file's image paths start.  [default: beside it]", "FOLDER", recorded=False
+    )
+    exif: str | None = option(
+        None,
+        "Rotated photos were labelled upright (default), or on their stored pixels.",
+        "RULE",
+        choices=("upright", "stored"),
+    )
+    box: str | None = option(
+        None,
+        "The source's boxes surround the head (default) or the face. image: heads fill their images.",
+        "KIND",
+        choices=("head", "face", "image"),
+    )
+    edge: str | None = option(
+        None,
+        "metric (default): 200 mm at the head's scale. box: the mean side of its box.",
+        "RULE",
+        choices=("metric", "box"),
+    )
+    camera_frame: bool = option(False, "Keep rotations in the camera's frame, not turned to the viewing ray.")
+    repair: str | Iterable[str] = option(
+        (),
+        "swap-xy or swap-sides: mend the landmarks that need it. May be repeated.",
+        "NAME",
+        choices=("swap-xy", "swap-sides"),
+        repeated=True,
+    )
+    only: IdList | None = option(None, "Keep only the ids in this file.", "LIST", recorded=False)
+    exclude: IdList | None = option(
+        None,
+        "Leave out the ids in this file, or the flagged ones in validate's table.",
+        "LIST",
+        recorded=False,
+    )
+    within: Mapping[str, tuple[float, float]] | None = option(
+        None,
+        "Keep heads with yaw, pitch, roll or edge in this range. May be repeated.",
+        "NAME=LOW:HIGH",
+        parse=_ranges,
+        repeated=True,
+        recorded=False,
+    )
+    split: str | None = option(None, "With --part: keep one part of a store's split.", "NAME")
+    part: str | None = option(None, "The part of --split to keep, such as train.", "NAME")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, (low, high) in self.ranges.items():
+            if name not in QUANTITIES or not low <= high:
+                raise InputError(
+                    f"--within takes one of {', '.join(QUANTITIES)} and a rising range, as in yaw=-90:90, "
+                    f"not {name}={low:g}:{high:g}"
+                )
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        return {name.lower(): (float(low), float(high)) for name, (low, high) in (self.within or {}).items()}
