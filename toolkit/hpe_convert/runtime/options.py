@@ -98,12 +98,13 @@ class Options:
 
     def given(self) -> dict[str, Any]:
         """The options that are not at their defaults. An empty collection is as good as None."""
-        return {
-            name: value
-            for name in self.specs()
-            if (value := getattr(self, name)) != (default := getattr(type(self), name))
-            and not (not default and value in ((), [], {}))
-        }
+        given = {}
+        for name in self.specs():
+            value, default = getattr(self, name), getattr(type(self), name)
+            is_collection = isinstance(value, Collection) and not isinstance(value, str) and not default
+            if len(value) if is_collection else value != default:
+                given[name] = value
+        return given
 
     def refuse(self, what: str, names: Collection[str]) -> None:
         """Raise `InputError` if one of these options was given, as it would have no effect on `what`."""

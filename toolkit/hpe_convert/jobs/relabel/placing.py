@@ -4,7 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from hpe_convert.boxes import FACE_BOX_EDGES, bounding_box, box2pose, box_side, face_box2pose, head_box, image_box
+from hpe_convert.boxes import (
+    FACE_BOX_EDGES,
+    bounding_box,
+    box2pose,
+    box_size,
+    face_box2pose,
+    head_box,
+    image_box,
+)
 from hpe_convert.store import Origin, Placement
 from hpe_datasets.arrays import Array
 from hpe_datasets.landmarks import INNER, NOSE_TIP
@@ -69,7 +77,10 @@ def place_from_landmarks(heads: Heads, size_wh: Array) -> tuple[Heads, Faults]:
     ignore = np.zeros(len(points), bool) if heads.ignore is None else np.array(heads.ignore)
     ignore[rows] |= verdict.ignore
     rough = np.isin(np.arange(len(points)), rows[verdict.approximate])
-    placement, origin = _with(heads.placement, rough, Placement.ROUGH), _with(heads.origin, poseless, Origin.LANDMARKS)
+    placement, origin = (
+        _with(heads.placement, rough, Placement.ROUGH),
+        _with(heads.origin, poseless, Origin.LANDMARKS),
+    )
     faults = {int(rows[at]): fault for at, fault in verdict.faults.items()}
     return replace(heads, note=notes, ignore=ignore, placement=placement, origin=origin), faults
 
@@ -98,7 +109,12 @@ def place_from_box(heads: Heads, kind: str, size_wh: Array) -> Heads:
     no_box = box is None or np.isnan(box).all(axis=1)
     if (unsized := np.isnan(heads.edge_px) & size_wh.all(axis=1) & no_box).any():
         edge_px = np.where(unsized, _GUESSED_EDGE_SHARE * size_wh.min(axis=1), heads.edge_px)
-        heads = replace(heads, edge_px=edge_px, note=_noted(heads, unsized, _GUESSED_SIZE), placement=_with(heads.placement, unsized, Placement.SIZE_GUESSED))
+        heads = replace(
+            heads,
+            edge_px=edge_px,
+            note=_noted(heads, unsized, _GUESSED_SIZE),
+            placement=_with(heads.placement, unsized, Placement.SIZE_GUESSED),
+        )
     return heads
 
 
@@ -108,6 +124,6 @@ def box_edges(heads: Heads) -> Array:
     landmarks = heads.extra.get("landmarks")
     for box in (None if landmarks is None else bounding_box(landmarks), heads.extra.get("source_box_xyxy")):
         if box is not None:
-            side = box_side(box)
+            side = box_size(box).mean(axis=1)
             edge_px = np.where(side > 0, side, edge_px)
     return edge_px

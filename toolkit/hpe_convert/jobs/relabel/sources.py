@@ -81,8 +81,15 @@ class DatasetSource(Source):
             raise InputError(f"{path}: found no {reader.name} samples. Expected {reader.expects}.")
         provenance = Provenance(tree.path.name, reader.name, reader.credit, reader.terms)
         super().__init__(
-            tree.path, listing, provenance, reader.rotation_frame, self._labeller.edge, read.protocol,
- formats=[reader.name], inputs=[tree.path, image_root or tree.path], needs_convention=reader.applies_convention
+            tree.path,
+            listing,
+            provenance,
+            reader.rotation_frame,
+            self._labeller.edge,
+            read.protocol,
+            formats=[reader.name],
+            inputs=[tree.path, image_root or tree.path],
+            needs_convention=reader.applies_convention,
         )
         if box != "image" and not reader.has_positions:
             raise InputError(

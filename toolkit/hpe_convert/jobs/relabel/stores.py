@@ -13,7 +13,16 @@ from hpe_convert.jobs.relabel.labelling import Labeller, euler_convention
 from hpe_convert.jobs.relabel.options import READING, RelabelOptions
 from hpe_convert.jobs.relabel.placing import Faults
 from hpe_convert.jobs.relabel.sources import Source, Work
-from hpe_convert.store import HeadColumns, ImageColumns, Placement, Shard, Store, StoreOptions, fingerprint, split_head_id
+from hpe_convert.store import (
+    HeadColumns,
+    ImageColumns,
+    Placement,
+    Shard,
+    Store,
+    StoreOptions,
+    fingerprint,
+    split_head_id,
+)
 from hpe_convert.store.splits import split_files
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
@@ -64,7 +73,9 @@ class StoreSource(Source):
             files={name: (store.path / name).read_bytes() for name in manifest.files},
             splits={name: file.read_bytes() for name, file in split_files(store.path).items()},
             manifest=manifest.job_entries,
-            options={key: value for key, value in manifest.options.items() if key not in StoreOptions.specs()},
+            options={
+                key: value for key, value in manifest.options.items() if key not in StoreOptions.specs()
+            },
         )
 
     def head_count(self, item: Item) -> int:
