@@ -29,6 +29,7 @@ from inputs import Inputs
 import dl3dmm
 import hpe_convert as hc
 from hpe_convert.jobs.export import FORMATS
+from hpe_convert.review.options import ReviewOptions
 from hpe_convert.review.server import open_session
 from hpe_convert.runtime.processes import core_count
 
@@ -171,7 +172,7 @@ def report(data, out):
 
 def review_start(data, out):
     floor = partial(floors.columns, data.store, "heads/rotation", "heads/landmarks", "heads/landmarks_manual")
-    return Case(None, partial(open_session, data.store, out / "corrections.csv"), floor)
+    return Case(None, partial(open_session, data.store, out / "corrections.csv", ReviewOptions()), floor)
 
 
 def split(data, out):

@@ -1,5 +1,6 @@
 """Label checks and the report on 120,000 generated heads, and image checks against bare decoding."""
 
+import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,8 @@ from threadpoolctl import threadpool_limits
 
 import dl3dmm
 from hpe_convert.jobs.validate import validate
-from hpe_convert.runtime.processes import core_count, run_all
+from hpe_convert.runtime.options import ParallelOptions
+from hpe_convert.runtime.processes import run_calls
 from hpe_convert.store import Plan, Provenance, StoreOptions, make_shard, run, split_evenly
 from hpe_convert.synth.faces import random_faces
 from hpe_datasets.conventions import angles_to_matrix
@@ -76,18 +78,19 @@ def main(folder):
     ]
     labels.load("heads/rotation", "heads/landmarks", "heads/landmarks_manual")
     with threadpool_limits(1):
-        scaled = timed(partial(general_fits, labels), 2) * HEADS / BASELINE_HEADS / core_count()
+        scaled = timed(partial(general_fits, labels), 2) * HEADS / BASELINE_HEADS / os.process_cpu_count()
     rows.append((f"dl3dmm.fit_landmarks alone, scaled to {HEADS:,} heads", scaled, ""))
-    print_table([f"Whole process, {core_count()} cores", "Seconds", "Peak MB"], rows)
+    print_table([f"Whole process, {os.process_cpu_count()} cores", "Seconds", "Peak MB"], rows)
     sizes_mb = [path.stat().st_size / 1e6 for path in (report, folder / "small.report.html")]
     print("\nThe report has {:.2f} MB for the large store, and {:.2f} MB with pictures.".format(*sizes_mb))
 
     images = write_store(folder / "images", IMAGES, pictures, with_points=False)
     calls = [partial(decode, pictures, shard["images"]) for shard in images.manifest["shards"]]
-    turns = [
-        (timed(lambda: list(run_all(calls)), 1), timed(lambda: validate(images, progress=False), 1))
-        for _ in range(3)
-    ]
+    jobs = (
+        partial(run_calls, calls, ParallelOptions(), lambda *_: None),
+        partial(validate, images, progress=False),
+    )
+    turns = [[timed(job, 1) for job in jobs] for _ in range(3)]
     bare, checked = np.min(turns, axis=0).tolist()
     print_table(
         [f"{IMAGES:,} JPEGs of 450 x 450", "Seconds", "Ratio"],

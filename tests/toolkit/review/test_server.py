@@ -8,6 +8,7 @@ from support import run_cli
 from support.validate import random_heads, standard, write_store
 
 from hpe_convert import InputError, cube2pose, relabel
+from hpe_convert.review.options import ReviewOptions
 from hpe_convert.review.server import make_app, open_session
 from hpe_convert.store.corrections import load_corrections
 
@@ -18,7 +19,7 @@ def file(tmp_path):
 
 
 def client_of(store, file):
-    return make_app(open_session(store, file, workers=1), "key").test_client()
+    return make_app(open_session(store, file, ReviewOptions(workers=1)), "key").test_client()
 
 
 def decide(client, rank, action, **changes):
@@ -122,7 +123,7 @@ def test_other_files_and_bad_requests_are_refused(nasty, file):
 
 def test_files_that_it_must_not_write(nasty, file):
     with pytest.raises(InputError, match="inside the store"):
-        open_session(nasty, nasty.path / "fixes.csv")
+        open_session(nasty, nasty.path / "fixes.csv", ReviewOptions())
     for text in ("id,nme\na,1\n", "id,decision,who\na,accept,me\n"):
         file.write_text(text)
         assert run_cli("review", nasty.path, "--corrections", file, "--no-browser").exit_code == 2

@@ -1,14 +1,15 @@
 """Pictures of a store's heads with their labels drawn on."""
 
-import os
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from hpe_convert.drawing import draw
+from hpe_convert.drawing.options import SheetOptions
 from hpe_convert.drawing.view import box_view, head_canvas
-from hpe_convert.runtime.outputs import free_path, write_whole
+from hpe_convert.runtime.options import AnyPath, takes
+from hpe_convert.runtime.output_dir import output_file
 from hpe_convert.store import HeadColumns, Store, open_store
 from hpe_convert.transforms import transform_box, transform_points
 from hpe_datasets.arrays import Array
@@ -38,13 +39,8 @@ def head_tile(store: Store, head_row: int, size_px: int = TILE_PX) -> Array:
     return canvas
 
 
-def write_sheet(
-    store: str | os.PathLike[str] | Store,
-    path: str | os.PathLike[str],
-    *,
-    count: int = 24,
-    overwrite: bool = False,
-) -> Path:
+@takes(SheetOptions)
+def write_sheet(store: AnyPath | Store, path: AnyPath, options: SheetOptions) -> Path:
     """Write a contact sheet of up to `count` heads, spread evenly over the order of their yaws.
 
     A file that holds anything but this very sheet is replaced only with `overwrite`.
@@ -52,6 +48,17 @@ def write_sheet(
     store, path = open_store(store), Path(path)
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise InputError(f"{path}: a sheet is a .png or .jpg file")
+    if (
+        options.overwrite
+        or not path.is_file()
+        or path.read_bytes() != _sheet(store, options.count, path.suffix)
+    ):
+        with output_file(path, inputs=store.files, overwrite=options.overwrite) as draft:
+            draft.write_bytes(_sheet(store, options.count, path.suffix))
+    return path
+
+
+def _sheet(store: Store, count: int, suffix: str) -> bytes:
     store.load(
         HeadColumns.id,
         HeadColumns.image,
@@ -69,7 +76,4 @@ def write_sheet(
         caption = f"ignore: {heads.at(row).note}"[: size_px // 7] if heads.ignore[row] else pose
         tiles.append(draw.with_caption(head_tile(store, row, size_px), [heads.id[row], caption]))
     sheet = draw.tile_grid(tiles, columns=int(np.ceil(np.sqrt(1.5 * count))))
-    data = cv2.imencode(path.suffix.lower(), sheet)[1].tobytes()
-    if not (path.is_file() and path.read_bytes() == data):
-        write_whole(free_path(path, overwrite), data)
-    return path
+    return cv2.imencode(suffix.lower(), sheet)[1].tobytes()

@@ -1,5 +1,5 @@
 """A store's validation as one HTML file."""
 
-from hpe_convert.report.page import write_report
+import lazy_loader
 
-__all__ = ["write_report"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,6 @@
 """Fill the report's template."""
 
 import base64
-import os
 import shlex
 from dataclasses import replace
 from importlib.resources import files
@@ -11,39 +10,44 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from hpe_convert import __version__
-from hpe_convert.jobs.validate import Validation, validate
+from hpe_convert.jobs.validate import Validation
 from hpe_convert.jobs.validate.heads import point_words
-from hpe_convert.jobs.validate.result import NME_WORDS, output_path
+from hpe_convert.jobs.validate.job import check_store, open_others
+from hpe_convert.jobs.validate.options import CheckOptions
+from hpe_convert.jobs.validate.result import NME_WORDS
 from hpe_convert.report import charts, gallery
-from hpe_convert.runtime.outputs import write_whole
+from hpe_convert.report.options import ReportOptions
+from hpe_convert.runtime.options import AnyPath, takes
+from hpe_convert.runtime.output_dir import output_file
 from hpe_convert.store import Store, open_store
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import InputError
 
 
-def report_path(store: Store, out: str | os.PathLike[str] | None, overwrite: bool) -> Path:
-    """Where the report goes: beside the store by default. Raises `InputError` if it may not be written there."""
-    return output_path(f"{store.path.resolve()}.report.html" if out is None else out, store, overwrite)
-
-
+@takes(ReportOptions)
 def write_report(
-    store: str | os.PathLike[str] | Store | Validation,
-    out: str | os.PathLike[str] | None = None,
-    *,
-    images: bool = True,
-    overwrite: bool = False,
+    store: AnyPath | Store | Validation, out: AnyPath | None = None, *, options: ReportOptions
 ) -> Path:
     """Write one HTML file that needs no server or network, and return its path.
 
     store: a store, which is then validated, or the result of `validate`.
     out: the file; `STORE.report.html` by default.
-    images: False draws the overlays on a blank ground, for datasets whose pictures may not be passed on.
     """
-    opened = store.store if isinstance(store, Validation) else open_store(store)
-    path = report_path(opened, out, overwrite)
-    result = store if isinstance(store, Validation) else validate(opened)
-    write_whole(path, _render(result, images).encode(errors="backslashreplace"))
-    return path
+    return validate_and_report(store, out, options)[1]
+
+
+def validate_and_report(
+    given: AnyPath | Store | Validation, out: AnyPath | None, options: ReportOptions
+) -> tuple[Validation, Path]:
+    if isinstance(given, Validation):
+        options.refuse("a finished validation", CheckOptions.specs())
+    store = given.store if isinstance(given, Validation) else open_store(given)
+    path, others = Path(out or f"{store.path.resolve()}.report.html"), open_others(options)
+    inputs = (file for one in (store, *others) for file in one.files)
+    with output_file(path, inputs=inputs, overwrite=options.overwrite) as draft:
+        result = given if isinstance(given, Validation) else check_store(store, others, options)
+        draft.write_bytes(_render(result, options.images).encode(errors="backslashreplace"))
+    return result, path
 
 
 def _data_url(data: bytes, kind: str) -> str:

@@ -1,5 +1,5 @@
 """The label editor: a local page whose decisions go to a corrections file."""
 
-from hpe_convert.review.server import review
+import lazy_loader
 
-__all__ = ["review"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

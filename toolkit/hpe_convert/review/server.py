@@ -5,7 +5,6 @@ import os
 import secrets
 import threading
 import webbrowser
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,9 @@ import dl3dmm
 from hpe_convert.cube import UNIT_CUBE, Pose
 from hpe_convert.errors import DamagedStore, InputError, JobFailed
 from hpe_convert.jobs.validate import validate
+from hpe_convert.review.options import ReviewOptions
 from hpe_convert.review.session import VIEW_PX, CorrectionsFile, Session
+from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.store import Store, open_store
 from hpe_datasets.records import EDGE_MM
 
@@ -35,42 +36,33 @@ _HEADERS = {
 }
 
 
-def review(
-    store: str | os.PathLike[str] | Store,
-    corrections: str | os.PathLike[str] | None = None,
-    *,
-    port: int = 0,
-    browser: bool = True,
-    workers: int | None = None,
-    on_ready: Callable[[str, Path], object] = print,
-) -> Path:
+@takes(ReviewOptions)
+def review(store: AnyPath | Store, corrections: AnyPath | None = None, *, options: ReviewOptions) -> Path:
     """Serve the editor until interrupted, and return the path of the corrections file.
 
     corrections: the file that decisions are kept in, and resumed from; `STORE.corrections.csv` by default.
-    port: 0 takes a free one.
-    on_ready: called with the page's address and the file's path.
     """
-    session = open_session(store, corrections, workers)
+    session = open_session(store, corrections, options)
     secret = secrets.token_urlsafe(16)
     try:
         # One thread: decisions are then taken one at a time.
         server: Any = create_server(
             make_app(session, secret),
             host=LOOPBACK,
-            port=port,
+            port=options.port,
             threads=1,
             max_request_body_size=_MAX_REQUEST_BYTES,
         )
     except OSError as error:
         raise JobFailed(
-            f"cannot listen on port {port}: {error.strerror}. Choose another with --port."
+            f"cannot listen on port {options.port}: {error.strerror}. Choose another with --port."
         ) from error
     # It would warn whenever a request has to wait.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     url = f"http://{server.effective_host}:{server.effective_port}/{secret}/"
     try:
-        on_ready(url, session.file.path)
-        if browser:
+        options.on_ready(url, session.file.path)
+        if options.browser:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         server.run()
     finally:
@@ -78,11 +70,7 @@ def review(
     return session.file.path
 
 
-def open_session(
-    store: str | os.PathLike[str] | Store,
-    corrections: str | os.PathLike[str] | None,
-    workers: int | None = None,
-) -> Session:
+def open_session(store: AnyPath | Store, corrections: AnyPath | None, options: ReviewOptions) -> Session:
     store = open_store(store)
     folder = store.path.resolve()
     path = Path(f"{folder}.corrections.csv" if corrections is None else corrections).resolve()
@@ -93,7 +81,13 @@ def open_session(
         raise InputError(f"{path} cannot be written. Name another file with --corrections.")
     file = CorrectionsFile(path, store.manifest.rotation_frame)
     file.read()
-    result = validate(store, labels_only=True, workers=workers)
+    result = validate(
+        store,
+        labels_only=True,
+        workers=options.workers,
+        scheduler=options.scheduler,
+        progress=options.progress,
+    )
     if damage := [finding.message for finding in result.findings if finding.level == "damage"]:
         raise DamagedStore(f"{store.path} is damaged: {damage[0]}. Write it again before reviewing it.")
     if not len(result.worst_first):

@@ -12,7 +12,7 @@ from hpe_convert import transforms
 from hpe_convert.cube import Pose
 from hpe_convert.drawing.view import doubtful_view
 from hpe_convert.jobs.validate import Validation
-from hpe_convert.runtime.outputs import write_whole
+from hpe_convert.runtime.stage import write_whole
 from hpe_convert.store.corrections import (
     Decision,
     corrected_pose,

@@ -161,11 +161,21 @@ class StoreOptions(WriteOptions, ParallelOptions):
         return self.crop is not None or self.size is not None
 
 
+class _SecondOptional[A, B, **P, R](Protocol):
+    def __call__(self, first: A, second: B = ..., /, *args: P.args, **keywords: P.kwargs) -> R: ...
+
+
+class _JobWithDefault[A, B, O, R](Protocol):
+    def __call__(self, first: A, second: B = ..., /, *, options: O) -> R: ...
+
+
 class _Takes[**P, O](Protocol):
     @overload
     def __call__[A, R](self, job: Callable[[A, O], R], /) -> Callable[Concatenate[A, P], R]: ...
     @overload
     def __call__[A, B, R](self, job: Callable[[A, B, O], R], /) -> Callable[Concatenate[A, B, P], R]: ...
+    @overload
+    def __call__[A, B, R](self, job: _JobWithDefault[A, B, O, R], /) -> _SecondOptional[A, B, P, R]: ...
 
 
 def takes[**P, O: Options](options_type: Callable[P, O]) -> _Takes[P, O]:
@@ -174,14 +184,15 @@ def takes[**P, O: Options](options_type: Callable[P, O]) -> _Takes[P, O]:
     options_class = cast(type[Options], options_type)
 
     def decorate(job: Callable[..., Any]) -> Callable[..., Any]:
-        *leading, _ = inspect.signature(job, annotation_format=Format.STRING).parameters.values()
+        *leading, last = inspect.signature(job, annotation_format=Format.STRING).parameters.values()
         keywords = inspect.signature(options_class, annotation_format=Format.STRING).parameters.values()
         signature = inspect.Signature([*leading, *keywords])
 
         @wraps(job)
         def public(*arguments: Any, **keywords: Any) -> Any:
             bound = signature.bind(*arguments, **keywords).arguments
-            return job(*[bound.pop(each.name, each.default) for each in leading], options_class(**bound))
+            values = [bound.pop(each.name, each.default) for each in leading]
+            return job(*values, **{last.name: options_class(**bound)})
 
         vars(public).update(__signature__=signature)
         public.__doc__ = f"{inspect.getdoc(job)}\n\n{_describe(options_class)}"

@@ -5,7 +5,6 @@ correction holds for any crop. An empty cell keeps the head's own value.
 """
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ import numpy as np
 from hpe_convert import transforms
 from hpe_convert.boxes import BOX_SIDE_EDGES, head_box
 from hpe_convert.cube import Pose
+from hpe_convert.runtime.options import AnyPath
 from hpe_convert.runtime.output_dir import fingerprint
 from hpe_convert.store.format import loaded
 from hpe_convert.store.labels import pose_columns
@@ -175,9 +175,9 @@ def _correct(shard: Shard, rows: Array, values: Floats) -> None:
         shard.heads[name][rows] = column
 
 
-def load_corrections(path: str | os.PathLike[str]) -> Corrections:
+def load_corrections(path: AnyPath) -> Corrections:
     """Read a corrections file. Raises `InputError`, naming the line, for a row that cannot be applied."""
-    name = os.fspath(path)
+    name = str(Path(path))
     table = read_table(read_file(path, MAX_CORRECTIONS_BYTES), ["id"], text=COLUMNS[1:], name=name)
     kinds = [kind.lower() for kind in table.text("decision")]
     if newer := set(_text(table, "version")) - {"", "1", "1.0", "1,0"}:

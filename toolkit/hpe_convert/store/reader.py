@@ -1,7 +1,6 @@
 """Read a store: labels as arrays or a table without touching pixels, and any sample at random."""
 
 import operator
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike
 from hpe_convert.cube import cube2pose
 from hpe_convert.errors import DamagedStore
 from hpe_convert.runtime.journal import JOURNAL
+from hpe_convert.runtime.options import AnyPath
 from hpe_convert.runtime.output_dir import kind_of
 from hpe_convert.store.format import (
     IMAGE_BYTES,
@@ -30,9 +30,9 @@ from hpe_convert.store.manifest import Manifest
 from hpe_convert.store.migration import STATE_COLUMNS, state_from_notes
 from hpe_convert.store.schema import (
     Column,
-    ColumnSource,
     HeadColumns,
     ImageColumns,
+    OnDemand,
     ThermalColumns,
     is_per_image,
     join_columns,
@@ -56,7 +56,7 @@ def is_store(path: Path) -> bool:
     return kind_of(path) == KIND or (has_record and any(path.glob("shard-*.h5")))
 
 
-def open_store(path: str | os.PathLike[str] | Store) -> Store:
+def open_store(path: AnyPath | Store) -> Store:
     """Open a finished store. Nothing but its manifest is read until it is asked for."""
     return path if isinstance(path, Store) else Store(path)
 
@@ -68,7 +68,7 @@ class Store:
     Reading from a shard that is not the one that the manifest lists raises `DamagedStore`.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: AnyPath) -> None:
         self.path = Path(path).absolute()
         self.manifest = Manifest.read(Path(path))
         shards = self.manifest.shards
@@ -122,17 +122,21 @@ class Store:
     @property
     def heads(self) -> HeadColumns:
         """The columns with a row per head, such as `heads.cube` or `heads["cube"]`. Each is read on first use."""
-        return HeadColumns(_OnDisk(self))
+        return HeadColumns(self._on_demand)
 
     @property
     def images(self) -> ImageColumns:
         """The columns with a row per image, such as `images.size_wh`."""
-        return ImageColumns(_OnDisk(self))
+        return ImageColumns(self._on_demand)
 
     @property
     def thermal(self) -> ThermalColumns:
         """The ground truth of a thermal store, with a row per head; empty for other stores."""
-        return ThermalColumns(_OnDisk(self))
+        return ThermalColumns(self._on_demand)
+
+    @property
+    def _on_demand(self) -> OnDemand:
+        return OnDemand(self.column_names, self.column, self.take)
 
     def column(self, name: str) -> Array:
         """A whole column, read-only and kept for next time. Text is an array of `str`."""
@@ -194,11 +198,10 @@ class Store:
         with self._open(number, even_if_changed) as file:
             columns = self._read(file, number, self.column_names)
             offsets = _byte_offsets(file)
-        with self.shard_paths[number].open("rb", buffering=0) as stream:
-            stream.seek(offsets[0])
-            files: list[bytes | Array] = [
-                stream.read(size) if images else b"" for size in np.diff(offsets).tolist()
-            ]
+            with self.shard_paths[number].open("rb", buffering=0) as stream:
+                stream.seek(offsets[0])
+                sizes = np.diff(offsets).tolist()
+                files: list[bytes | Array] = [stream.read(size) if images else b"" for size in sizes]
         return Shard(columns, files)
 
     def image_bytes(self, image_row: int) -> bytes:
@@ -210,7 +213,7 @@ class Store:
                 self._byte_offsets[number] = _byte_offsets(file)
         row -= self.image_starts[number]
         start, end = self._byte_offsets[number][row : row + 2].tolist()
-        # The bytes are contiguous, so a plain read does it, and no HDF5 state has to survive a fork.
+        # The bytes are contiguous, so a plain read does it, and no HDF5 state is kept.
         with open(self.shard_paths[number], "rb", buffering=0) as stream:
             stream.seek(start)
             return stream.read(end - start)
@@ -313,15 +316,10 @@ class Store:
                     yield file
         except DamagedStore:
             raise
-        except (
-            OSError,
-            LookupError,
-            MemoryError,
-            RuntimeError,
-            ValueError,
-            TypeError,
-            OverflowError,
-        ) as error:
+        except MemoryError:
+            self.verify_shard(number)  # Damage can claim any size. If there is none, memory is short.
+            raise
+        except (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError) as error:
             raise DamagedStore(f"{path}: the shard cannot be read ({error})") from error
 
 
@@ -340,23 +338,3 @@ def _byte_offsets(file: h5py.File) -> Array:
     if start is None or offsets[0] != 0 or offsets[-1] != images.shape[0] or (np.diff(offsets) < 0).any():
         raise ValueError("the images do not lie end to end in one contiguous array")
     return np.asarray(offsets + start)
-
-
-class _OnDisk(ColumnSource):
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    def __getitem__(self, name: str) -> Array:
-        return self._store.column(name)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._store.column_names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._store.column_names)
-
-    def __len__(self) -> int:
-        return len(self._store.column_names)
-
-    def take(self, name: str, rows: Array) -> Array:
-        return self._store.take(name, rows)

@@ -4,8 +4,10 @@ A line in one of the classes below is all that a column needs. It is then in `SC
 line says, moves with crops and flips, and is an attribute of `heads`, `images` or `thermal` of shards and stores.
 """
 
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from typing import Any, ClassVar, Self, overload
 
 import numpy as np
@@ -124,7 +126,7 @@ class Group(Mapping[str, Array]):
 
     def at(self, rows: ArrayLike) -> Self:
         """The same group with only these rows, in any shape, or this one row. A store reads no others."""
-        return type(self)(_Rows(self.columns, np.asarray(rows, int)))
+        return type(self)(OnDemand(self.columns, partial(_rows_of, self.columns, np.asarray(rows, int))))
 
 
 class ImageColumns(Group):
@@ -180,31 +182,32 @@ class ThermalColumns(Group):
     hull = Column((2, 4, None, 2), np.float32, moves.points, _OTHER_SIDE)
 
 
-class ColumnSource(Mapping[str, Array]):
-    """Columns by their full names that are read on demand, and can give some rows without reading the rest."""
+@dataclass(eq=False)
+class OnDemand(Mapping[str, Array]):
+    """Columns by their full names, each read when it is asked for. `take` gives some rows without the rest."""
 
-    def take(self, name: str, rows: Array) -> Array:
-        return np.asarray(self[name][rows])
-
-
-class _Rows(ColumnSource):
-    def __init__(self, columns: Mapping[str, Array], rows: Array) -> None:
-        self._columns, self._rows = columns, rows
+    names: Collection[str]
+    read: Callable[[str], Array]
+    take: Callable[[str, Array], Array] | None = None
 
     def __getitem__(self, name: str) -> Array:
-        if not isinstance(self._columns, ColumnSource):
-            return self._columns[name][self._rows]
-        taken = self._columns.take(name, self._rows.ravel())
-        return taken.reshape(self._rows.shape + taken.shape[1:])[()]
+        return self.read(name)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._columns
+        return name in self.names
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._columns)
+        return iter(self.names)
 
     def __len__(self) -> int:
-        return len(self._columns)
+        return len(self.names)
+
+
+def _rows_of(columns: Mapping[str, Array], rows: Array, name: str) -> Array:
+    if not (isinstance(columns, OnDemand) and columns.take):
+        return columns[name][rows]
+    taken = columns.take(name, rows.ravel())
+    return taken.reshape(rows.shape + taken.shape[1:])[()]
 
 
 def move_columns(columns: Mapping[str, Array], affine: ArrayLike) -> dict[str, Array]:
@@ -222,20 +225,12 @@ def move_columns(columns: Mapping[str, Array], affine: ArrayLike) -> dict[str, A
 
 def misfits(columns: Mapping[str, Array]) -> list[str]:
     """The names of a shard's columns that are missing, or do not have the shape and type that `SCHEMA` gives."""
-    groups = (
-        (ImageColumns, HeadColumns, ThermalColumns)
-        if ThermalColumns(columns)
-        else (ImageColumns, HeadColumns)
-    )
-    prefixes = tuple(group.prefix for group in groups)
+    is_thermal = bool(ThermalColumns(columns))
     return [
         name
         for name, column in SCHEMA.items()
-        if (
-            not column.fits(columns[name])
-            if name in columns
-            else column.required and name.startswith(prefixes)
-        )
+        if is_thermal or not name.startswith(ThermalColumns.prefix)
+        if (not column.fits(columns[name]) if name in columns else column.required)
     ]
 
 

@@ -1,10 +1,10 @@
 """How well a thermal store's meshes follow its landmarks."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 from hpe_convert.metrics import face_size_px, mean_or_none, nme_percent
+from hpe_convert.runtime.options import AnyPath
 from hpe_convert.store.reader import Store, open_store
 from hpe_convert.store.schema import HeadColumns, ThermalColumns
 from hpe_datasets.arrays import Floats
@@ -12,7 +12,7 @@ from hpe_datasets.errors import InputError
 from hpe_datasets.landmarks import CANTHI
 
 
-def fit_summary(store: str | os.PathLike[str] | Store) -> dict[str, Any]:
+def fit_summary(store: AnyPath | Store) -> dict[str, Any]:
     """The manifest's `thermal` entry, with mean errors in percent of the face size, as JSON values."""
     store = open_store(store)
     if "thermal" not in store.manifest:

@@ -113,14 +113,19 @@ def test_biwi_has_16_videos_against_8_and_nobody_on_both_sides(tmp_path):
         ("--parts=train=1,../x=1", "cannot name"),
         ("--parts=80,20", "train=80"),
         ("--parts=train=1,val=0", "above 0"),
+        ("--parts=a=1,b=1,a=2", "distinct"),
+        ("--folds=0", "from 2"),
         ("--folds=1", "from 2"),
+        ("--folds=9999999999", "from 2"),
+        ("--folds=2 --parts=a=1,b=1", "only one"),
+        ("--protocol=biwi --seed=1", "--seed does not apply"),
         ("--folds=7", "it has 6"),
         ("--protocol=biwi", "01/frame_00003"),
         ("--seed=-1", "0 or more"),
     ],
 )
 def test_mistakes_get_a_message(option, message, store):
-    result = run_cli("split", store.path, option)
+    result = run_cli("split", store.path, *option.split())
     assert result.exit_code == 2
     assert message in result.stderr
     assert not (store.path / "splits").exists()

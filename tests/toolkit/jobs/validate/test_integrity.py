@@ -8,9 +8,10 @@ import h5py
 import numpy as np
 import pytest
 from support import run_cli
+from support.pictures import turned_image
 from support.validate import heads_of, random_heads, write_store
 
-from hpe_convert import relabel
+from hpe_convert import InputError, relabel
 from hpe_convert.jobs.validate import validate
 from hpe_convert.report import write_report
 
@@ -110,6 +111,53 @@ def test_broken_and_repeated_images(rendered, tmp_path):
     store = write_store(tmp_path / "broken", heads_of(rendered), images=images, edit=edit)
     assert [flag[:2] for flag in validate(store).flags] == [(5, "broken_image"), (8, "broken_image")]
     assert validate(store, labels_only=True).ok
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_an_image_with_an_orientation_tag_is_damage(rendered, tmp_path, suffix):
+    images = [turned_image(rendered.image(row), row + 1, suffix) for row in range(8)]
+    store = write_store(tmp_path, heads_of(rendered, slice(8)), images=images)
+    result = validate(store)
+    assert [flag[:2] for flag in result.flags] == [(row, "exif_orientation") for row in range(1, 8)]
+    assert (kinds(result), result.verdict) == (["exif_orientation"], "failed")
+    assert "Write the store again from the original images" in result.to_text()
+
+
+def test_a_lack_of_memory_is_not_damage(rendered, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("hpe_convert.store.reader._whole", fail)
+    run = run_cli("validate", rendered.path)
+    assert (run.exit_code, run.stdout, run.stderr) == (1, "", "error: out of memory\n")
+
+
+def test_a_manifest_without_ids_is_damage(copy):
+    (copy / "manifest.json").write_text((copy / "manifest.json").read_text().replace('"heads/id",', ""))
+    assert "heads/id" in validate(copy).findings[0].message
+
+
+@pytest.mark.parametrize(
+    "line", ["validate --overwrite", "info --overwrite", "info --count=3", "validate --points=nosuch"]
+)
+def test_an_option_that_would_do_nothing_is_refused(rendered, line):
+    command, option = line.split()
+    run = run_cli(command, rendered.path, option)
+    assert (run.exit_code, option[2:].partition("=")[0] in run.stderr) == (2, True)
+
+
+def test_a_finished_validation_takes_no_more_checks(rendered, tmp_path):
+    with pytest.raises(InputError, match="--against does not apply"):
+        write_report(validate(rendered), tmp_path / "report.html", against=rendered)
+
+
+@pytest.mark.parametrize("command", [("validate", "--table"), ("report",)])
+def test_an_output_is_refused_before_any_check(rendered, copy, tmp_path, monkeypatch, command):
+    monkeypatch.delattr("hpe_convert.jobs.validate.job.scan_store")
+    (tmp_path / "file").write_text("mine")
+    for out in (tmp_path / "file" / "out", copy / "skipped.csv"):
+        run = run_cli(command[0], rendered.path, *command[1:], out, "--against", copy, "--overwrite")
+        assert run.exit_code == 2, run.stderr
 
 
 def test_overlap_is_found_by_bytes_by_label_and_by_group(rendered, tmp_path):

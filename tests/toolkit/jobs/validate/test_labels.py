@@ -147,7 +147,7 @@ def test_mistakes_exit_with_2(rendered, tmp_path):
     for arguments, words in [
         ([tmp_path / "nothing"], "no such store"),
         ([rendered.path, "--table", tmp_path / "mine.csv"], "--overwrite"),
-        ([rendered.path, "--table", rendered.path / "skipped.csv", "--overwrite"], "part of the store"),
+        ([rendered.path, "--table", rendered.path / "skipped.csv", "--overwrite"], "an input of it"),
         ([rendered.path, "--points", "ears"], "landmarks, manual"),
         ([rendered.path, "--max-nme", "nan"], "positive"),
     ]:

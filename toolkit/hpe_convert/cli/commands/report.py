@@ -1,38 +1,29 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from hpe_convert.cli import options as shared
-from hpe_convert.cli.commands.validate import Against, LabelsOnly
+from hpe_convert.cli.flags import with_flags
+from hpe_convert.report.options import ReportOptions
 
 app = typer.Typer()
 
 
 @app.command()
+@with_flags(ReportOptions)
 def report(
     store: shared.StorePath,
     out: Annotated[
         Path | None, typer.Argument(metavar="[FILE.html]", help="The report.  [default: STORE.report.html]")
     ] = None,
-    no_images: Annotated[
-        bool, typer.Option("--no-images", help="Draw the overlays without the dataset's pictures.")
-    ] = False,
-    against: Against = None,
-    labels_only: LabelsOnly = False,
-    workers: shared.Workers = None,
-    overwrite: shared.Overwrite = False,
     as_json: shared.AsJson = False,
+    **options: Any,
 ) -> None:
     """Validate a store and write the result as one self-contained HTML file."""
-    from hpe_convert.jobs.validate import validate
-    from hpe_convert.report.page import report_path, write_report
-    from hpe_convert.store import open_store
+    from hpe_convert.report.page import validate_and_report
 
-    opened = open_store(store)
-    path = report_path(opened, out, overwrite)
-    result = validate(opened, against=against or (), labels_only=labels_only, workers=workers)
-    write_report(result, path, images=not no_images, overwrite=overwrite)
+    result, path = validate_and_report(store, out, ReportOptions(**options))
     if as_json:
         shared.print_json({"report": str(path)} | result.to_json())
     else:

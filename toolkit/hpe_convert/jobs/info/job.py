@@ -1,16 +1,16 @@
 """A summary of a store."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from hpe_convert.runtime.options import AnyPath
 from hpe_convert.store import HeadColumns, Store, open_store
 from hpe_convert.store.thermal_fit import describe_fit, fit_summary
 
 
-def store_info(store: str | os.PathLike[str] | Store) -> dict[str, Any]:
+def store_info(store: AnyPath | Store) -> dict[str, Any]:
     """The manifest, with the store's size, groups and the angle ranges of its usable heads, as JSON values."""
     store = open_store(store)
     store.load(HeadColumns.euler_deg, HeadColumns.ignore, HeadColumns.group)
@@ -20,6 +20,7 @@ def store_info(store: str | os.PathLike[str] | Store) -> dict[str, Any]:
     info = {
         "store": str(store.path),
         **store.manifest,
+        "source": store.manifest.source._asdict(),
         "bytes": sum(path.stat().st_size for path in store.shard_paths),
         "groups": len(set(store.heads.group)),
         "ignored_heads": int(store.heads.ignore.sum()),

@@ -2,20 +2,19 @@
 
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from hpe_convert.errors import InputError
-from hpe_convert.runtime.outputs import write_whole
+from hpe_convert.jobs.split.options import SplitOptions
+from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.store import HeadColumns, Store, open_store
-from hpe_convert.store.splits import MAX_PARTS, format_split, split_path
+from hpe_convert.store.splits import MAX_PARTS, format_split, save_splits, split_path
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
 
-DEFAULT_PARTS = {"train": 0.8, "val": 0.1, "test": 0.1}
 # There is no official list for BIWI's 16 videos against 8. These keep each person on one side.
 BIWI_TEST_VIDEOS = ("01", "02", "07", "11", "12", "19", "21", "22")
 
@@ -46,34 +45,24 @@ class Split:
     parts: dict[str, Part]
 
 
-def split(
-    store: str | os.PathLike[str] | Store,
-    name: str | None = None,
-    *,
-    parts: Mapping[str, float] | None = None,
-    folds: int | None = None,
-    protocol: str | None = None,
-    seed: int = 0,
-    overwrite: bool = False,
-) -> Split:
+@takes(SplitOptions)
+def split(store: AnyPath | Store, name: str | None = None, *, options: SplitOptions) -> Split:
     """Divide a store's heads, and save the result in it as `splits/NAME.csv`. No image is copied.
 
     name: "default", or the protocol's name, if None.
-    parts: each part's share of the heads, in any unit; `DEFAULT_PARTS` if None.
-    folds: make the parts fold1 to foldK, and also the splits NAME-1 to NAME-K, each with one of them as val.
-    protocol: "biwi" gives 16 videos as train and 8 as test.
-    overwrite: replace a different split of this name.
     """
-    store, name = open_store(store), name or (protocol or "default").lower()
-    shares = _shares(parts, folds, protocol)
+    store, name = open_store(store), name or options.protocol or "default"
+    if not 2 <= (count := options.folds or len(options.shares)) <= MAX_PARTS:
+        raise InputError(f"a split has from 2 to {MAX_PARTS} parts or folds, not {count}")
+    shares, folder = options.shares, split_path(store.path, name).parent
     if bad := [text for text in (name, *shares) if not _NAME.fullmatch(text)]:
         raise InputError(f"{bad[0]!r} cannot name a split or part: use letters, digits, '-', '_' and '.'")
-    if seed < 0:
-        raise InputError(f"--seed must be 0 or more, not {seed}")
+    if not os.access(folder if folder.exists() else store.path, os.W_OK):
+        raise InputError(f"{folder}: cannot be written, and a store's splits are saved there")
     store.load(HeadColumns.id, HeadColumns.group, HeadColumns.image, HeadColumns.rotation, HeadColumns.ignore)
     unit = _units(store)
     yaw_deg = np.where(store.heads.ignore, np.nan, matrix_to_angles(store.heads.rotation)[:, 0])
-    if protocol:
+    if options.protocol:
         part_of = _biwi_parts(store, unit)
     elif unit.max() + 1 < len(shares):
         raise InputError(
@@ -82,10 +71,10 @@ def split(
     else:
         yaw_bin = np.where(np.isnan(yaw_deg), _BINS - 1, (yaw_deg + 180) % 360 // _BIN_DEG).astype(int)
         fractions = np.array(list(shares.values())) / sum(shares.values())
-        part_of = balance(unit, yaw_bin, fractions, np.random.default_rng(seed))[unit]
+        part_of = balance(unit, yaw_bin, fractions, np.random.default_rng(options.seed))[unit]
 
     labels = {name: np.array(list(shares), object)[part_of]}
-    for fold in range(folds or 0):
+    for fold in range(options.folds or 0):
         labels[f"{name}-{fold + 1}"] = np.array(["train", "val"], object)[(part_of == fold).astype(int)]
     summary = {}
     for position, part in enumerate(shares):
@@ -93,28 +82,13 @@ def split(
         known = yaw_deg[own & np.isfinite(yaw_deg)]
         spread = np.percentile(known, [5, 50, 95]).round(1).tolist() if len(known) else []
         summary[part] = Part(int(own.sum()), int(np.count_nonzero(np.bincount(unit[own]))), spread)
-    return Split(name, _save(store, labels, overwrite), summary)
+    files = {title: format_split(store.heads.id, parts) for title, parts in labels.items()}
+    return Split(name, save_splits(store.path, files, options.overwrite), summary)
 
 
 def read_split(store: Store, name: str) -> dict[str, Array]:
     """The head rows of every part of a saved split."""
     return store.saved_split(name).rows_by_part()
-
-
-def _shares(
-    parts: Mapping[str, float] | None, folds: int | None, protocol: str | None
-) -> Mapping[str, float]:
-    if sum(choice is not None for choice in (parts, folds, protocol)) > 1:
-        raise InputError("give only one of --parts, --folds and --protocol")
-    if protocol is not None:
-        if protocol.lower() != "biwi":
-            raise InputError(f"unknown protocol {protocol!r} for split. Choose from: biwi")
-        return {"train": 16, "test": 8}
-    if not 2 <= (count := len(parts) if parts is not None else 2 if folds is None else folds) <= MAX_PARTS:
-        raise InputError(f"a split has from 2 to {MAX_PARTS} parts or folds, not {count}")
-    if parts and not all(0 < share < np.inf for share in parts.values()):
-        raise InputError("each part's share must be a number above 0")
-    return parts or ({f"fold{fold + 1}": 1 for fold in range(folds)} if folds else DEFAULT_PARTS)
 
 
 def _units(store: Store) -> Array:
@@ -211,16 +185,3 @@ def _exchange(features: Floats, part: Array, excess: Floats, fractions: Floats, 
                 members[[part[row], target]] += [-1, 1]
                 part[row] = target
     return np.asarray(part[:count])
-
-
-def _save(store: Store, labels: Mapping[str, Array], overwrite: bool) -> list[Path]:
-    files = {
-        split_path(store.path, name): format_split(store.heads.id, parts) for name, parts in labels.items()
-    }
-    for path, data in files.items():
-        if path.exists() and not overwrite and path.read_bytes() != data:
-            raise InputError(f"{path} holds another split. Choose another --name, or pass --overwrite.")
-    for path, data in files.items():
-        path.parent.mkdir(exist_ok=True)
-        write_whole(path, data)
-    return list(files)

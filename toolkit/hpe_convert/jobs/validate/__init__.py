@@ -1,7 +1,5 @@
 """Check a store: its files, its labels against its landmarks, and the dataset as a whole."""
 
-from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
-from hpe_convert.jobs.validate.job import validate
-from hpe_convert.jobs.validate.result import Validation
+import lazy_loader
 
-__all__ = ["Evidence", "Finding", "Flag", "Validation", "validate"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

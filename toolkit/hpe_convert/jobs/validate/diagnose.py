@@ -22,7 +22,7 @@ from hpe_convert.jobs.validate.heads import (
 from hpe_convert.metrics import geodesic_deg
 from hpe_convert.store import Manifest
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.conventions import CONVENTIONS, STANDARD, Euler, get_convention
+from hpe_datasets.conventions import CONVENTIONS, STANDARD, Euler, get_convention, look_like_radians
 from hpe_datasets.errors import InputError
 from hpe_datasets.rotations import nearest_rotation
 
@@ -287,10 +287,8 @@ def _unexplained(
 
 
 def _tiny_angles(subject: Subject) -> list[Finding]:
-    """The one fault that shows without landmarks: no real set of poses stays within pi degrees of frontal."""
-    largest = np.abs(subject.euler_deg).max(axis=1)
-    largest = largest[largest > 0]
-    if len(largest) < _HEADS_FOR_RANGE or np.percentile(largest, 98) > 3.2:
+    """The one fault that shows without landmarks."""
+    if not look_like_radians(subject.euler_deg, _HEADS_FOR_RANGE):
         return []
     reading = _Reading(STANDARD, replace(STANDARD, radians=True))
     return [_fault(subject, reading, [], "Nearly every angle is within 3.2 degrees of zero")]

@@ -1,6 +1,7 @@
 """Checks that need no landmarks: files, images, and columns that must agree."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,17 +12,19 @@ from hpe_convert.errors import DamagedStore
 from hpe_convert.jobs.validate.findings import Finding, Flag
 from hpe_convert.metrics import geodesic_deg
 from hpe_convert.store import Shard, Store
-from hpe_convert.store.format import IMAGE_OFFSETS, MANIFEST, SKIPPED
+from hpe_convert.store.format import IMAGE_OFFSETS, SKIPPED
 from hpe_convert.store.schema import HeadColumns, misfits
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import BadSample
 from hpe_datasets.io.images import decode_image
+from hpe_datasets.io.orientation import orientation_of
 from hpe_datasets.rotations import is_rotation
 
 # Reasons for which a head is provably broken, and not just doubtful.
 DAMAGE = {
     "broken_image": "an image that cannot be decoded, or is not of its stated size",
+    "exif_orientation": "an image that carries an EXIF orientation tag",
     "bad_rotation": "a rotation that is missing or is no rotation",
     "cube_mismatch": "a cube that does not show the rotation",
     "angles_mismatch": "Euler angles that are not the rotation",
@@ -31,12 +34,6 @@ DAMAGE = {
 _TOLERANCE_DEG = 0.1
 _TOLERANCE_EDGES = 2e-3
 _TOLERANCE_PX = 0.05
-
-
-def check_manifest(store: Store) -> None:
-    """Raises `DamagedStore` if the manifest lists no heads' ids, without which no finding could name one."""
-    if "id" not in store.heads:
-        raise DamagedStore(f"{store.path / MANIFEST}: it does not list the column {HeadColumns.id.name}")
 
 
 def check_counts(store: Store) -> list[Finding]:
@@ -71,10 +68,7 @@ def check_checksum(store: Store, number: int) -> list[Finding]:
 def read_sound_shard(store: Store, number: int, images: bool, *, even_if_changed: bool) -> Shard:
     """A shard whose columns have the shapes that the format and the manifest promise. Raises `DamagedStore`."""
     entry = store.manifest.shards[number]
-    try:
-        shard = store.read_shard(number, images=images, even_if_changed=even_if_changed)
-    except MemoryError as error:
-        raise DamagedStore(f"{entry.file}: the shard claims an impossible size") from error
+    shard = store.read_shard(number, images=images, even_if_changed=even_if_changed)
     wrong = misfits(shard.columns)
     if len(shard.images) != entry.images:
         wrong.append(IMAGE_OFFSETS)
@@ -93,18 +87,32 @@ def digests(shard: Shard) -> Array:
 
 
 def check_images(shard: Shard) -> list[Flag]:
-    flags = []
-    for row, (data, size_wh) in enumerate(
-        zip(shard.images, shard.image_columns.size_wh.tolist(), strict=True)
-    ):
-        try:
-            height, width = decode_image(bytes(data)).shape[:2]
-            if [width, height] != size_wh:
-                raise BadSample("", "the image is {} x {}, and not {} x {}".format(width, height, *size_wh))
-        except BadSample as bad:
-            heads = np.flatnonzero(shard.heads.image == row).tolist()
-            flags += [Flag(head, "broken_image", bad.detail.removeprefix("image: ")) for head in heads]
-    return flags
+    sizes_wh = shard.image_columns.size_wh.tolist()
+    faults = [_image_fault(bytes(data), size) for data, size in zip(shard.images, sizes_wh, strict=True)]
+    return [Flag(row, *fault) for row, image in enumerate(shard.heads.image) if (fault := faults[image])]
+
+
+def _image_fault(data: bytes, size_wh: list[int]) -> tuple[str, str] | None:
+    try:
+        height, width = decode_image(data).shape[:2]
+    except BadSample as bad:
+        return "broken_image", bad.detail.removeprefix("image: ")
+    if (orientation := orientation_of(data)) != 1:
+        return "exif_orientation", f"the image has the EXIF orientation {orientation}"
+    if [width, height] != size_wh:
+        return "broken_image", "the image is {} x {}, and not {} x {}".format(width, height, *size_wh)
+    return None
+
+
+def with_remedy(tagged: Finding, store: Store) -> Finding:
+    """A copy of the store cannot mend tagged images, as it does not say which way up their labels were made."""
+    text = (
+        f"{tagged.message}. Such a picture may lie sideways or mirrored under its labels. Write the store again "
+        "from the original images and labels, with the same options, and then any store or export made from it"
+    )
+    return replace(
+        tagged, message=text, commands=("hpe-convert thermal SOURCE OUT",) if store.thermal else ()
+    )
 
 
 def check_columns(shard: Shard, pose: Pose, model: dl3dmm.FaceModel | None) -> list[Flag]:

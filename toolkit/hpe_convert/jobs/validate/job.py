@@ -1,7 +1,7 @@
 """Put the checks together."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,60 +11,64 @@ from hpe_convert.jobs.validate.diagnose import MIN_HEADS, Subject, diagnose
 from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
 from hpe_convert.jobs.validate.heads import MAX_TURN_DEG, POINT_SETS, Measures, flag_heads, usual_size_ratio
 from hpe_convert.jobs.validate.identities import ScannedHeads, duplicates, overlap
+from hpe_convert.jobs.validate.options import CheckOptions, ValidateOptions
 from hpe_convert.jobs.validate.result import Validation
 from hpe_convert.jobs.validate.scan import Checks, Scan, scan_store
 from hpe_convert.metrics import mean_known
+from hpe_convert.runtime.options import AnyPath, takes
+from hpe_convert.runtime.output_dir import output_file
 from hpe_convert.store import Origin, Store, open_store
 from hpe_convert.store.migration import are_300w_originals
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 
-StoreLike = str | os.PathLike[str] | Store
 # Landmarks show a head as seen along its ray, which at the edge of a wide lens is this far from the camera's axis.
 OFF_AXIS_DEG = 35.0
 # A thermal store's rotations come from its own model and camera, and in profile two such fits differ this much more.
 OTHER_MODEL_DEG = 10.0
 
 
-def validate(
-    store: StoreLike,
-    *,
-    against: StoreLike | Iterable[StoreLike] = (),
-    max_nme: float | None = None,
-    points: str | None = None,
-    labels_only: bool = False,
-    workers: int | None = None,
-    progress: bool = True,
-) -> Validation:
+@takes(ValidateOptions)
+def validate(store: AnyPath | Store, options: ValidateOptions) -> Validation:
     """Check a store's files, each head against its landmarks, and the dataset as a whole.
-
-    against: other stores, such as the test set, with which this one must share no group and no image.
-    max_nme: fail if the mean NME, in percent, is above this or cannot be measured.
-    points: use only "landmarks" or only "manual" points; by default, all that the store has.
-    labels_only: leave out checksums and images, which take most of the time.
 
     Damage is a finding, not an error. Raises `InputError` if there is no readable manifest, or for a bad argument.
     """
-    store = open_store(store)
-    integrity.check_manifest(store)
-    others = [
-        open_store(one) for one in ([against] if isinstance(against, str | os.PathLike | Store) else against)
-    ]
-    if max_nme is not None and not max_nme > 0:
-        raise InputError(f"--max-nme is a positive number of percent, such as 2.5, not {max_nme:g}")
+    store, others = open_store(store), open_others(options)
+    if options.table is None:
+        return check_store(store, others, options, options.points, options.max_nme)
+    inputs = (file for one in (store, *others) for file in one.files)
+    with output_file(options.table, inputs=inputs, overwrite=options.overwrite) as draft:
+        result = check_store(store, others, options, options.points, options.max_nme)
+        draft.write_bytes(result.to_csv())
+    return result
+
+
+def open_others(options: CheckOptions) -> list[Store]:
+    against = options.against
+    return list(map(open_store, [against] if isinstance(against, str | os.PathLike | Store) else against))
+
+
+def check_store(
+    store: Store,
+    others: Sequence[Store],
+    options: CheckOptions,
+    points: str | None = None,
+    max_nme: float | None = None,
+) -> Validation:
     present = [name for name, column in POINT_SETS.items() if column in store.column_names]
-    if points is not None and points.lower() not in present:
+    if points and points not in present:
         raise InputError(
             f"{store.path} has no points called {points!r}; it has: {', '.join(present) or 'none'}"
         )
-    checks = Checks(present if points is None else [points.lower()], files=not labels_only)
-    scan = scan_store(store, checks, workers, progress)
+    labels_only = options.labels_only
+    scan = scan_store(store, Checks([points] if points else present, files=not labels_only), options)
     findings = [*integrity.missing_files(store), *integrity.check_counts(store), *scan.findings]
     if not scan.heads:
         return Validation(store, findings, [], ["the labels: no shard can be read"], [], _unknown(len(store)))
 
     flags = scan.flags + duplicates(scan.heads)
-    findings += _from_flags(flags, scan.heads.id)
+    findings += _from_flags(store, flags, scan.heads.id)
     heads = _unknown(len(store)) | {name: scan.heads[name] for name in ("id", "ignore", "rotation")}
     evidence = []
     with np.errstate(all="ignore"):
@@ -81,7 +85,7 @@ def validate(
         findings += diagnose(subject, {name: one.columns for name, one in scan.sets.items()}, raised)
 
     for other in others:
-        theirs = scan_store(other, Checks(digests=not labels_only), workers, progress)
+        theirs = scan_store(other, Checks(digests=not labels_only), options)
         if theirs.findings:
             raise InputError(f"{other.path} cannot be compared with: {theirs.findings[0].message}")
         shared = overlap(scan.heads, theirs.heads, other.path.name)
@@ -162,7 +166,7 @@ def _origin(store: Store, name: str, heads: ScannedHeads) -> tuple[bool | None, 
     return None, "the source does not say whether they are independent of the poses"
 
 
-def _from_flags(flags: Sequence[Flag], ids: Array) -> list[Finding]:
+def _from_flags(store: Store, flags: Sequence[Flag], ids: Array) -> list[Finding]:
     findings = []
     for reason, text in [
         *integrity.DAMAGE.items(),
@@ -170,7 +174,10 @@ def _from_flags(flags: Sequence[Flag], ids: Array) -> list[Finding]:
     ]:
         if rows := {flag.row for flag in flags if flag.reason == reason}:
             message = f"{_counted(len(rows), 'head')} with {text}, such as {ids[min(rows)]}"
-            findings.append(Finding("damage" if reason in integrity.DAMAGE else "warning", reason, message))
+            finding = Finding("damage" if reason in integrity.DAMAGE else "warning", reason, message)
+            findings.append(
+                integrity.with_remedy(finding, store) if reason == "exif_orientation" else finding
+            )
     return findings
 
 

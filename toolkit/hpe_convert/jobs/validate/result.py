@@ -1,10 +1,8 @@
 """The result of a validation, as JSON, text and a table."""
 
-import os
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +12,9 @@ from hpe_convert.jobs.validate.diagnose import MIN_HEADS
 from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
 from hpe_convert.jobs.validate.heads import POINT_SETS, point_words
 from hpe_convert.metrics import mean_known
-from hpe_convert.runtime.outputs import free_path, write_whole
 from hpe_convert.store import Store
 from hpe_convert.transforms import transform_points
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.errors import InputError
 from hpe_datasets.io.tables import format_csv
 
 RESULT_VERSION = 1
@@ -137,7 +133,7 @@ class Validation:
         return {one.name: transform_points(given[POINT_SETS[one.name]], affine) for one in self.evidence}
 
     def to_json(self) -> dict[str, Any]:
-        """Plain values, with None for what is unknown. The heads themselves are in `write_table`."""
+        """Plain values, with None for what is unknown. The heads themselves are in `to_csv`."""
         return {
             "version": RESULT_VERSION,
             "store": str(self.store.path),
@@ -176,9 +172,8 @@ class Validation:
         # An id is a file's name, which may hold a terminal's control codes.
         return "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)
 
-    def write_table(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Write a CSV file with a row per head: `id, nme, flagged, reason`, then the other measures."""
-        path = output_path(path, self.store, overwrite)
+    def to_csv(self) -> bytes:
+        """A table with a row per head: `id, nme, flagged, reason`, then the other measures."""
         others = [name for name in self.heads if name.startswith(("nme_", "turn_deg"))]
         numbers = np.column_stack([self.heads[name] for name in ("nme", *others)]).round(3).tolist()
         rows = (
@@ -186,16 +181,7 @@ class Validation:
             for row, (name, (nme, *rest)) in enumerate(zip(self.heads["id"], numbers, strict=True))
             if name
         )
-        write_whole(path, format_csv(["id", "nme", "flagged", "reason", *others], rows))
-        return path
-
-
-def output_path(path: str | os.PathLike[str], store: Store, overwrite: bool) -> Path:
-    """A path that may be written, with its folder made. Raises `InputError` if something is in the way."""
-    path = Path(path)
-    if path.resolve().parent == store.path.resolve() and path.resolve().name in store.manifest.own_files:
-        raise InputError(f"{path} is a part of the store. Use another name.")
-    return free_path(path, overwrite)
+        return format_csv(["id", "nme", "flagged", "reason", *others], rows)
 
 
 def _plain(value: Any) -> Any:

@@ -1,7 +1,6 @@
 """Go through a store's shards on all cores, and gather what each head and image shows."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,8 @@ from hpe_convert.jobs.validate import integrity
 from hpe_convert.jobs.validate.findings import Finding, Flag
 from hpe_convert.jobs.validate.heads import POINT_SETS, Measures, ThermalTruth, measure
 from hpe_convert.jobs.validate.identities import ScannedHeads
-from hpe_convert.runtime.processes import run_all
+from hpe_convert.runtime.options import ParallelOptions
+from hpe_convert.runtime.processes import run_calls
 from hpe_convert.runtime.progress import progress_bar
 from hpe_convert.store import Shard, Store
 from hpe_convert.store.format import MODEL_FILE
@@ -40,19 +40,22 @@ class Scan:
     findings: list[Finding] = field(default_factory=list)
 
 
-def scan_store(store: Store, checks: Checks, workers: int | None, progress: bool) -> Scan:
+class _Workers(ParallelOptions):
+    """Not among a command's own options, which would start workers even for a store of one shard."""
+
+    preload = (__name__,)
+
+
+def scan_store(store: Store, checks: Checks, options: ParallelOptions) -> Scan:
     calls = [partial(_scan_shard, store.path, number, checks) for number in range(len(store.shard_paths))]
-    if checks.point_sets:
-        # Load the compiled kernel once, before workers are forked.
-        dl3dmm.fit_points(np.eye(3), np.eye(3, 2))
-    parts = {}
-    with (
-        progress_bar("validate", len(calls), "shard", show=progress) as advance,
-        closing(run_all(calls, workers)) as results,
-    ):
-        for number, part in results:
+    parts: dict[int, Scan] = {}
+    with progress_bar("validate", len(calls), "shard", show=options.progress) as advance:
+
+        def done(number: int, part: Scan) -> None:
             parts[number] = part
             advance()
+
+        run_calls(calls, _Workers(workers=options.workers, scheduler=options.scheduler), done)
     ordered, counts = [parts[number] for number in range(len(calls))], np.diff(store.head_starts)
     whole = Scan(ScannedHeads(join_columns([part.heads.columns for part in ordered], counts)))
     for name in checks.point_sets:

@@ -1,0 +1,37 @@
+"""The options of `validate`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from hpe_convert.errors import InputError
+from hpe_convert.runtime.options import AnyPath, ParallelOptions, WriteOptions, option
+
+if TYPE_CHECKING:
+    from hpe_convert.store import Store
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions(ParallelOptions):
+    """What `validate` and `report` share."""
+
+    against: AnyPath | Store | Iterable[AnyPath | Store] = option(
+        (), "A store that must share no group or image. May be repeated.", "OTHER", repeated=True
+    )
+    labels_only: bool = option(False, "Do not check checksums and images, which take most of the time.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidateOptions(CheckOptions, WriteOptions):
+    table: AnyPath | None = option(None, "Write id, nme, flagged and reason for every head.", "FILE.csv")
+    max_nme: float | None = option(None, "Fail if the mean NME is above this, or unknown.", "PERCENT")
+    points: str | None = option(
+        None, "Use only the 'landmarks' or only the 'manual' points.", "NAME", choices=("landmarks", "manual")
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_nme is not None and not self.max_nme > 0:
+            raise InputError(f"--max-nme is a positive number of percent, such as 2.5, not {self.max_nme:g}")
+        if self.table is None:
+            self.refuse("a validation without --table", ["overwrite"])

@@ -1,0 +1,3 @@
+from .server import review
+
+__all__ = ["review"]
