@@ -26,9 +26,9 @@ def corrected(store, out, **cells):
 
 
 @pytest.mark.parametrize("comment", ["moved by eye", "approximate position", FROM_BOX, f"so; {FROM_BOX}"])
-@pytest.mark.parametrize("note", ["", FROM_BOX])
-def test_a_comment_cannot_excuse_a_wrong_nose(tmp_path, comment, note):
-    heads = replace(random_heads(20), note=[note] * 20)
+@pytest.mark.parametrize("placement", [Placement.MEASURED, Placement.FROM_BOX])
+def test_a_comment_cannot_excuse_a_wrong_nose(tmp_path, comment, placement):
+    heads = replace(random_heads(20), placement=np.full(20, placement))
     x, y = heads.nose_xy[3]
     store = corrected(
         write_store(tmp_path / "a", heads), tmp_path / "b", nose_x=x + 90, nose_y=y, comment=comment
@@ -47,7 +47,7 @@ def test_a_comment_cannot_excuse_a_wrong_nose(tmp_path, comment, note):
     ],
 )
 def test_what_a_person_set_is_no_guess(tmp_path, cells, placement):
-    source = write_store(tmp_path / "a", replace(random_heads(5), note=[FROM_BOX] * 5))
+    source = write_store(tmp_path / "a", replace(random_heads(5), placement=np.full(5, Placement.FROM_BOX)))
     assert corrected(source, tmp_path / "b", **cells).heads.placement[2:4].tolist() == [
         Placement.FROM_BOX,
         placement,
