@@ -5,12 +5,13 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import orjson
 
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
@@ -25,6 +26,7 @@ _SEPARATORS = (",", ";", "\t", "|")
 # A leading apostrophe is the escape, so text that looks escaped already gets another one. So does text
 # that starts with a space, which can hide a formula and would be lost on reading.
 _FORMULA = re.compile(r"'*[\s=+\-@]")
+_NEEDS_CARE = re.compile(r"[,\t\"\r\n]|\0[\s'=+\-@]")  # In cells that each follow a NUL.
 
 
 def escape_cell(text: str) -> str:
@@ -46,6 +48,32 @@ def format_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes
         for row in rows
     )
     return stream.getvalue().encode(errors="backslashreplace")
+
+
+def format_columns(
+    text: Mapping[str, Array], numbers: Mapping[str, Array], separator: str = ",", *, header: bool = True
+) -> bytes:
+    """What `format_csv` writes, from whole columns: those of text, and then numbers as float32.
+
+    A JSON writer prints the numbers, with the fewest digits. Row by row, an export takes twice as long.
+    """
+    table = np.stack(list(numbers.values()), axis=1, dtype=np.float32)
+    printed = orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].replace(b"null", b"")
+    ends = re.sub(rb"\.0\b", b"", printed).decode().replace(",", separator).split(f"]{separator}[")
+    rows = zip(
+        *(_cells(column.tolist()) for column in text.values()), ends if len(table) else [], strict=True
+    )
+    titles = [_cells([*text, *numbers])] if header else []
+    return "\r\n".join([*map(separator.join, titles), *map(separator.join, rows), ""]).encode(
+        errors="backslashreplace"
+    )
+
+
+def _cells(texts: list[str]) -> list[str]:
+    """Escaped and quoted. One search of a whole column nearly always shows that it needs neither."""
+    if not _NEEDS_CARE.search("\0" + "\0".join(texts)):
+        return texts
+    return ['"' + escape_cell(text).replace('"', '""') + '"' if text else "" for text in texts]
 
 
 def write_csv(path: str | os.PathLike[str], header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

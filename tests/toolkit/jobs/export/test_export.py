@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 import tarfile
+from pkgutil import resolve_name
 
 import cv2
 import h5py
@@ -189,7 +190,7 @@ def test_splits_and_ignored_heads(format, rows, tmp_path):
     store = convert(rows.assign(ignore=[1] + [0] * 15), tmp_path)
     saved = split(store, parts={"train": 2, "val": 1})
     result = export(store, tmp_path / "out", format, split="default")
-    marked = FORMATS[format].keeps_ignored
+    marked = resolve_name(FORMATS[format]).keeps_ignored
     assert result.skipped == ({} if marked else {"ignored": 1})
     assert list(result.heads) == ["train", "val"]
     assert sum(result.heads.values()) == 15 + marked
@@ -199,7 +200,7 @@ def test_splits_and_ignored_heads(format, rows, tmp_path):
     }
     if format in (*TABLES, "coco"):
         for part in saved.parts:
-            file = result.path / f"{part}{FORMATS[format].suffix}"
+            file = result.path / f"{part}{resolve_name(FORMATS[format]).suffix}"
             back = relabel(
                 file, tmp_path / f"back-{part}", convention="300w-lp" if format in TABLES else None
             )
@@ -265,7 +266,9 @@ def test_no_id_or_part_makes_an_export_write_outside_its_folder(format, tmp_path
         with tarfile.open(path) as archive:
             names += archive.getnames()
     assert not any(".." in name or name.startswith("/") for name in names)
-    assert sum(name.endswith(".jpg") for name in names) == (0 if FORMATS[format].holds_images else len(ids))
+    assert sum(name.endswith(".jpg") for name in names) == (
+        0 if resolve_name(FORMATS[format]).holds_images else len(ids)
+    )
 
 
 def test_safe_names_are_distinct_and_plain():
@@ -300,11 +303,12 @@ def test_nothing_is_overwritten_unasked_and_others_files_stay(store, tmp_path):
         with pytest.raises(InputError, match="--overwrite"):
             export(store, target, format)
     for target, format in ((store.path, "coco"), (store.path / "shard-00000.h5", None)):
-        with pytest.raises(InputError, match="store itself"):
+        with pytest.raises(InputError, match="source of this run"):
             export(store, target, format, overwrite=True)
     assert files_under(tmp_path) == before
     export(store, out, "coco", overwrite=True)
     assert sorted(path.name for path in out.iterdir()) == [
+        ".journal",
         "export.json",
         "images",
         "labels.json",
@@ -321,16 +325,15 @@ def test_an_export_cut_short_changes_nothing(error, store, tmp_path, monkeypatch
     export(store, tmp_path / "earlier", "yolo")
     before = files_under(tmp_path)
 
-    def fail(self, part, results):
-        self.label_path(part).write_text("half")
+    def fail(self, part):
+        part.label_path.write_text("half")
         raise error
 
-    monkeypatch.setattr(FORMATS["coco"], "finish", fail)
+    monkeypatch.setattr(resolve_name(FORMATS["coco"]), "finish", fail)
     for name in ("earlier", "new", "new.json"):
         with pytest.raises(JobFailed if isinstance(error, OSError) else KeyboardInterrupt):
             export(store, tmp_path / name, "coco", overwrite=True)
-    assert files_under(tmp_path) == before
-    assert not (tmp_path / "new").exists()
+    assert {name: data for name, data in files_under(tmp_path).items() if ".partial" not in name} == before
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
@@ -354,8 +357,8 @@ def test_a_write_that_fails_ends_with_a_message(format, store, tmp_path):
         capture_output=True,
         text=True,
     )
-    assert (process.returncode, (tmp_path / "out").exists()) == (1, False)
-    assert process.stderr.endswith("Nothing was exported.\n")
+    assert (process.returncode, list(tmp_path.glob("out/[!.]*"))) == (1, [])
+    assert "out: File too large." in process.stderr
 
 
 @pytest.mark.parametrize(
@@ -366,6 +369,7 @@ def test_a_write_that_fails_ends_with_a_message(format, store, tmp_path):
         (["out.csv", "--format=coco"], "a folder or a .json file"),
         (["out.csv", "--convention=euler"], "unknown convention"),
         (["out.json", "--convention=opal"], "does not apply"),
+        (["out.csv", "--size=64"], "--size does not apply to the csv format"),
         (["out.csv", "--split=nonesuch"], "no split 'nonesuch'"),
         (["out.csv", "--split=default"], "Give --part"),
         (["out.csv", "--part=train"], "needs --split"),

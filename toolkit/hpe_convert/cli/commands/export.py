@@ -1,61 +1,30 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from hpe_convert.cli import options as shared
+from hpe_convert.cli.flags import with_flags
+from hpe_convert.jobs.export.options import ExportOptions
 
 app = typer.Typer()
 
 
 @app.command()
+@with_flags(ExportOptions)
 def export(
     store: shared.StorePath,
     out: Annotated[
-        Path,
-        typer.Argument(metavar="OUT", help="A folder, or one .csv, .tsv, .jsonl, .json, .npz or .h5 file."),
+        Path, typer.Argument(metavar="OUT", help="A folder, or one file such as heads.csv or heads.npz.")
     ],
-    format: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="csv, tsv, jsonl, coco, yolo, directmhp, fsanet, opentrack, webdataset or thermal.  "
-            "[default: by the extension of OUT]",
-        ),
-    ] = None,
-    convention: Annotated[
-        str | None, typer.Option(metavar="NAME", help="How a table writes rotations.  [default: 300w-lp]")
-    ] = None,
-    split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Write each part of this split by itself.")
-    ] = None,
-    part: Annotated[str | None, typer.Option(metavar="NAME", help="Write only this part of --split.")] = None,
-    no_images: Annotated[bool, typer.Option("--no-images", help="Write labels only.")] = False,
-    size: Annotated[
-        int | None, typer.Option(metavar="N", help="The side of FSA-Net's crops.  [default: 64]")
-    ] = None,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
-    overwrite: shared.Overwrite = False,
     as_json: shared.AsJson = False,
+    **options: Any,
 ) -> None:
     """Write a store as a table, COCO, YOLO, WebDataset or another trainer's files."""
-    from hpe_convert.jobs.export import export
+    from hpe_convert.jobs.export import job
 
-    result = export(
-        store,
-        out,
-        format,
-        convention=convention,
-        split=split,
-        part=part,
-        images=not no_images,
-        size=size,
-        workers=workers,
-        scheduler=scheduler,
-        overwrite=overwrite,
-    )
+    result = job.export(store, out, **options)
     if as_json:
         shared.print_json(asdict(result) | {"path": str(result.path)})
         return

@@ -1,5 +1,5 @@
 """A store in the formats of other tools."""
 
-from hpe_convert.jobs.export.job import FORMATS, Exported, export
+import lazy_loader
 
-__all__ = ["FORMATS", "Exported", "export"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,7 @@
 """The HDF5 file that opentrack's trainer reads: one head a row, with its encoded image."""
 
 import io
-from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import h5py
@@ -9,10 +9,10 @@ import numpy as np
 
 from hpe_convert.boxes import bounding_box, face_box
 from hpe_convert.cube import project
-from hpe_convert.jobs.export.base import Batch, Exporter
+from hpe_convert.jobs.export.base import Batch, Exporter, Part
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import CONVENTIONS
-from hpe_datasets.exif import drop_orientation
+from hpe_datasets.io.orientation import drop_orientation
 from hpe_datasets.landmarks import LANDMARK_COUNT
 from hpe_datasets.readers.opentrack import EDGE_SIZES, FIRST_PIXEL, NOSE_EDGES
 
@@ -54,45 +54,57 @@ class Opentrack(Exporter):
     reads_images = False  # `finish` copies them straight from the store.
     keeps_ignored = False
 
-    def write(self, batch: Batch) -> dict[str, Array]:
-        pose = batch.pose
-        unknown = np.full((len(pose.edge_px), LANDMARK_COUNT, 2), np.nan)
-        landmarks = batch.shard.columns.get("heads/landmarks", unknown)
-        complete = np.isfinite(landmarks).reshape(len(landmarks), -1).all(axis=1, keepdims=True)
+    def write(self, batch: Batch) -> bool:
+        """Gives whether every head has all its landmarks."""
+        heads, pose, landmarks = batch.heads, batch.pose, batch.heads.landmarks
+        if landmarks is None:
+            landmarks = np.full((len(heads.id), LANDMARK_COUNT, 2), np.nan, np.float32)
+        complete = np.isfinite(landmarks).all(axis=(1, 2))
         eyes = project(-NOSE_EDGES[None], *pose)[:, 0]
-        return {
+        columns = {
             "quats": CONVENTIONS["opentrack"].from_matrix(pose.rotation),
             "coords": np.column_stack([eyes + FIRST_PIXEL, pose.edge_px / EDGE_SIZES]),
-            "rois": np.where(complete, bounding_box(landmarks), face_box(*pose)) + FIRST_PIXEL,
+            "rois": np.where(complete[:, None], bounding_box(landmarks), face_box(*pose)) + FIRST_PIXEL,
             **({"pt2d_68": landmarks + FIRST_PIXEL} if complete.all() else {}),
-            "head_id": batch.heads("id"),
-            "group": batch.heads("group"),
-            "note": batch.heads("note"),
-            "images": batch.image_rows[batch.heads("image")],
+            "head_id": heads.id,
+            "group": heads.group,
+            "note": heads.note,
+            "image_rows": batch.image_rows[heads.image],
         }
+        batch.draft_columns(columns)
+        return bool(complete.all())
 
-    def finish(self, part: str, results: Sequence[dict[str, Array]]) -> None:
-        names = [name for name in results[0] if all(name in result for result in results)]
-        columns = {name: np.concatenate([result[name] for result in results]) for name in names}
-        rows, group = columns.pop("images"), columns["group"]
-        with _QuietFile(self.label_path(part), "w+") as stream, h5py.File(stream, "w") as file:
-            for name, column in columns.items():
-                if name in _CATEGORIES:
-                    dataset = file.create_dataset(name, data=column, dtype=np.float32)
-                    dataset.attrs["category"] = _CATEGORIES[name]
-                else:
-                    file.create_dataset(name, data=column, dtype=h5py.string_dtype())
-            starts = np.r_[0, np.flatnonzero(group[1:] != group[:-1]) + 1, len(group)]
-            if len(starts) - 1 == len(set(group)) < len(group):
-                file["sequence_starts"] = starts
-            images = file.create_dataset("images", (len(rows),), h5py.vlen_dtype(np.uint8))
+    def finish(self, part: Part) -> None:
+        with _QuietFile(part.label_path, "w+") as stream, h5py.File(stream, "w") as file:
+            images = file.create_dataset("images", (part.head_count,), h5py.vlen_dtype(np.uint8))
             images.attrs.update(category="img", storage="varsize_image_buffer")
-            for start in range(0, len(rows), _BLOCK_ROWS):
-                if stream.failure:
-                    break
-                block = np.empty(len(rows[start : start + _BLOCK_ROWS]), images.dtype)
-                for at in range(len(block)):
-                    block[at] = np.frombuffer(
-                        drop_orientation(self.store.image_bytes(rows[start + at])), np.uint8
-                    )
-                images.write_direct(block, dest_sel=np.s_[start : start + len(block)])
+            groups: list[str] = []
+            for columns in part.columns():
+                if not all(part.values):
+                    columns.pop("pt2d_68", None)
+                image_rows, start = columns.pop("image_rows"), len(groups)
+                groups += columns["group"].tolist()
+                for name, column in columns.items():
+                    _write_rows(file, name, column, start, part.head_count)
+                for at in range(0, len(image_rows), _BLOCK_ROWS):
+                    if stream.failure:
+                        return
+                    self._copy_images(images, image_rows[at : at + _BLOCK_ROWS], start + at)
+            starts = np.cumsum([0, *(len(list(run)) for _, run in groupby(groups))])
+            if len(starts) - 1 == len(set(groups)) < len(groups):
+                file["sequence_starts"] = starts
+
+    def _copy_images(self, images: h5py.Dataset, image_rows: Array, start: int) -> None:
+        block = np.empty(len(image_rows), images.dtype)
+        for at, row in enumerate(image_rows):
+            block[at] = np.frombuffer(drop_orientation(self.store.image_bytes(row)), np.uint8)
+        images.write_direct(block, dest_sel=np.s_[start : start + len(block)])
+
+
+def _write_rows(file: h5py.File, name: str, rows: Array, start: int, row_count: int) -> None:
+    dtype = np.float32 if name in _CATEGORIES else h5py.string_dtype()
+    if name not in file:
+        file.create_dataset(name, (row_count, *rows.shape[1:]), dtype)
+        if name in _CATEGORIES:
+            file[name].attrs["category"] = _CATEGORIES[name]
+    file[name][start : start + len(rows)] = rows.astype(dtype)

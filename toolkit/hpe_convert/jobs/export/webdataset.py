@@ -2,20 +2,37 @@
 
 import tarfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
-from hpe_convert.jobs.export.base import Batch, Exporter, image_suffix, to_json
+from hpe_convert.jobs.export.base import Batch, Exporter, image_suffix, rows_of, to_json
+from hpe_convert.runtime.stage import Stage
 from hpe_convert.store.format import CONVENTIONS
+from hpe_datasets.arrays import Array
 
 _BLANK = tarfile.TarInfo("").tobuf()
 _REST_SUM = sum(b" " * 8 + _BLANK[156:])  # The checksum's own field counts as spaces.
 
 
-def image_documents(batch: Batch, heads: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    images = zip(
-        batch.shard.columns["images/id"], batch.sizes_wh.tolist(), batch.by_image(heads), strict=True
-    )
+def image_documents(batch: Batch, **extra: Array) -> Iterator[dict[str, Any]]:
+    """Each image with its heads' labels and these further columns, for `to_json`."""
+    heads = batch.heads
+    columns = {
+        "id": heads.id,
+        "group": heads.group,
+        "ignore": heads.ignore,
+        "note": heads.note,
+        "cube": heads.cube,
+        "box_xyxy": heads.box_xyxy,
+        "rotation": heads.rotation,
+        "yaw_pitch_roll_deg": batch.standard_deg,
+        "nose_xy": batch.pose.nose_xy,
+        "edge_px": batch.pose.edge_px,
+        "landmarks": heads.landmarks,
+        "source_box_xyxy": heads.source_box_xyxy,
+        "rotation_camera": heads.rotation_camera,
+    }
+    rows = rows_of({name: column for name, column in columns.items() if column is not None} | extra)
+    images = zip(batch.shard.image_columns.id, batch.sizes_wh.tolist(), batch.by_image(rows), strict=True)
     return ({"id": name, "size_wh": size_wh, "heads": own} for name, size_wh, own in images)
 
 
@@ -35,20 +52,15 @@ def _header(name: str, size: int) -> bytes:
 
 
 class WebDataset(Exporter):
-    def write(self, batch: Batch) -> Path:
-        path = self.draft(batch, b"")
-        with path.open("wb", buffering=1 << 20) as stream:
-            documents = image_documents(batch, batch.records({}))
-            for name, data, document in zip(batch.names, batch.images, documents, strict=True):
-                if self.images:
-                    stream.writelines(_member(name + image_suffix(data), data))
-                stream.writelines(_member(f"{name}.json", to_json(document)))
-            stream.write(bytes(2 * tarfile.BLOCKSIZE))
-        return path
+    def write(self, batch: Batch) -> None:
+        pieces: list[bytes] = []
+        for name, data, document in zip(batch.names, batch.images, image_documents(batch), strict=True):
+            if self.images:
+                pieces += _member(name + image_suffix(data), data)
+            pieces += _member(f"{name}.json", to_json(document))
+        batch.stage.write(
+            f"{batch.part or 'shard'}-{batch.number:06d}.tar", *pieces, bytes(2 * tarfile.BLOCKSIZE)
+        )
 
-    def finish(self, part: str, results: Sequence[Path]) -> None:
-        for number, path in enumerate(results):
-            path.rename(self.stage / f"{part or 'shard'}-{number:06d}.tar")
-
-    def describe(self, parts: Sequence[str]) -> dict[str, Any]:
+    def describe(self, parts: Sequence[str], stage: Stage) -> dict[str, Any]:
         return {"conventions": CONVENTIONS}

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from hpe_convert.boxes import box_centre, box_size
-from hpe_convert.jobs.export.base import VERTEX_NAMES, Batch, Exporter, write_files
+from hpe_convert.jobs.export.base import VERTEX_NAMES, Batch, Exporter
+from hpe_convert.runtime.stage import Stage
 
 _LINE = "0" + " %.6f" * 4 + " %.6f %.6f %d" * len(VERTEX_NAMES) + "\n"
 _MIRRORED = [vertex ^ 1 for vertex in range(len(VERTEX_NAMES))]  # Neighbours 0-1, 2-3, ... change places.
@@ -19,18 +20,18 @@ class Yolo(Exporter):
 
     def write(self, batch: Batch) -> None:
         part = batch.part or _WHOLE
-        self.write_images(batch, f"images/{part}")
-        box, size = batch.clipped_boxes(), batch.sizes_wh[batch.heads("image")]
-        points = np.concatenate([batch.heads("cube") / size[:, None], np.full((len(box), 8, 1), 2)], axis=2)
+        self.write_images(batch, f"images/{part}/")
+        box, size = batch.clipped_boxes(), batch.sizes_wh[batch.heads.image]
+        points = np.concatenate([batch.heads.cube / size[:, None], np.full((len(box), 8, 1), 2)], axis=2)
         points[~batch.in_image()] = 0  # Ultralytics throws away an image that has a point outside it.
         centre, sides = box_centre(box) / size, box_size(box) / size
         lines = [
             _LINE % tuple(row) for row in np.hstack([centre, sides, points.reshape(len(box), -1)]).tolist()
         ]
-        texts = ("".join(own).encode() for own in batch.by_image(lines))
-        write_files(self.stage / "labels" / part, [f"{name}.txt" for name in batch.names], texts)
+        for name, own in zip(batch.names, batch.by_image(lines), strict=True):
+            batch.stage.write(f"labels/{part}/{name}.txt", "".join(own).encode())
 
-    def describe(self, parts: Sequence[str]) -> dict[str, Any]:
+    def describe(self, parts: Sequence[str], stage: Stage) -> dict[str, Any]:
         folders = [part or _WHOLE for part in parts]
         train = "train" if "train" in folders else folders[0]
         val = next(name for name in ("val", "test", folders[-1]) if name in folders)
@@ -45,5 +46,5 @@ class Yolo(Exporter):
             lines.insert(
                 0, "# There is one part only, so val scores the training images. See `hpe-convert split`."
             )
-        (self.stage / "data.yaml").write_text("\n".join(lines), encoding="utf-8")
+        stage.write("data.yaml", "\n".join(lines).encode())
         return {"keypoints": VERTEX_NAMES}
