@@ -6,7 +6,8 @@ People are (P, 5, 3): x, y and confidence of the points in `POINTS`. A missing p
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ POINTS = ("right_eye", "left_eye", "nose", "right_ear", "left_ear")
 # By the number of points in OpenPose's body model: BODY_25 and COCO-18.
 _OPENPOSE_ROWS = {25: [15, 16, 0, 17, 18], 18: [14, 15, 0, 16, 17]}
 _OPENPOSE_ENDING = re.compile(r"(_keypoints)?\.json$", re.IGNORECASE)
+_FRAME_ENDING = re.compile(r"#(\d{1,12})$|_(\d{12})$")
 
 
 def has_openpose_name(file: File) -> bool:
@@ -96,46 +98,56 @@ def _require_pixels(points: Floats, name: str) -> None:
         )
 
 
+def _read_openpose(tree: FileTree, file: File) -> Floats:
+    return parse_openpose(tree.read(file), file.name)
+
+
 class KeypointFiles:
-    """Keypoints by image, from a table, a mapping, or one OpenPose file or a folder or zip of them."""
+    """Keypoints by image, from a table, a mapping, or one OpenPose file or a folder or zip of them.
+
+    Attributes:
+        readers: for each key, a small picklable call that gives its people or raises `BadSample`.
+        frames: for each name of an image or video, its keys by frame number; an image's number is None.
+        stamps: values that change when the keypoints do.
+    """
 
     def __init__(self, path: str | os.PathLike[str] | Mapping[str, Floats]) -> None:
-        self._entries: dict[str, File | Floats] = {}
+        self.readers: dict[str, Callable[[], Floats]]
+        self.stamps: list[object]
         self.is_one_file = False
-        if isinstance(path, Mapping):
-            self._entries.update(path)
-        elif Path(path).is_dir() or Path(path).suffix.lower() in (".json", ".zip"):
-            self._tree = tree = FileTree(path)
+        if not isinstance(path, Mapping) and (Path(path).is_dir() or Path(path).suffix.lower() in (".json", ".zip")):
+            tree = FileTree(path)
             self.is_one_file = not (tree.is_folder or tree.is_zip)
             files = [file for file in tree.files if split_suffix(file.name)[1] == ".json"]
             # Beside files with OpenPose's own ending, other JSON is something else.
-            for file in [file for file in files if has_openpose_name(file)] or files:
-                self._entries[_OPENPOSE_ENDING.sub("", file.name)] = file
+            files = [file for file in files if has_openpose_name(file)] or files
+            self.readers = {_OPENPOSE_ENDING.sub("", f.name): partial(_read_openpose, tree, f) for f in files}
+            self.stamps = [*files]
         else:
-            self._entries.update(read_keypoint_table(path))
-        if not self._entries:
+            people = path if isinstance(path, Mapping) else read_keypoint_table(path)
+            self.readers = {key: points.copy for key, points in people.items()}
+            self.stamps = [*people, *(points.tobytes() for points in people.values())]
+        if not self.readers:
             raise InputError(f"{path}: holds no keypoints (OpenPose .json files, or rows of a table)")
-        self.keys = list(self._entries)  # The image names that there are keypoints for.
-        self._index = NameIndex(self.keys, [without_kind_folders(key) for key in self.keys])
+        self.frames: dict[str, dict[int | None, str]] = {key: {None: key} for key in self.readers}
+        for key in self.readers:
+            if ending := _FRAME_ENDING.search(key):
+                self.frames.setdefault(key[: ending.start()], {})[int(ending[1] or ending[2])] = key
+        self._names = list(self.frames)
+        self._index = NameIndex(self._names, [without_kind_folders(name) for name in self._names])
 
-    def key_for(self, name: str, frame: int | None = None, *, name_is_unique: bool = True) -> str | None:
-        """The key of an image's path, or of a frame of a video, spelled with or without the extension.
+    def key_for(self, name: str, *, name_is_unique: bool = True) -> str | None:
+        """The name in `frames` of an image's or a video's path, spelled with or without the extension.
 
         Either side may have more folders than the other, unless another image has the same file name.
         """
-        spellings = [name] if frame is None else [f"{name}#{frame}", f"{split_suffix(name)[0]}_{frame:012}"]
-        for spelling in dict.fromkeys([*spellings, *map(without_kind_folders, spellings)]):
+        for spelling in (name, without_kind_folders(name)):
             if name_is_unique:
                 rows = self._index.candidates(spelling)
-            elif spelling in spellings or "/" in spelling:
-                rows = self._index.same(spelling) or (self._index.deeper(spelling) if "/" in spelling else [])
+            elif "/" in spelling:
+                rows = self._index.same(spelling) or self._index.deeper(spelling)
             else:
-                continue
+                rows = self._index.same(spelling) if spelling == name else []
             if rows:
-                return self.keys[rows[0]] if len(rows) == 1 else None
+                return self._names[rows[0]] if len(rows) == 1 else None
         return None
-
-    def people(self, key: str) -> Floats:
-        """The people (P, 5, 3) under a key. Raises `BadSample` if their file is unusable."""
-        entry = self._entries[key]
-        return parse_openpose(self._tree.read(entry), entry.name) if isinstance(entry, File) else entry

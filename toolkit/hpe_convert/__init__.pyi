@@ -1,7 +1,8 @@
 from .cube import adjust_edges, cube2euler, cube2pose, euler2cube, pose2cube
 from .drawing.sheet import write_sheet
 from .errors import InputError, JobFailed
-from .jobs.canthus import CanthusMeter, canthus, draw_canthi, fetch_detector
+from .finders.weights import fetch_detector
+from .jobs.canthus import CanthusMeter, canthus, draw_canthi
 from .jobs.evaluate import evaluate
 from .jobs.export import export
 from .jobs.info.job import store_info

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 import orjson
@@ -41,13 +41,23 @@ def unescape_cell(text: str) -> str:
 def format_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
     """A UTF-8 CSV file. Strings are escaped; None and NaN become empty cells."""
     stream = io.StringIO(newline="")
+    _write_rows(stream, header, rows)
+    return stream.getvalue().encode(errors="backslashreplace")
+
+
+def write_csv(path: str | os.PathLike[str], header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """The same as a file, which is written as the rows come."""
+    with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
+        _write_rows(stream, header, rows)
+
+
+def _write_rows(stream: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     writer = csv.writer(stream)
     writer.writerow(map(escape_cell, header))
     writer.writerows(
         [escape_cell(cell) if isinstance(cell, str) else cell if cell == cell else "" for cell in row]
         for row in rows
     )
-    return stream.getvalue().encode(errors="backslashreplace")
 
 
 def format_columns(
@@ -74,10 +84,6 @@ def _cells(texts: list[str]) -> list[str]:
     if not _NEEDS_CARE.search("\0" + "\0".join(texts)):
         return texts
     return ['"' + escape_cell(text).replace('"', '""') + '"' if text else "" for text in texts]
-
-
-def write_csv(path: str | os.PathLike[str], header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    Path(path).write_bytes(format_csv(header, rows))
 
 
 def column_key(name: str) -> str:

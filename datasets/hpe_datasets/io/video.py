@@ -123,6 +123,25 @@ def write_video(path: Path, frames_bgr: Iterable[NDArray[np.uint8]], fps: float,
         container.mux(stream.encode(None))
 
 
+def join_videos(clips: Iterable[Path], path: Path) -> None:
+    """Put clips that `write_video` wrote with the same settings end to end, without encoding them again."""
+    import av
+
+    with av.open(str(path.resolve()), "w") as joined:
+        start = 0
+        for clip in clips:
+            with av.open(str(clip.resolve())) as container:
+                stream = container.streams.video[0]
+                if not joined.streams:
+                    joined.add_stream_from_template(stream)
+                for packet in container.demux(stream):
+                    if packet.pts is not None and packet.dts is not None:
+                        packet.pts, packet.dts = packet.pts + start, packet.dts + start
+                        packet.stream = joined.streams[0]
+                        joined.mux(packet)
+                start += stream.duration or 0
+
+
 @contextmanager
 def _open(
     path: Path, *, probe: bool = True, strict: bool = True

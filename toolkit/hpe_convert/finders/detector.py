@@ -1,12 +1,15 @@
 """Faces in thermal frames: a full search of a still, and tracking from frame to frame."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
 
 from hpe_convert.finders.networks import BoxNetwork, Crop, Face, MeshNetwork, Tones
-from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, detector_folder, require_detector
+from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, require_detector
 from hpe_datasets.arrays import Array
 
 # The frame's longer side is brought to each of these. The box network sees faces of about 20 to 100 pixels.
@@ -30,15 +33,25 @@ class Detector:
     """Finds faces in (h, w) frames of uint8, uint16 or float32. One instance serves one thread."""
 
     def __init__(self) -> None:
-        require_detector()
-        self._boxes = BoxNetwork(detector_folder() / BOX_MODEL)
-        self._mesh = MeshNetwork(detector_folder() / MESH_MODEL)
         self.reset()
 
-    def reset(self) -> None:
-        """Forget the faces being tracked."""
-        self._tracked: list[Face] = []
-        self._frames = 0
+    @cached_property
+    def _boxes(self) -> BoxNetwork:
+        return BoxNetwork(require_detector() / BOX_MODEL)
+
+    @cached_property
+    def _mesh(self) -> MeshNetwork:
+        return MeshNetwork(require_detector() / MESH_MODEL)
+
+    def reset(self, frames: int = 0, faces: Iterable[Sequence[Any]] = ()) -> None:
+        """Forget the faces being tracked. `reset(*state)` goes on from a `state()`."""
+        self._frames = frames
+        self._tracked = [Face(np.array(xyz), logit, Tones[tones], box) for xyz, logit, tones, box in faces]
+
+    def state(self) -> list[Any]:
+        """What is being tracked, as a JSON value."""
+        faces = [(f.landmarks.tolist(), f.logit, f.tones.name, f.box_logit) for f in self._tracked]
+        return [self._frames, faces]
 
     def detect(self, frame: Array) -> list[Face]:
         """Every face in a frame, from left to right."""

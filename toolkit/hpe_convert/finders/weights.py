@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from hpe_convert.runtime.outputs import write_whole
+from hpe_convert.runtime.stage import write_whole
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
 
@@ -33,12 +33,14 @@ def detector_is_cached() -> bool:
     return all(path.is_file() and _is_genuine(path.name, path.read_bytes()) for path in paths)
 
 
-def require_detector() -> None:
+def require_detector() -> Path:
+    """The folder of the intact model files."""
     if not detector_is_cached():
         raise InputError(
             f"the face detector is not in {detector_folder()}. "
             "Run `hpe-convert model fetch detector`, or give --keypoints"
         )
+    return detector_folder()
 
 
 def fetch_detector(source: str | Path | None = None) -> Path:

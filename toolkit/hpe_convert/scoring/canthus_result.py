@@ -1,8 +1,15 @@
 """The files of a canthus result, and the columns of its table."""
 
-import os
+import csv
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+
+from hpe_convert.runtime.journal import Journal
+from hpe_convert.runtime.options import AnyPath
+from hpe_convert.runtime.output_dir import Kind
+from hpe_datasets.io.tables import unescape_cell
+from hpe_datasets.io.text import parse_json
 
 FORMAT_VERSION = 1
 TABLE, RECORD, SKIPPED, OVERLAYS = "canthi.csv", "canthi.json", "skipped.csv", "overlays"
@@ -13,7 +20,24 @@ PER_SIDE = ("x", "y", "refined_x", "refined_y", "visible", "reading", "reason")
 REGIONS = tuple(f"{side}_region_k{k}" for side in SIDES for k in RINGS)
 
 
-def is_canthus_result(path: str | os.PathLike[str]) -> bool:
+def _unjournalled(folder: Path) -> Journal | None:
+    """The files of a result that version 0.1 wrote. Its overlays are named for the frames in its tables."""
+    files = set()
+    with suppress(OSError, ValueError, TypeError, csv.Error):
+        if {"format_version", "no_reading"} <= set(parse_json((folder / RECORD).read_bytes())):
+            files = {TABLE, SKIPPED, RECORD}
+            for table in (TABLE, SKIPPED):
+                with (folder / table).open(encoding="utf-8", newline="") as lines:
+                    for name in (unescape_cell(row[0]) for row in csv.reader(lines) if row):
+                        drawn = f"{name}.png", f"{name.rpartition('#')[0]}.mp4"
+                        files.update(f"{OVERLAYS}/{n}" for n in drawn if (folder / OVERLAYS / n).is_file())
+    return Journal(RESULT.name, None, files) if files else None
+
+
+RESULT = Kind("canthus", "a canthus result", last=RECORD, released=_unjournalled)
+
+
+def is_canthus_result(path: AnyPath) -> bool:
     """Whether a path is what `canthus` wrote: its folder, or the table in it."""
     return (Path(path) / TABLE).is_file() or (Path(path).name == TABLE and Path(path).is_file())
 

@@ -42,8 +42,8 @@ def test_a_folder_with_openpose_files(source, tmp_path):
     assert np.all(np.diff([cv2.contourArea(region) for region in regions]) > 0)
     assert cv2.pointPolygonTest(regions[3], (float(bare["left_x"]), float(bare["left_y"])), False) > 0
     assert (glasses["celsius"], glasses["reason"], glasses["left_x"]) == ("", "glasses", bare["left_x"])
-    for name, green in (("=bare", True), ("glasses", False)):
-        picture = cv2.imread(str(tmp_path / "out" / "overlays" / "day" / f"{name}.png.png")).astype(int)
+    for name, green in (("_bare", True), ("glasses", False)):
+        picture = cv2.imread(str(tmp_path / "out" / "overlays" / "day" / f"{name}.png")).astype(int)
         assert (picture[..., 1] - picture[..., ::2].max(axis=2) > 60).any() == green
 
 
@@ -116,18 +116,20 @@ def test_results_are_kept_unless_overwritten_and_are_not_read_as_frames(source, 
     first = canthus(source, out, overlays=True).table.read_bytes()
     (out / "mine.txt").write_text("keep")
     assert "--overwrite" in run_cli("canthus", source, out).stderr
-    assert "would be replaced" in run_cli("canthus", out / "overlays", out, "--overwrite").stderr
+    assert "is the source" in run_cli("canthus", out / "overlays", out, "--overwrite").stderr
     assert run_cli("canthus", source, out, "--overwrite", "--unit", "kelvin").exit_code == 2
     assert (out / "overlays").is_dir()
     again = canthus(source, out, overwrite=True)
     assert (again.table.read_bytes(), again.record["skipped"]) == (first, {})
     assert sorted(path.name for path in out.iterdir()) == [
+        ".journal",
         "canthi.csv",
         "canthi.json",
         "mine.txt",
         "skipped.csv",
     ]
-    (tmp_path / "other" / "overlays").mkdir(parents=True)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "canthi.csv").write_text("mine")
     assert "in the way" in run_cli("canthus", source, tmp_path / "other", "--overwrite").stderr
 
 
@@ -157,7 +159,7 @@ def test_videos_get_a_window_reading_with_any_number_of_workers(tmp_path):
     assert [row["window_intensity"] != "" for row in rows] == [False, False, True, True, True] * 2
     assert float(rows[4]["intensity"]) - float(rows[4]["window_intensity"]) == pytest.approx(255 / 18, abs=2)
     assert result.record["skipped"] == {"no_keypoints": 2}
-    assert len(list(iter_frames(result.path / "overlays" / "a.mp4.mp4"))) == 6
+    assert len(list(iter_frames(result.path / "overlays" / "a.mp4"))) == 6
 
 
 @pytest.mark.parametrize("name", ["missing", "empty", "bad.mp4", "bad.png"])

@@ -164,4 +164,4 @@ def test_keypoints_pair_with_images_only_where_there_is_no_doubt():
     assert files.key_for("sub/Y.PNG") == "y.png"
     assert files.key_for("sub/y.png", name_is_unique=False) is None
     assert files.key_for("c/z.png") == "deep/c/z"
-    assert files.key_for("v.mp4", 3) == "v_000000000003"
+    assert files.frames[files.key_for("v.mp4")] == {3: "v_000000000003"}

@@ -1,16 +1,5 @@
 """Inner canthi of unlabelled thermal frames."""
 
-from hpe_convert.finders.weights import detector_is_cached, fetch_detector
-from hpe_convert.jobs.canthus.job import CanthusResult, canthus
-from hpe_convert.jobs.canthus.meter import CanthusMeter, Measurement
-from hpe_convert.jobs.canthus.overlay import draw_canthi
+import lazy_loader
 
-__all__ = [
-    "CanthusMeter",
-    "CanthusResult",
-    "Measurement",
-    "canthus",
-    "detector_is_cached",
-    "draw_canthi",
-    "fetch_detector",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,20 +1,20 @@
 """Canthi and their readings, one frame at a time."""
 
 import math
-import os
 import statistics
 from collections import deque
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import dl3dmm
 from hpe_convert.finders.detector import Detector, is_sure
+from hpe_convert.finders.tracker import Sighting, Tracker
 from hpe_convert.jobs.canthus.locate import Location, Locator
-from hpe_convert.jobs.canthus.reading import MAX_TURN_DEG, Reading, read_face
-from hpe_convert.metrics import match_nearest
+from hpe_convert.jobs.canthus.options import MeterOptions
+from hpe_convert.jobs.canthus.reading import Reading, read_face
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import BadSample, InputError
@@ -22,7 +22,7 @@ from hpe_datasets.io.radiometric import fill_padding, get_unit, one_channel
 from hpe_datasets.keypoints import mark_missing
 
 _SAME_PERSON_MM = 70.0
-_FORGET_AFTER_FRAMES = 5
+_MAX_WINDOW_FRAMES = 100_000
 _NO_READING = Reading(
     np.full((2, 2), np.nan),
     (math.nan,) * 2,
@@ -68,66 +68,38 @@ class Measurement:
         return matrix_to_angles(self.location.rotation) if self.location else np.full(3, np.nan)
 
 
-@dataclass
-class _Person:
-    number: int
-    eyes_xy: Floats
-    last_frame: int
-    values: deque[tuple[int, float]] = field(default_factory=deque)
-
-
 class CanthusMeter:
     """Measures skin temperature at the inner eye corners. It is no medical device and gives no verdict.
 
     Args:
         unit: what the frames' values are, such as `centikelvin`. Without it, readings are intensities.
-        model: a face model or its path; by default the built-in head.
-        protocol: `paper` takes Ferrari et al.'s affine camera, rings of edges and hidden point removal.
-        ring: which region, 1 to 4, is searched for the hottest point.
-        ring_mm: the width of a ring, in place of the model's default.
-        max_turn_deg: a head turned further gives no reading.
         window_frames: how many frames `update` takes its median over.
+        options: `model`, `protocol`, `ring`, `ring_mm` and `max_turn_deg`, as for `canthus`.
     """
 
-    def __init__(
-        self,
-        unit: str | None = None,
-        *,
-        model: dl3dmm.FaceModel | str | os.PathLike[str] | None = None,
-        protocol: str = "default",
-        ring: int = dl3dmm.RINGS,
-        ring_mm: float | None = None,
-        max_turn_deg: float = MAX_TURN_DEG,
-        window_frames: int = 15,
-    ) -> None:
-        if protocol not in dl3dmm.PROTOCOLS:
-            raise InputError(f"unknown protocol {protocol!r}; choose from {', '.join(dl3dmm.PROTOCOLS)}")
-        for name, value, most in (
-            ("ring", ring, dl3dmm.RINGS),
-            ("ring_mm", 1 if ring_mm is None else ring_mm, 20),
-            ("max_turn_deg", max_turn_deg, 90),
-            ("window_frames", window_frames, 100_000),
-        ):
-            if not 0 < value <= most:
-                raise InputError(f"{name} must be above 0 and at most {most}, not {value}")
+    def __init__(self, unit: str | None = None, *, window_frames: int = 15, **options: Any) -> None:
+        chosen = MeterOptions(unit=unit, **options)
+        if not 0 < window_frames <= _MAX_WINDOW_FRAMES:
+            raise InputError(f"window_frames must be from 1 to {_MAX_WINDOW_FRAMES}, not {window_frames}")
         if unit is not None:
             get_unit(unit)
-        if not isinstance(model, dl3dmm.FaceModel):
-            model = dl3dmm.load_model(None if model is None else os.fspath(model))
-        self.unit, self.ring, self.max_turn_deg, self.window_frames = unit, ring, max_turn_deg, window_frames
-        self.locator = Locator(model, protocol, ring_mm)
+        model = chosen.model if isinstance(chosen.model, dl3dmm.FaceModel) else dl3dmm.load_model(chosen.model)
+        self.unit, self.window_frames = unit, window_frames
+        self.ring, self.max_turn_deg = chosen.ring, chosen.max_turn_deg
+        self.locator = Locator(model, chosen.protocol, chosen.ring_mm)
+        self._detector = Detector()
         self.reset()
 
-    @cached_property
-    def _detector(self) -> Detector:
-        return Detector()
+    def reset(self, state: dict[str, Any] | None = None) -> None:
+        """Start a new video, or go on with one from its `state()`."""
+        state = state or {}
+        self._detector.reset(*state.get("detector", ()))
+        self._tracker = Tracker(**state.get("tracker", {}))
+        self._window: deque[tuple[int, int, float]] = deque(state.get("window", ()))  # Frame, person, value.
 
-    def reset(self) -> None:
-        """Start a new video."""
-        self._people: list[_Person] = []
-        self._frames = self._people_seen = 0
-        if "_detector" in vars(self):
-            self._detector.reset()
+    def state(self) -> dict[str, Any]:
+        """All that is remembered of a video so far, as a JSON value."""
+        return {"detector": self._detector.state(), "tracker": asdict(self._tracker), "window": [*self._window]}
 
     def measure(
         self, frame: ArrayLike, keypoints: ArrayLike | None = None, *, unit: str | None = None
@@ -143,9 +115,10 @@ class CanthusMeter:
     def update(self, frame: ArrayLike, keypoints: ArrayLike | None = None) -> list[Measurement]:
         """As `measure`, for the next frame of a video: faces are tracked, and get a `window_value`."""
         found = self._measure(frame, keypoints, self.unit, track=True)
-        self._frames += 1
-        self._people = [p for p in self._people if self._frames - p.last_frame <= _FORGET_AFTER_FRAMES]
-        return [self._remember(one, person) for one, person in zip(found, self._match(found), strict=True)]
+        people = self._tracker.update([_sighting(face.location) for face in found])
+        while self._window and self._window[0][0] <= self._tracker.frames - self.window_frames:
+            self._window.popleft()
+        return [self._remember(face, person) for face, person in zip(found, people, strict=True)]
 
     def _measure(
         self, frame: ArrayLike, keypoints: ArrayLike | None, unit: str | None, track: bool
@@ -171,32 +144,17 @@ class CanthusMeter:
             for number, place in enumerate(places)
         ]
 
-    def _match(self, found: list[Measurement]) -> list[_Person | None]:
-        """Pair faces with people, nearest first."""
-        apart_mm = {
-            (row, column): math.dist(place.eyes.mean(axis=0), person.eyes_xy) / place.px_per_mm
-            for row, one in enumerate(found)
-            if (place := one.location)
-            for column, person in enumerate(self._people)
-        }
-        matches = match_nearest(list(apart_mm), list(apart_mm.values()), _SAME_PERSON_MM)
-        return [self._people[matches[row]] if row in matches else None for row in range(len(found))]
+    def _remember(self, face: Measurement, person: int) -> Measurement:
+        if face.reason:
+            return replace(face, face=person)
+        self._window.append((self._tracker.frames, person, face.reading.value))
+        values = [value for _, whose, value in self._window if whose == person]
+        enough = len(values) >= min(3, self.window_frames)
+        return replace(face, face=person, window_value=statistics.median(values) if enough else math.nan)
 
-    def _remember(self, one: Measurement, person: _Person | None) -> Measurement:
-        if person is None:
-            person = _Person(self._people_seen, np.full(2, np.inf), self._frames)
-            self._people.append(person)
-            self._people_seen += 1
-        if one.location:
-            person.eyes_xy, person.last_frame = one.location.eyes.mean(axis=0), self._frames
-        if one.reason:
-            return replace(one, face=person.number)
-        person.values.append((self._frames, one.reading.value))
-        while person.values[0][0] <= self._frames - self.window_frames:
-            person.values.popleft()
-        enough = len(person.values) >= min(3, self.window_frames)
-        median = statistics.median(value for _, value in person.values) if enough else math.nan
-        return replace(one, face=person.number, window_value=median)
+
+def _sighting(place: Location | None) -> Sighting | None:
+    return place and Sighting(place.eyes.mean(axis=0).tolist(), _SAME_PERSON_MM * place.px_per_mm)
 
 
 def _as_people(keypoints: ArrayLike) -> Array:

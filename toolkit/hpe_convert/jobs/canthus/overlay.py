@@ -7,6 +7,7 @@ import numpy as np
 
 from hpe_convert.drawing import draw
 from hpe_convert.jobs.canthus.meter import Measurement
+from hpe_convert.jobs.canthus.options import MeterOptions
 from hpe_convert.pixels import to_bgr8
 from hpe_datasets.arrays import Array
 
@@ -15,7 +16,7 @@ _LEAST_SIDE_PX = 640
 
 
 def draw_canthi(
-    values: Array, faces: Sequence[Measurement], ring: int = 4, lines: int | None = None
+    values: Array, faces: Sequence[Measurement], ring: int = MeterOptions.ring, lines: int | None = None
 ) -> Array:
     """A BGR picture of a (h, w) frame, enlarged if it is small, above a line of text for each face.
 

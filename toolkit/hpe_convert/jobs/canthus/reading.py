@@ -12,7 +12,6 @@ from hpe_convert.pixels import fill_hull
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.radiometric import Unit
 
-MAX_TURN_DEG = 30.0
 MAX_TILT_DEG = 45.0
 MIN_PX_PER_MM = 0.21  # A face about 30 pixels wide, on which a region has about ten.
 FACE_CELSIUS = (12.0, 50.0)  # Outside this the unit is wrong, or it is no face.

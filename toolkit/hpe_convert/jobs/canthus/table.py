@@ -1,17 +1,15 @@
-"""The files of a result, and the columns of its table."""
+"""A measurement as a row of canthi.csv."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import orjson
 
+from hpe_convert.jobs.canthus.meter import Measurement
 from hpe_convert.scoring.canthus_result import ANGLES, PER_SIDE, RINGS, SIDES
 from hpe_datasets.arrays import Floats
 from hpe_datasets.conventions import matrix_to_angles
-
-if TYPE_CHECKING:
-    from hpe_convert.jobs.canthus.meter import Measurement
 
 Row = dict[str, Any]
 

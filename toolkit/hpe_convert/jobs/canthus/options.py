@@ -1,0 +1,48 @@
+"""The options of `canthus`, and those that it shares with `CanthusMeter`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from hpe_convert.runtime.options import AnyPath, Options, ParallelOptions, WriteOptions, option
+
+if TYPE_CHECKING:
+    from dl3dmm import FaceModel
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeterOptions(Options):
+    unit: str | None = option(
+        None,
+        "What the values are: celsius, fahrenheit, kelvin, centikelvin, decikelvin, millikelvin, "
+        "centicelsius, decicelsius, kelvin/25 or kelvin/64.  [default: intensities]",
+        "NAME",
+    )
+    model: AnyPath | FaceModel | None = option(
+        None, "A face model.  [default: the built-in head]", "PATH", recorded=False
+    )
+    protocol: str = option(
+        "default",
+        "paper: affine camera, rings of edges, hidden point removal.",
+        "NAME",
+        choices=("default", "paper"),
+    )
+    ring: int = option(4, "The region searched for the hottest point.", "K", within=(1, 4))
+    ring_mm: float | None = option(None, "The width of a ring.  [default: 2.8]", "MM", within=(0.1, 20))
+    max_turn_deg: float = option(
+        30.0, "A head turned further gives no reading.", "DEGREES", flag="--max-turn", within=(0, 90)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CanthusOptions(MeterOptions, WriteOptions, ParallelOptions):
+    keypoints: AnyPath | None = option(
+        None,
+        "OpenPose JSON (file or folder), a table, 'detector', or 'labels' for a store's own landmarks.  "
+        "[default: the source's *_keypoints.json, else the detector]",
+        "PATH",
+        recorded=False,
+    )
+    overlays: bool = option(False, "Draw every frame under OUT/overlays.")
+    window_s: float = option(
+        1.0, "The span of a video's window reading.", "SECONDS", flag="--window", within=(0.001, 60)
+    )
