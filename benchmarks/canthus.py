@@ -6,9 +6,9 @@ from harness import print_table, timed
 from threadpoolctl import threadpool_limits
 
 import dl3dmm
-from hpe_convert.synth.faces import keypoints_of
 from hpe_convert.finders.weights import detector_is_cached
 from hpe_convert.jobs.canthus import CanthusMeter
+from hpe_convert.synth.faces import keypoints_of
 from hpe_convert.synth.thermal import UNIT, thermal_faces
 
 SIZE_WH = (1024, 768)

@@ -115,7 +115,9 @@ class KeypointFiles:
         self.readers: dict[str, Callable[[], Floats]]
         self.stamps: list[object]
         self.is_one_file = False
-        if not isinstance(path, Mapping) and (Path(path).is_dir() or Path(path).suffix.lower() in (".json", ".zip")):
+        if not isinstance(path, Mapping) and (
+            Path(path).is_dir() or Path(path).suffix.lower() in (".json", ".zip")
+        ):
             tree = FileTree(path)
             self.is_one_file = not (tree.is_folder or tree.is_zip)
             files = [file for file in tree.files if split_suffix(file.name)[1] == ".json"]

@@ -128,18 +128,20 @@ def join_videos(clips: Iterable[Path], path: Path) -> None:
     import av
 
     with av.open(str(path.resolve()), "w") as joined:
-        start = 0
+        elapsed, first_dts = 0, None
         for clip in clips:
             with av.open(str(clip.resolve())) as container:
-                stream = container.streams.video[0]
+                start, stream = elapsed, container.streams.video[0]
                 if not joined.streams:
                     joined.add_stream_from_template(stream)
                 for packet in container.demux(stream):
                     if packet.pts is not None and packet.dts is not None:
-                        packet.pts, packet.dts = packet.pts + start, packet.dts + start
-                        packet.stream = joined.streams[0]
+                        # The lead of decoding over showing is less in a very short clip, and must not jump.
+                        first_dts = packet.dts if first_dts is None else first_dts
+                        packet.pts, packet.dts = packet.pts + start, first_dts + elapsed
+                        packet.stream = joined.streams.video[0]
+                        elapsed += packet.duration or 0
                         joined.mux(packet)
-                start += stream.duration or 0
 
 
 @contextmanager

@@ -7,8 +7,7 @@ import pytest
 from support import run_cli
 
 from hpe_convert.finders.detector import Detector, is_sure
-from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, detector_folder
-from hpe_convert.finders.weights import detector_is_cached
+from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, detector_folder, detector_is_cached
 from hpe_convert.jobs.canthus import CanthusMeter
 from hpe_convert.metrics import face_size_px, nme_percent
 from hpe_convert.synth.thermal import UNIT, thermal_faces

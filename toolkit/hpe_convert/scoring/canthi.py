@@ -171,7 +171,7 @@ def _match(
     others = set(truth.heads.image[~in_part].tolist()) - set(truth.heads.image[in_part].tolist())
     names = table.text("image").tolist()
     # Another file may fit a name too, but only where the result lacks the image's own.
-    image_of = {name: rows[0] for name in names if len(rows := index.same(name)) == 1}
+    image_of = {name: same[0] for name in names if len(same := index.same(name)) == 1}
     taken = set(image_of.values())
     for name in set(names) - image_of.keys():
         if (image := index.find(name)) is not None and image not in taken:

@@ -31,7 +31,9 @@ def test_a_video_goes_on_where_it_stopped_with_the_same_tracks(finder, request, 
         frames = [grey8(np.maximum(views[0].celsius + 0.1 * n, views[1].celsius)) for n in range(FRAMES)]
         rows = [(f"v.mp4#{n}", view.keypoints) for n in range(FRAMES) for view in views[:: -1 if n else 1]]
         points = write_keypoints(tmp_path / "k.csv", rows)
-    write_video(clip := tmp_path / "v.mp4", (cv2.cvtColor(f, cv2.COLOR_GRAY2BGR) for f in frames), 10, crf="5")
+    write_video(
+        clip := tmp_path / "v.mp4", (cv2.cvtColor(f, cv2.COLOR_GRAY2BGR) for f in frames), 10, crf="5"
+    )
     in_one_piece = canthus(clip, tmp_path / "one", keypoints=points)
     assert {row["face"] for row in read_rows(in_one_piece.table)} == {"0", "1"}
     monkeypatch.setattr(task, "PIECE_FRAMES", 4)

@@ -21,7 +21,15 @@ from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.output_dir import OutputDir, fingerprint
 from hpe_convert.runtime.progress import progress_bar
 from hpe_convert.runtime.runner import run_tasks
-from hpe_convert.scoring.canthus_result import FORMAT_VERSION, OVERLAYS, RECORD, RESULT, SKIPPED, TABLE, columns
+from hpe_convert.scoring.canthus_result import (
+    FORMAT_VERSION,
+    OVERLAYS,
+    RECORD,
+    RESULT,
+    SKIPPED,
+    TABLE,
+    columns,
+)
 from hpe_convert.store import Store, is_store
 from hpe_convert.store.frames import open_frames
 from hpe_datasets.errors import InputError
@@ -96,9 +104,8 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
     overlays = [f"{OVERLAYS}/{name}" for name in safe_names(ids)]
     tasks, waiting = [], iter(overlays)
     for number, part in enumerate(frames.parts(_TASK_IMAGES if points else _TASK_IMAGES_TO_DETECT)):
-        people = points and {
-            frame: points.readers[name] for entry in part.entries for frame, name in paired[entry.id].items()
-        }
+        own = (pair for entry in part.entries for pair in paired[entry.id].items())
+        people = {frame: points.readers[name] for frame, name in own} if points else None
         tasks.append(Task(str(number), part, people, [*islice(waiting, len(part.entries))], options, key))
     pictures = (
         name + (".mp4" if entry.is_video else ".png")

@@ -83,7 +83,9 @@ class CanthusMeter:
             raise InputError(f"window_frames must be from 1 to {_MAX_WINDOW_FRAMES}, not {window_frames}")
         if unit is not None:
             get_unit(unit)
-        model = chosen.model if isinstance(chosen.model, dl3dmm.FaceModel) else dl3dmm.load_model(chosen.model)
+        model = (
+            chosen.model if isinstance(chosen.model, dl3dmm.FaceModel) else dl3dmm.load_model(chosen.model)
+        )
         self.unit, self.window_frames = unit, window_frames
         self.ring, self.max_turn_deg = chosen.ring, chosen.max_turn_deg
         self.locator = Locator(model, chosen.protocol, chosen.ring_mm)
@@ -99,7 +101,11 @@ class CanthusMeter:
 
     def state(self) -> dict[str, Any]:
         """All that is remembered of a video so far, as a JSON value."""
-        return {"detector": self._detector.state(), "tracker": asdict(self._tracker), "window": [*self._window]}
+        return {
+            "detector": self._detector.state(),
+            "tracker": asdict(self._tracker),
+            "window": [*self._window],
+        }
 
     def measure(
         self, frame: ArrayLike, keypoints: ArrayLike | None = None, *, unit: str | None = None
@@ -154,7 +160,7 @@ class CanthusMeter:
 
 
 def _sighting(place: Location | None) -> Sighting | None:
-    return place and Sighting(place.eyes.mean(axis=0).tolist(), _SAME_PERSON_MM * place.px_per_mm)
+    return Sighting(place.eyes.mean(axis=0).tolist(), _SAME_PERSON_MM * place.px_per_mm) if place else None
 
 
 def _as_people(keypoints: ArrayLike) -> Array:

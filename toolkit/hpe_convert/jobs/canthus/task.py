@@ -150,7 +150,9 @@ class Task:
             return np.empty(0), False
 
     def _draw_stills(self, measured: Measured, stage: Stage) -> None:
-        names = dict(zip((entry.file or entry.row for entry in self.frames.entries), self.overlays, strict=True))
+        names = dict(
+            zip((entry.file or entry.row for entry in self.frames.entries), self.overlays, strict=True)
+        )
         for entry, values, faces in measured:
             page = "" if entry.number is None else f"/{entry.number:06d}"
             picture = encode_image(draw_canthi(values, faces, self.options.ring), lossless=True)
@@ -169,7 +171,9 @@ def _note(entry: Entry, faces: list[Measurement], piece: Piece, tally: Counter[s
     piece.rows += [as_row(entry.name, entry.number, face) for face in faces]
     if not faces:
         piece.skipped.append((entry.name, "no_face", ""))
-    clear = [face for face in faces if face.location and face.location.sure and face.reason != "outside_frame"]
+    clear = [
+        face for face in faces if face.location and face.location.sure and face.reason != "outside_frame"
+    ]
     tally.update(
         (face.unit for face in faces),
         frames=1,
