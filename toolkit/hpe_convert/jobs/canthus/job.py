@@ -21,15 +21,7 @@ from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.output_dir import OutputDir, fingerprint
 from hpe_convert.runtime.progress import progress_bar
 from hpe_convert.runtime.runner import run_tasks
-from hpe_convert.scoring.canthus_result import (
-    FORMAT_VERSION,
-    OVERLAYS,
-    RECORD,
-    RESULT,
-    SKIPPED,
-    TABLE,
-    columns,
-)
+from hpe_convert.scoring import canthus_result as layout
 from hpe_convert.store import Store, is_store
 from hpe_convert.store.frames import open_frames
 from hpe_datasets.errors import InputError
@@ -51,7 +43,7 @@ class CanthusResult:
 
     @property
     def table(self) -> Path:
-        return self.path / TABLE
+        return self.path / layout.TABLE
 
     def to_text(self) -> str:
         record = self.record
@@ -92,7 +84,7 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
         model = dl3dmm.load_model(model)
     ring_mm = Locator(model, options.protocol, options.ring_mm).regions.ring_mm
     record: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
+        "format_version": layout.FORMAT_VERSION,
         "tool_version": __version__,
         "source": frames.path.name,
         "options": options.entry() | {"keypoints": origin, "model": model.name, "ring_mm": ring_mm},
@@ -101,7 +93,7 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
 
     paired = pair_keypoints(points, frames, store) if points else {}
     ids = [entry.id for entry in frames.entries] if options.overlays else []
-    overlays = [f"{OVERLAYS}/{name}" for name in safe_names(ids)]
+    overlays = [f"{layout.OVERLAYS}/{name}" for name in safe_names(ids)]
     tasks, waiting = [], iter(overlays)
     for number, part in enumerate(frames.parts(_TASK_IMAGES if points else _TASK_IMAGES_TO_DETECT)):
         own = (pair for entry in part.entries for pair in paired[entry.id].items())
@@ -113,9 +105,9 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
     )
     with OutputDir(
         out,
-        RESULT,
+        layout.RESULT,
         key,
-        names=chain([TABLE, SKIPPED, RECORD], pictures),
+        names=chain([layout.TABLE, layout.SKIPPED, layout.RECORD], pictures),
         inputs=chain(inputs, frames.inputs()),
         overwrite=options.overwrite,
     ).claim() as folder:
@@ -125,7 +117,7 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
             record["units"] = units or ["celsius" if options.unit else "intensity"]
             # One frame or video may well be given the keypoints of its whole set.
             keys = points.readers if points and len(frames.entries) > 1 else ()
-            header = columns(record["units"], has_video or bool(tally["numbered_frames"]))
+            header = layout.columns(record["units"], has_video or bool(tally["numbered_frames"]))
             record["frames"] = tally["frames"]
             record |= _write_tables(folder, header, pieces, keys, paired.values())
             # Faces that the detector doubts, as it does all with glasses, count only where there are no others.
@@ -140,7 +132,7 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
             folder.discard()
             raise
         record["notice"] = NOTICE
-        folder.stage.write(RECORD, json.dumps(record, indent=1).encode(), sync=True)
+        folder.stage.write(layout.RECORD, json.dumps(record, indent=1).encode(), sync=True)
         folder.publish()
     return CanthusResult(Path(out), record)
 
@@ -184,10 +176,10 @@ def _write_tables(
                 unused.pop(key_of[frame], None)
             yield from (map(row.get, header) for row in piece.rows)
 
-    write_csv(folder.stage.path(TABLE), header, rows())
+    write_csv(folder.stage.path(layout.TABLE), header, rows())
     listed = (skip for piece in (pieces() if skipped else ()) for skip in piece.skipped)
     orphans = ((key, "no_image", "keypoints that no frame goes by") for key in unused)
-    write_csv(folder.stage.path(SKIPPED), ("id", "reason", "detail"), chain(listed, orphans))
+    write_csv(folder.stage.path(layout.SKIPPED), ("id", "reason", "detail"), chain(listed, orphans))
     return {
         "faces": reasons.total(),
         "readings": reasons.pop("", 0),
