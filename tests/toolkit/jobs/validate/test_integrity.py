@@ -123,6 +123,11 @@ def test_an_image_with_an_orientation_tag_is_damage(rendered, tmp_path, suffix):
     assert "Write the store again from the original images" in result.to_text()
 
 
+def test_workers_give_the_same_result(tmp_path):
+    store = write_store(tmp_path, random_heads(60), shards=3)
+    assert validate(store, workers=2).to_csv() == validate(store, workers=1).to_csv()
+
+
 def test_a_lack_of_memory_is_not_damage(rendered, monkeypatch):
     def fail(*_):
         raise MemoryError

@@ -20,6 +20,9 @@ from hpe_convert.store import Shard, Store
 from hpe_convert.store.format import MODEL_FILE
 from hpe_convert.store.schema import join_columns
 
+# A store below both is checked in about the time that a worker takes to start.
+_SMALL_HEADS, _SMALL_BYTES = 5_000, 50 << 20
+
 
 @dataclass(frozen=True)
 class Checks:
@@ -41,13 +44,15 @@ class Scan:
 
 
 class _Workers(ParallelOptions):
-    """Not among a command's own options, which would start workers even for a store of one shard."""
+    """Not among a command's own options, which would start workers even for a small store."""
 
     preload = (__name__,)
 
 
 def scan_store(store: Store, checks: Checks, options: ParallelOptions) -> Scan:
     calls = [partial(_scan_shard, store.path, number, checks) for number in range(len(store.shard_paths))]
+    size = sum(path.stat().st_size for path in store.shard_paths if path.is_file())
+    workers = options.workers or (1 if len(store) < _SMALL_HEADS and size < _SMALL_BYTES else None)
     parts: dict[int, Scan] = {}
     with progress_bar("validate", len(calls), "shard", show=options.progress) as advance:
 
@@ -55,7 +60,7 @@ def scan_store(store: Store, checks: Checks, options: ParallelOptions) -> Scan:
             parts[number] = part
             advance()
 
-        run_calls(calls, _Workers(workers=options.workers, scheduler=options.scheduler), done)
+        run_calls(calls, _Workers(workers=workers, scheduler=options.scheduler), done)
     ordered, counts = [parts[number] for number in range(len(calls))], np.diff(store.head_starts)
     whole = Scan(ScannedHeads(join_columns([part.heads.columns for part in ordered], counts)))
     for name in checks.point_sets:
