@@ -4,6 +4,7 @@ Usage: python benchmarks/cluster.py [PAIRS]
 """
 
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -11,8 +12,6 @@ from pathlib import Path
 from distributed import LocalCluster
 from harness import CLI, print_table, run_process
 from relabel import make_source
-
-from hpe_convert.runtime.processes import core_count
 
 
 def main():
@@ -29,7 +28,7 @@ def main():
 
         local_s, local = relabel("local")
         with LocalCluster(
-            n_workers=core_count(), threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=os.process_cpu_count(), threads_per_worker=1, host="127.0.0.1", dashboard_address=None
         ) as dask:
             cluster_s, cluster = relabel("cluster", "--scheduler", dask.scheduler_address)
     row = f"{count:,}", local_s, cluster_s, f"{cluster_s / local_s - 1:+.0%}", local == cluster

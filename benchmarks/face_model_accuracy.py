@@ -20,12 +20,12 @@ import numpy as np
 from harness import print_table
 from scipy.io import loadmat
 from scipy.spatial.transform import Rotation
+from trimesh.geometry import triangulate_quads
 
 import dl3dmm
 from dl3dmm import CANTHI, INNER
 from dl3dmm.formats import ict
 from dl3dmm.formats.files import assemble
-from dl3dmm.mesh import triangulate
 from hpe_convert.metrics import constant_offset, face_size_px, geodesic_deg, nme_percent
 from hpe_datasets.io.files import FileTree
 from hpe_datasets.readers.landmarks.sets import list_landmarks
@@ -71,10 +71,10 @@ class Ict:
             modes = np.concatenate([arrays["identity"], arrays["expression"]]) * np.float32(
                 arrays["offset_unit_cm"]
             )
-            triangles, landmarks = (
-                triangulate(arrays["polygons"]),
-                dl3dmm.Anchors.from_vertices(arrays["landmarks68"]),
-            )
+            landmarks = dl3dmm.Anchors.from_vertices(arrays["landmarks68"])
+            # A triangle is stored as a quad that repeats its last vertex.
+            halves = triangulate_quads(arrays["polygons"])
+            triangles = halves[np.diff(np.sort(halves)).all(axis=1)]
             triangles = triangles[ict.outer_surface(ict.N_VERTICES)[0][triangles].all(axis=1)]
             self.model = assemble(
                 "ICT", arrays["neutral"] * to_head_mm, modes * to_head_mm, triangles, landmarks

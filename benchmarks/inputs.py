@@ -12,7 +12,7 @@ import trimesh
 
 import dl3dmm
 import hpe_convert
-from hpe_convert.demo.canthus import keypoints_of
+from hpe_convert.synth.faces import keypoints_of
 from hpe_convert.synth.thermal import thermal_faces
 from hpe_datasets.io.tables import write_csv
 from hpe_datasets.keypoints import POINTS

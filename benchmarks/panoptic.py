@@ -14,16 +14,15 @@ import cv2
 import numpy as np
 from harness import CLI, print_table, run_process, timed
 
-from hpe_convert.demo.panoptic import render_frames, write_calibration, write_labels
 from hpe_convert.jobs.panoptic import directmhp, panoptic
-from hpe_convert.jobs.panoptic.planning import HD_FPS
+from hpe_convert.synth.panoptic import render_frames, write_calibration, write_labels
 from hpe_datasets.io.video import read_frames, write_video
 from hpe_datasets.readers.panoptic.labels import BODIES, FACES
 from hpe_datasets.readers.panoptic.sequence import video_name
+from hpe_datasets.readers.panoptic.views import HD_FPS
 
 HD = (1920, 1080)
 PEOPLE = 6
-PUBLISHED_MS = 1.03  # DirectMHP's own function, for one head in one camera.
 KEY_FRAME_INTERVAL = 250  # x264's default.
 VIDEO_FRAMES = 3 * KEY_FRAME_INTERVAL
 
@@ -86,8 +85,8 @@ def labels(scratch, frames=1000):
         "directmhp, 4 cameras": job_us(range(4), protocol="directmhp"),
     }
     print_table(
-        ["Labels on one core, JSON to store", "µs a head and camera", "x published", "x plain script"],
-        [(name, us, 1000 * PUBLISHED_MS / us, plain_us / us) for name, us in rows.items()],
+        ["Labels on one core, JSON to store", "µs a head and camera", "x plain script"],
+        [(name, us, plain_us / us) for name, us in rows.items()],
     )
 
 

@@ -18,8 +18,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from dl3dmm import NOSE, Anchors, FaceModel, fit_similarity, save_model
-from dl3dmm.arrays import Floats
-from dl3dmm.mesh import triangulate
+from dl3dmm.arrays import Floats, Ints
 from dl3dmm.model import derive_keypoints
 
 WHEEL_SHA256 = "bad70bdc2be0dfa9880d60129c3a1339678f08f493184f637dc2825c3e27b8d2"
@@ -86,6 +85,12 @@ class Assets:
                 index, *move = line.split()
                 offsets[int(index)] = [float(value) for value in move]
         return offsets
+
+
+def triangulate(quads: Ints) -> Ints:
+    """Split quads (Q, 4) along their 0-2 diagonal. A triangle is a quad that repeats its last vertex."""
+    halves = quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+    return np.asarray(halves[halves[:, 1] != halves[:, 2]], np.int32)
 
 
 def local_modes(assets: Assets) -> list[Floats]:

@@ -16,12 +16,6 @@ def checked_triangles(triangles: ArrayLike, n_vertices: int) -> Ints:
     return np.require(array, np.int32, ("C", "W"))  # A read-only array would be compiled for separately.
 
 
-def triangulate(quads: Ints) -> Ints:
-    """Split quads (Q, 4) along their 0-2 diagonal. A triangle is a quad that repeats its last vertex."""
-    halves = quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
-    return np.asarray(halves[halves[:, 1] != halves[:, 2]], np.int32)
-
-
 def vertex_normals(vertices: ArrayLike, triangles: Ints) -> Floats:
     """Outward unit normals (V, 3) of one mesh (V, 3), weighted by triangle area."""
     points = np.asarray(vertices)

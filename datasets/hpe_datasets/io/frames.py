@@ -180,9 +180,10 @@ class FrameSource(ABC):
 class FileFrames(FrameSource):
     """Listing opens no picture. Whether a TIFF or an array is a stack shows when it is read."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], entries: Sequence[Entry] | None = None) -> None:
+        """Given `entries`, it lists nothing."""
         self.tree = FileTree(path)
-        super().__init__(self.tree.path, _entries(self.tree))
+        super().__init__(self.tree.path, _entries(self.tree) if entries is None else entries)
 
     def inputs(self) -> Iterator[Path]:
         if self.tree.is_folder:

@@ -1,6 +1,7 @@
 """Load any supported model, recognised from its path."""
 
 import re
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from zipfile import is_zipfile
@@ -10,7 +11,7 @@ import numpy as np
 from dl3dmm.align import borrowed_ears
 from dl3dmm.arrays import Floats
 from dl3dmm.errors import ModelError
-from dl3dmm.formats.files import check_anchors, reading
+from dl3dmm.formats.files import check_anchors, files_in, reading
 from dl3dmm.formats.ict import INDEX_FILE, N_VERTICES, ict_folder, load_ict, read_index
 from dl3dmm.formats.matlab import load_matlab, matlab_files
 from dl3dmm.formats.npz import builtin_head, load_npz
@@ -42,6 +43,17 @@ def load_model(path: str | PathLike[str] | None = None) -> FaceModel:
         f"{path}: not a face model; expected an .npz model file, an ICT-FaceKit folder, "
         "or the DL-3DMM or SLC .mat files"
     )
+
+
+def model_files(path: str | PathLike[str] | None) -> Iterator[Path]:
+    """The files that `load_model` or `load_landmark_vertices` may read for this path."""
+    if path is None:
+        return
+    yield from (path := Path(path), path / "model.npz")
+    if folder := ict_folder(path):
+        yield from (folder / INDEX_FILE, *files_in(folder, "*.obj"))
+    elif path.is_dir() or path.suffix.lower() == ".mat":
+        yield from files_in(path if path.is_dir() else path.parent, "*.mat")
 
 
 def load_landmark_vertices(path: str | PathLike[str], n_vertices: int) -> Anchors:

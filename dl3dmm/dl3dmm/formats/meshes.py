@@ -46,6 +46,13 @@ def read_mesh(path: Path, *, with_triangles: bool = True) -> tuple[Floats, Ints]
         return finite("vertices", vertices), checked_triangles(triangles, len(vertices))
 
 
+def mesh_files(source: Path) -> list[Path]:
+    """The files of a set of registered meshes."""
+    if not source.is_dir():
+        return [source]
+    return sorted(file for suffix in _SUFFIXES for file in files_in(source, f"**/*.{suffix}"))
+
+
 def read_registered_meshes(source: str | PathLike[str]) -> Registered:
     """A folder of OBJ, PLY or OFF meshes, or an `.npz` with `vertices`, `triangles` and perhaps `landmark_vertices`."""
     source = Path(source)
@@ -63,7 +70,7 @@ def read_registered_meshes(source: str | PathLike[str]) -> Registered:
             listed = arrays.get("landmark_vertices")
             landmarks = None if listed is None else Anchors.from_vertices(listed)
             return Registered(stack, checked_triangles(arrays["triangles"], stack.shape[1]), landmarks)
-        files = sorted(file for suffix in _SUFFIXES for file in files_in(source, f"**/*.{suffix}"))
+        files = mesh_files(source)
         if not files:
             raise ModelError("holds no OBJ, PLY or OFF mesh")
         first, triangles = read_mesh(files[0])

@@ -67,7 +67,7 @@ def test_a_learnt_dictionary_is_sparse_rebuilds_unseen_heads_and_runs_through_th
     assert run_cli(*command, "--overwrite").exit_code == 0
     np.testing.assert_array_equal(dl3dmm.load_model(tmp_path / "m.npz").components, model.components)
     refused = run_cli("model", "learn", tmp_path / "seen.npz", tmp_path / "seen.npz", "--overwrite")
-    assert refused.exit_code == 2 and "also an input" in refused.stderr
+    assert refused.exit_code == 2 and "an input of it" in refused.stderr
 
 
 def test_learning_from_a_folder_needs_landmarks_and_registered_meshes(head, scans, tmp_path, write_obj):

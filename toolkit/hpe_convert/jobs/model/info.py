@@ -1,13 +1,11 @@
 """Describe a face model."""
 
-import os
 from typing import Any
 
 import numpy as np
 
 import dl3dmm
-
-AnyPath = str | os.PathLike[str]
+from hpe_convert.runtime.options import AnyPath
 
 
 def model_info(model: AnyPath | dl3dmm.FaceModel | None = None) -> dict[str, Any]:

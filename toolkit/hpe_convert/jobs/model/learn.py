@@ -5,33 +5,33 @@ from typing import Any
 
 import dl3dmm
 from dl3dmm.formats.ict import INDEX_FILE
-from dl3dmm.learn import ATOMS, SPARSITY
-from hpe_convert.jobs.model.info import AnyPath, model_info
-from hpe_convert.runtime.outputs import drafting, free_path
+from dl3dmm.formats.load import model_files
+from dl3dmm.formats.meshes import mesh_files
+from hpe_convert.jobs.model.info import model_info
+from hpe_convert.jobs.model.options import LearnOptions
+from hpe_convert.runtime.options import AnyPath, takes
+from hpe_convert.runtime.output_dir import output_file
 from hpe_datasets.errors import InputError
 
 
-def learn_model(
-    meshes: AnyPath,
-    out: AnyPath,
-    *,
-    landmarks: AnyPath | None = None,
-    atoms: int = ATOMS,
-    sparsity: float = SPARSITY,
-    seed: int = 0,
-    check: AnyPath | None = None,
-    overwrite: bool = False,
-) -> dict[str, Any]:
+@takes(LearnOptions)
+def learn_model(meshes: AnyPath, out: AnyPath, options: LearnOptions) -> dict[str, Any]:
     """Learn a sparse dictionary from registered meshes, write it to `out` as a model file, and describe it.
 
     meshes: a folder of OBJ, PLY or OFF files, or an `.npz` with `vertices` (N, V, 3) and `triangles`.
-    landmarks: the mesh's iBUG vertices, as `dl3dmm.load_landmark_vertices` reads them.
-    check: other meshes, to measure how well the model rebuilds shapes that it has not seen.
     """
-    meshes, out = Path(meshes), Path(out)
-    if any(given and Path(given).resolve() == out.resolve() for given in (meshes, landmarks, check)):
-        raise InputError(f"{out} is also an input; write to another file")
-    free_path(out, overwrite)
+    meshes = Path(meshes)
+    inputs = [*mesh_files(meshes), meshes / INDEX_FILE, *model_files(options.landmarks)]
+    inputs += mesh_files(Path(options.check)) if options.check else []
+    with output_file(out, inputs=inputs, overwrite=options.overwrite) as draft:
+        model, result = _learn(meshes, options)
+        with draft.open("wb") as stream:
+            dl3dmm.save_model(model, stream)
+    return result
+
+
+def _learn(meshes: Path, options: LearnOptions) -> tuple[dl3dmm.FaceModel, dict[str, Any]]:
+    check, landmarks = options.check, options.landmarks
     unseen = None if check is None else dl3dmm.read_registered_meshes(check).vertices
     found = dl3dmm.read_registered_meshes(meshes)
     count = found.vertices.shape[1]
@@ -40,24 +40,21 @@ def learn_model(
             f"{check}: its meshes have {unseen.shape[1]} vertices, but those of {meshes} have {count}"
         )
     anchors = dl3dmm.load_landmark_vertices(landmarks, count) if landmarks else _own_landmarks(meshes, found)
+    settings = {name: value for name, value in options.entry().items() if value is not None}
     try:
         model, in_use = dl3dmm.learn_dictionary(
             found.vertices,
             found.triangles,
             anchors,
-            atoms=atoms,
-            sparsity=sparsity,
-            seed=seed,
             name=f"dictionary learnt from {meshes.resolve().name}",
+            **settings,
         )
     except dl3dmm.ModelError as error:
         raise InputError(f"{meshes}: {error}") from error
     result = model_info(model) | {"meshes": len(found.vertices), "atoms_per_mesh": in_use}
     if unseen is not None:
         result["check"] = {"meshes": len(unseen), **dl3dmm.rebuild_error(model, unseen)._asdict()}
-    with drafting(out) as draft, draft.open("wb") as stream:
-        dl3dmm.save_model(model, stream)
-    return result
+    return model, result
 
 
 def _own_landmarks(source: Path, found: dl3dmm.Registered) -> dl3dmm.Anchors:

@@ -12,12 +12,14 @@ import trimesh
 from trimesh.visual import ColorVisuals
 
 import dl3dmm
+from dl3dmm.formats.load import model_files
 from hpe_convert.errors import JobFailed
-from hpe_convert.jobs.model.info import AnyPath
-from hpe_convert.jobs.thermal import MODEL_FILE
+from hpe_convert.jobs.model.options import ExportHeadOptions, HeadOptions
 from hpe_convert.runtime.extras import require_extra
-from hpe_convert.runtime.outputs import free_path, write_whole
+from hpe_convert.runtime.options import AnyPath, takes
+from hpe_convert.runtime.output_dir import output_file
 from hpe_convert.store import Store, open_store
+from hpe_convert.store.format import MODEL_FILE
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
@@ -29,59 +31,54 @@ _FILE_TYPES = ("ply", "obj")
 _TO_VIEWER = (1, -1, -1)  # Mesh viewers have y up and z towards the camera.
 
 
-def head_mesh(
-    source: AnyPath | Store, head: str | None = None, *, model: AnyPath | None = None
-) -> trimesh.Trimesh:
-    """A fitted head in millimetres, posed as its camera saw it, with y up and z towards the camera.
-
-    Vertices are in the model's order. They are pale where visible and dark blue where hidden. The canthus
-    rings go from red to green, at half the brightness where hidden.
-
-    source: a thermal store, or a `.pts`, LJSON or JSON landmark file to fit now.
-    head: the id of a store's head or image, or the image's path; its first head by default.
-    model: the model to fit to a landmark file. A store has its own.
-    """
+def _opened(source: AnyPath | Store, options: HeadOptions) -> Store | Path:
     if isinstance(source, Store) or Path(source).is_dir():
-        if model is not None:
-            raise InputError(
-                "a store keeps the model that it was fitted with; --model is for a landmark file"
-            )
-        return _stored_head(open_store(source), head)
-    if head is not None:
-        raise InputError(f"{source} is not a store, so it has no ids; leave out --id")
+        options.refuse("a store, which keeps the model that it was fitted with", ["model"])
+        return open_store(source)
+    options.refuse(f"{source}, which is not a store and so has no ids", ["head"])
+    return Path(source)
+
+
+def _head_mesh(source: Store | Path, options: HeadOptions) -> trimesh.Trimesh:
+    if isinstance(source, Store):
+        return _stored_head(source, options.head)
     tree = FileTree(source)
     if tree.is_zip:
         raise InputError(f"{source}: expected a thermal store or one landmark file, not an archive")
     landmarks = read_landmarks(tree.read(tree.files[0]), str(source))
-    face = dl3dmm.load_model(model)
+    face = dl3dmm.load_model(options.model)
     fit = dl3dmm.fit_landmarks(face, landmarks)
     if (fault := dl3dmm.judge_landmarks(landmarks[None]).faults.get(0)) or not fit.ok:
         raise InputError(f"{source}: {fault[1] if fault else 'the model has too few of the given points'}")
     return _coloured(face, fit.coefficients, fit.rotation, fit.visible(face), dl3dmm.canthus_regions(face))
 
 
-def export_head(
-    source: AnyPath | Store,
-    out: AnyPath,
-    head: str | None = None,
-    *,
-    model: AnyPath | None = None,
-    overwrite: bool = False,
-) -> None:
-    """Write `head_mesh` as PLY or OBJ, by the name of `out`."""
+@takes(ExportHeadOptions)
+def export_head(source: AnyPath | Store, out: AnyPath, options: ExportHeadOptions) -> None:
+    """Write a fitted head as PLY or OBJ, by the name of `out`.
+
+    It is in millimetres and posed as its camera saw it, with y up and z towards the camera. Vertices are in the
+    model's order. They are pale where visible and dark blue where hidden. The canthus rings go from red to green,
+    at half the brightness where hidden.
+
+    source: a thermal store, or a `.pts`, LJSON or JSON landmark file to fit now.
+    """
     out = Path(out)
     file_type = out.suffix.lower().removeprefix(".")
     if file_type not in _FILE_TYPES:
         raise InputError(f"{out}: the name must end in .ply or .obj")
-    free_path(out, overwrite)
-    content = head_mesh(source, head, model=model).export(file_type=file_type)
-    write_whole(out, content.encode() if isinstance(content, str) else bytes(content))
+    source = _opened(source, options)
+    inputs = source.files if isinstance(source, Store) else [source, *model_files(options.model)]
+    with output_file(out, inputs=inputs, overwrite=options.overwrite) as draft:
+        content = _head_mesh(source, options).export(file_type=file_type)
+        draft.write_bytes(content.encode() if isinstance(content, str) else bytes(content))
 
 
-def view_head(source: AnyPath | Store, head: str | None = None, *, model: AnyPath | None = None) -> None:
-    """Show `head_mesh` in a window until it is closed."""
+@takes(HeadOptions)
+def view_head(source: AnyPath | Store, options: HeadOptions) -> None:
+    """Show the mesh that `export_head` writes in a window, until it is closed."""
     require_extra("open3d")
-    mesh = head_mesh(source, head, model=model)
+    mesh = _head_mesh(_opened(source, options), options)
     instead = "`model export` writes the same mesh for any viewer"
     # Without a display Open3D may draw off screen, and wait for ever for that window to be closed.
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
@@ -107,21 +104,19 @@ def view_head(source: AnyPath | Store, head: str | None = None, *, model: AnyPat
 
 
 def _stored_head(store: Store, head: str | None) -> trimesh.Trimesh:
-    if "coefficients" not in store.thermal or not (store.path / MODEL_FILE).is_file():
+    if not store.thermal or not (store.path / MODEL_FILE).is_file():
         raise InputError(f"{store.path} has no fitted meshes; `hpe-convert thermal` makes a store that does")
-    ids = store.heads["id"]
-    names = [ids, *(store.images[column][store.heads["image"]] for column in ("id", "path"))]
+    ids, image = store.heads.id, store.heads.image
+    names = [ids, store.images.id[image], store.images.path[image]]
     rows = [0] if head is None else np.flatnonzero(np.any([column == head for column in names], axis=0))
     if not len(rows):
         raise InputError(f"{store.path} has no head or image {head!r}; its ids look like {ids[0]!r}")
-    coefficients, packed, rotation = (
-        store.take(name, rows[:1])[0]
-        for name in ("thermal/coefficients", "thermal/visible", "heads/rotation")
-    )
+    fit, rotation = store.thermal.at(rows[0]), store.heads.at(rows[0]).rotation
+    coefficients, packed = fit.coefficients, fit.visible
     face = dl3dmm.load_model(store.path / MODEL_FILE)
     if len(coefficients) != face.n_components or not np.isfinite(coefficients).all():
         raise InputError(f"{store.path}: {ids[rows[0]]} was not fitted with the store's {MODEL_FILE}")
-    ring_mm = store.manifest.get("thermal", {}).get("ring_mm", dl3dmm.RING_MM)
+    ring_mm = store.manifest.job_entries.get("thermal", {}).get("ring_mm", dl3dmm.RING_MM)
     # Without a width, rings are edges.
     regions = dl3dmm.canthus_regions(face, ring_mm=ring_mm, protocol="paper")
     return _coloured(face, coefficients, rotation, np.unpackbits(packed, count=len(face.mean)) > 0, regions)

@@ -1,5 +1,5 @@
 """Head poses from CMU Panoptic."""
 
-from hpe_convert.jobs.panoptic.job import panoptic
+import lazy_loader
 
-__all__ = ["panoptic"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -110,6 +110,7 @@ def view_people(people: People, cameras: Cameras) -> Sightings:
         people.face_frame,
         people.face_names,
         lost,
+        lost_detail=np.full(len(known), "", object),
         note=np.full(lost.shape, "", object),
         ignore=np.zeros(lost.shape, bool),
         rotation=rotation,

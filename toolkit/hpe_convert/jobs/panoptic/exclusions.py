@@ -1,13 +1,16 @@
 """Frames that the user wants left out."""
 
+import os
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from hpe_convert.runtime.options import AnyPath
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
+from hpe_datasets.io.id_lists import read_id_list
 
 _RULE = re.compile(r"(?:(?!00_\d\d/)([^/]+)/)?(?:00_(\d\d)/)?(\d{1,9})(?:\s*-\s*(\d{1,9}))?", re.ASCII)
 
@@ -21,8 +24,11 @@ class Exclusion(NamedTuple):
     last: int
 
 
-def parse_exclusions(rules: Iterable[str | int]) -> list[Exclusion]:
-    """Read rules of the form `[SEQUENCE/][00_CC/]FRAME[-FRAME]`. An image's id is one."""
+def parse_exclusions(given: Iterable[int | AnyPath]) -> list[Exclusion]:
+    """Read rules of the form `[SEQUENCE/][00_CC/]FRAME[-FRAME]`, and the files that paths name. An image's id is a rule."""
+    rules: list[int | str] = []
+    for each in given:
+        rules += read_id_list(each) if isinstance(each, os.PathLike) else [each]
     exclusions = []
     for rule in rules:
         match = _RULE.fullmatch(str(rule).strip())

@@ -49,11 +49,12 @@ def _names(prefix: str, ids: list[int]) -> list[str]:
 
 @dataclass
 class Sightings:
-    """P people as each of C cameras sees them. Every array but `frame` starts with (C, P)."""
+    """P people as each of C cameras sees them. Every array but `frame` and `lost_detail` starts with (C, P)."""
 
     frame: Array  # (P,) position in the batch
     person: list[str]
-    lost: Array  # Why the head is not stored, as `reason` or `reason: detail`; empty if it is.
+    lost: Array  # The reason why the head is not stored; empty if it is.
+    lost_detail: Array  # (P,)
     note: Array
     ignore: Array
     rotation: Floats

@@ -8,12 +8,13 @@ import numpy as np
 
 from hpe_convert.jobs.panoptic import directmhp
 from hpe_convert.jobs.panoptic.exclusions import Exclusion, excluded_mask
+from hpe_convert.jobs.panoptic.options import PanopticOptions
 from hpe_convert.jobs.panoptic.pictures import Footage
 from hpe_convert.jobs.panoptic.task import Recipe, ShardTask
 from hpe_convert.store import fingerprint
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample, InputError, Skip
-from hpe_datasets.io.files import FileTree
+from hpe_datasets.io.frames import FileFrames
 from hpe_datasets.io.video import probe_video
 from hpe_datasets.readers.panoptic import Recording
 from hpe_datasets.readers.panoptic.sequence import list_stills, video_name
@@ -38,13 +39,12 @@ class SequencePlan:
 def plan_sequence(
     recording: Recording,
     recipe: Recipe,
-    nodes: Sequence[int] | None,
-    stride: int | None,
+    options: PanopticOptions,
     exclusions: Sequence[Exclusion],
     path_prefix: str,
 ) -> SequencePlan:
     """Raises `BadSample` if the choice of cameras or the stride leaves nothing of the sequence."""
-    known = recording.cameras.node.tolist()
+    known, nodes, stride = recording.cameras.node.tolist(), options.cameras, options.stride
     if unknown := sorted(set(nodes or ()) - set(known)):
         detail = f"{recording.name} has no HD camera {unknown[0]}; it has {_some(recording.cameras.node)}"
         raise BadSample("unknown_camera", detail)
@@ -58,6 +58,7 @@ def plan_sequence(
     expected, has_bodies = recording.expected_frames(), bool(len(recording.bodies.frames))
     plan = SequencePlan(skipped=list(_file_faults(recording, uses_bodies=recipe.reference is not None)))
     digests: list[object] = [value.tobytes() for value in vars(recording.cameras).values()]
+    source = FileFrames(recording.folder, entries=())  # Listing it all would go through every label file.
     for step, rows in rows_by_stride.items():
         frames = expected[expected % step == 0]
         if not len(frames):
@@ -68,7 +69,6 @@ def plan_sequence(
             footage[row] = _choose_footage(recording, Footage(known[row], stills), labelled)
             if recipe.images:  # A still without labels is listed too.
                 frames = np.union1d(frames, np.array([frame for frame in stills if frame % step == 0], int))
-        digests += [_footage_digest(recording, shot) for shot in footage.values() if recipe.images]
         for number, (group, per_shard) in enumerate(_camera_groups(recording, footage, recipe.images)):
             cameras = recording.cameras.take(group)
             excluded = excluded_mask(exclusions, recording.name, cameras.node, frames)
@@ -81,9 +81,13 @@ def plan_sequence(
                     bodies=recording.bodies.only(part),
                 )
                 shots = [footage[row].only(part.tolist()) for row in group]
-                left_out = excluded[:, start : start + per_shard]
+                pictures = source.part(
+                    entry for shot in shots if recipe.images for entry in shot.entries(source.tree)
+                )
+                digests.append(pictures.stamp())
+                left_out, reports_bodies = excluded[:, start : start + per_shard], has_bodies and number == 0
                 plan.tasks.append(
-                    ShardTask(recipe, labels, part, shots, left_out, path_prefix, has_bodies and number == 0)
+                    ShardTask(recipe, labels, part, shots, pictures, left_out, path_prefix, reports_bodies)
                 )
     if not plan.tasks:
         raise BadSample(
@@ -139,11 +143,6 @@ def _choose_footage(recording: Recording, extracted: Footage, frames: Array) -> 
     except InputError:
         return footage
     return video if (frames < length).sum() > stills else footage
-
-
-def _footage_digest(recording: Recording, footage: Footage) -> str:
-    names = [video_name(footage.node)] if footage.stills is None else map(footage.path, footage.stills)
-    return fingerprint(map(FileTree(recording.folder).find, names))
 
 
 def _camera_groups(

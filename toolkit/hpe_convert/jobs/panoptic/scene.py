@@ -47,7 +47,8 @@ class Scene:
 
     frame: Array
     person: list[str]
-    lost: Array  # Why the record is no head of its own, and is in no image; else empty.
+    lost: Array  # The reason why the record is no head of its own, and is in no image; else empty.
+    lost_detail: Array
     fault: Array  # Why the head has no pose; else empty.
     centre_cm: Floats  # (P, 3)
     rotation: Floats  # (P, 3, 3) head to world
@@ -63,19 +64,19 @@ def build_scene(people: People, reference: ReferenceHead) -> Scene:
     fault = np.array(fits.fault, object)
     face_centre = _face_centres(people, fits, fault == "")
     body_centre = _body_centres(people.joints_cm)
-    face_lost = _placeless(people.face_names, face_centre, "few_landmarks: the face has no points")
-    body_lost = _placeless(people.body_names, body_centre, "few_landmarks: the body has no head or neck")
+    face_lost = _placeless(people.face_names, face_centre, "the face has no points")
+    body_lost = _placeless(people.body_names, body_centre, "the body has no head or neck")
 
     # Of two records of one head, the better stays.
     face_rank = np.where(fault == "", fits.residual_cm, np.inf)
     for kept, twin in _twins(people.face_frame, face_centre, face_rank):
-        face_lost[twin] = f"duplicate: the same head as {people.face_names[kept]}"
+        face_lost[twin] = "duplicate", f"the same head as {people.face_names[kept]}"
         apart = geodesic_deg(fits.pose.rotation[kept], fits.pose.rotation[twin])
         if not fault[twin] and apart > MAX_TWIN_DISAGREEMENT_DEG:
             fault[kept] = f"bad_fit: {apart:.0f} degrees from face {people.face_names[twin]} of the same head"
     body_rank = np.isnan(people.joints_cm).sum(axis=(1, 2))
     for kept, twin in _twins(people.body_frame, body_centre, body_rank):
-        body_lost[twin] = f"duplicate: the same head as {people.body_names[kept]}"
+        body_lost[twin] = "duplicate", f"the same head as {people.body_names[kept]}"
 
     body_of = _match(people, face_centre, body_centre, fault != "")
     matched = np.flatnonzero(body_of >= 0)
@@ -98,6 +99,7 @@ def build_scene(people: People, reference: ReferenceHead) -> Scene:
     nose = np.where(agrees[:, NOSE_TIP, None], landmarks[:, NOSE_TIP], fits.pose.shift)
 
     alone = np.setdiff1d(np.arange(len(body_lost)), body_of)
+    lost, lost_detail = np.concatenate([face_lost, body_lost[alone]]).T
 
     def padded(of_faces: Floats) -> Floats:
         return np.concatenate([of_faces, np.full((len(alone), *of_faces.shape[1:]), np.nan)])
@@ -105,7 +107,8 @@ def build_scene(people: People, reference: ReferenceHead) -> Scene:
     return Scene(
         frame=np.concatenate([people.face_frame, people.body_frame[alone]]),
         person=people.face_names + [people.body_names[body] for body in alone],
-        lost=np.concatenate([face_lost, body_lost[alone]]),
+        lost=lost,
+        lost_detail=lost_detail,
         fault=np.concatenate([fault, np.full(len(alone), "body_only", object)]),
         centre_cm=np.concatenate([face_centre, body_centre[alone]]),
         rotation=padded(np.where(sound[:, None, None], fits.pose.rotation, np.nan)),
@@ -140,12 +143,12 @@ def _body_rotations(reference: ReferenceHead, joints_cm: Floats) -> Floats:
     return fit_similarity(reference.keypoints_cm, head).rotation
 
 
-def _placeless(names: list[str], centre_cm: Floats, why: str) -> Array:
-    """Why each record stands for nobody, or else empty. Those records lose their centre."""
-    lost = np.full(len(names), "", object)
-    lost[np.isnan(centre_cm[:, 0])] = why
-    lost[np.array(["-" in name for name in names], bool)] = "dummy_id: the id is negative or missing"
-    centre_cm[lost != ""] = np.nan
+def _placeless(names: list[str], centre_cm: Floats, without_centre: str) -> Array:
+    """The reason and detail (N, 2) of each record that stands for nobody, or else empty. Those lose their centre."""
+    lost = np.full((len(names), 2), "", object)
+    lost[np.isnan(centre_cm[:, 0])] = "few_landmarks", without_centre
+    lost[np.array(["-" in name for name in names], bool)] = "dummy_id", "the id is negative or missing"
+    centre_cm[lost[:, 0] != ""] = np.nan
     return lost
 
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from hpe_convert.jobs.panoptic import directmhp
 from hpe_convert.jobs.panoptic.frames import People, Sightings
-from hpe_convert.jobs.panoptic.pictures import Footage, Picture, PictureReader
+from hpe_convert.jobs.panoptic.pictures import Footage, Picture, checked_picture
 from hpe_convert.jobs.panoptic.scene import ReferenceHead, build_scene
 from hpe_convert.jobs.panoptic.views import view_scene
-from hpe_convert.store import Shard, make_shard
+from hpe_convert.store import HeadColumns, Origin, Placement, Shard, make_shard
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample, Skip
+from hpe_datasets.io.frames import FrameSource
 from hpe_datasets.readers.panoptic import Bodies, Faces, Recording, parse_bodies, parse_faces
 from hpe_datasets.readers.panoptic.labels import BODIES, FACES
 from hpe_datasets.records import Heads, Item
@@ -36,7 +37,7 @@ class Recipe:
 class ShardTask:
     """Images are numbered camera by camera: image `c * len(frames) + f`.
 
-    `recording` has only this task's cameras and label files. Where several tasks cover a frame,
+    `recording` and `pictures` have only this task's cameras and files. Where several tasks cover a frame,
     the one that `reports_bodies` lists a fault in its body file, so that it is counted once.
     """
 
@@ -44,26 +45,29 @@ class ShardTask:
     recording: Recording
     frames: Array
     footage: list[Footage]
+    pictures: FrameSource
     excluded: Array  # (C, F)
     path_prefix: str
     reports_bodies: bool
 
-    def __call__(self) -> Iterator[Shard]:
-        frames = self.frames.tolist()
-        items = [
+    def items(self) -> list[Item]:
+        return [
             Item(
                 f"{self.recording.name}/00_{shot.node:02d}/{frame:08d}",
                 self.path_prefix + shot.path(frame),
                 None,
             )
             for shot in self.footage
-            for frame in frames
+            for frame in self.frames.tolist()
         ]
+
+    def __call__(self) -> Iterator[Shard]:
+        frames = self.frames.tolist()
         seen, unread, skipped = self._label(frames)
         faults = {(camera, row): bad for row, bad in unread.items() for camera in range(len(self.footage))}
         unwanted = [(camera, row) for camera, row in np.argwhere(self.excluded).tolist()]
         faults = seen.dropped | faults | dict.fromkeys(unwanted, BadSample("excluded", "left out on request"))
-        shots = _Shots(self.recording, items, seen)
+        shots = _Shots(self.recording, self.items(), seen)
         yield Shard(
             skipped=skipped + [shots.skip(c * len(frames) + f, bad) for (c, f), bad in faults.items()]
         )
@@ -111,17 +115,18 @@ class ShardTask:
 
     def _with_pictures(self, shots: _Shots, sound: Array) -> Iterator[Shard]:
         """One image at a time, so that decoded frames never pile up. One without heads is not read."""
-        reader = PictureReader(self.recording.folder, self.recipe.crops, self.recipe.reference is None)
+        decoded, like_directmhp = self.recipe.crops, self.recipe.reference is None
         peopled = shots.peopled.reshape(sound.shape)
         yield shots.shard(np.flatnonzero(sound & ~peopled))
         for camera, footage in enumerate(self.footage):
             rows = np.flatnonzero(sound[camera] & peopled[camera])
-            pictures = reader.read(
-                footage, self.frames[rows].tolist(), self.recording.cameras.size_wh[camera]
-            )
-            for image, picture in zip(camera * len(self.frames) + rows, pictures, strict=True):
-                if isinstance(picture, BadSample):
-                    yield Shard(skipped=[shots.skip(int(image), picture)])
+            frames = footage.frames(self.pictures, self.frames[rows].tolist())
+            size_wh = self.recording.cameras.size_wh[camera]
+            for image, frame in zip(camera * len(self.frames) + rows, frames, strict=True):
+                try:
+                    picture = checked_picture(frame, size_wh, decoded=decoded, like_directmhp=like_directmhp)
+                except BadSample as bad:
+                    yield Shard(skipped=[shots.skip(int(image), bad)])
                 else:
                     yield shots.shard(np.array([image]), picture)
 
@@ -153,7 +158,7 @@ class _Shots:
         skipped = []
         for pair in np.flatnonzero(chosen & ~self._kept).tolist():
             row = self._row[pair]
-            reason, _, detail = seen.lost[self._camera[pair], row].partition(": ")
+            reason, detail = seen.lost[self._camera[pair], row], seen.lost_detail[row]
             skipped.append(
                 Skip(f"{self._items[self._image[pair]].id}#{seen.person[row]}", reason, detail, images=0)
             )
@@ -172,4 +177,9 @@ class _Shots:
             extra={name: column[at] for name, column in seen.extra.items()},
         )
         items = [self._items[image] for image in images.tolist()]
-        return make_shard(items, [picture] * len(items), self._sizes_wh[images], heads, skipped)
+        columns: dict[str, Array] = {}
+        state = HeadColumns(columns)
+        state.placement = np.full(len(pairs), Placement.MEASURED, np.uint8)
+        state.origin = np.full(len(pairs), Origin.JOB, np.uint8)
+        state.corrected = np.zeros(len(pairs), bool)
+        return make_shard(items, [picture] * len(items), self._sizes_wh[images], heads, skipped, columns)

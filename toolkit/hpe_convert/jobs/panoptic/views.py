@@ -41,10 +41,13 @@ def view_scene(scene: Scene, cameras: Cameras, *, camera_frame: bool) -> Sightin
     # The box is loose, so a corner of it in the picture is not yet any of the head.
     outside = lengths(centre_xy - np.clip(centre_xy, 0, cameras.size_wh[:, None])) / (side_px / 2)
     lost[(scene.lost == "") & ~((outside < 1) & (in_image > 0))] = "out_of_view"
+    is_cut = (in_image < MIN_IN_IMAGE) | np.isnan(nose_xy[..., 0])
+    is_hidden, has_no_pose = hidden > MAX_HIDDEN, scene.fault != ""
+    ignore = is_cut | is_hidden | has_no_pose
     note = np.full(lost.shape, "", object)
-    note[(in_image < MIN_IN_IMAGE) | np.isnan(nose_xy[..., 0])] = "cut_by_edge"
-    note[hidden > MAX_HIDDEN] = "hidden"
-    note[:, scene.fault != ""] = scene.fault[scene.fault != ""]
+    note[is_cut] = "cut_by_edge"
+    note[is_hidden] = "hidden"
+    note[:, has_no_pose] = scene.fault[has_no_pose]
 
     extra = {
         "landmarks": project_landmarks(cameras, scene.landmarks_cm),
@@ -54,5 +57,15 @@ def view_scene(scene: Scene, cameras: Cameras, *, camera_frame: bool) -> Sightin
     if not camera_frame:
         extra["rotation_camera"] = rotation_camera
     return Sightings(
-        scene.frame, scene.person, lost, note, note != "", rotation, nose_xy, edge_px, box, extra
+        scene.frame,
+        scene.person,
+        lost,
+        scene.lost_detail,
+        note,
+        ignore,
+        rotation,
+        nose_xy,
+        edge_px,
+        box,
+        extra,
     )

@@ -1,0 +1,3 @@
+from .job import panoptic
+
+__all__ = ["panoptic"]
