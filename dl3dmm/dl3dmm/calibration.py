@@ -15,6 +15,7 @@ from dl3dmm.align import similarity_motions
 from dl3dmm.arrays import Floats, Ints
 from dl3dmm.errors import ModelError
 from dl3dmm.fit import fitted_landmarks, landmark_basis, usable_points
+from dl3dmm.formats.files import reading
 from dl3dmm.model import NOSE, FaceModel
 from dl3dmm.solver import Basis
 
@@ -88,31 +89,27 @@ class Calibration:
 
 def load_calibration(path: str | PathLike[str]) -> Calibration:
     """Read a file written by `Calibration.save`."""
-    try:
-        with open(path, "rb") as file:
+    with reading(Path(path)), open(path, "rb") as file:
+        try:
             content = json.loads(file.read(_LARGEST_FILE))
-        version = content["format_version"]
-        if version == FORMAT_VERSION:
-            offsets, start = (
-                np.array(content[k], float).reshape(68, 3) for k in ("offsets_mm", "model_landmarks_mm")
+            if (version := content["format_version"]) == FORMAT_VERSION:
+                offsets, start = (
+                    np.array(content[k], float).reshape(68, 3) for k in ("offsets_mm", "model_landmarks_mm")
+                )
+                counts = int(content["frames"]), int(content["subjects"])
+                found = Calibration(offsets, str(content["model"]), start, *counts)
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+            raise ModelError("not a landmark calibration (JSON with 68 `offsets_mm`)") from error
+        if version != FORMAT_VERSION:
+            raise ModelError(
+                f"calibration format {version} is not known; this version reads {FORMAT_VERSION}"
             )
-            found = Calibration(
-                offsets, str(content["model"]), start, int(content["frames"]), int(content["subjects"])
+        if not np.isfinite(found.offsets_mm).all(axis=1).any():
+            raise ModelError("the calibration has no offsets")
+        if (np.abs(found.offsets_mm) > _LARGEST_OFFSET_MM).any():
+            raise ModelError(
+                f"an offset is over {_LARGEST_OFFSET_MM:g} mm, which no annotator's habit explains"
             )
-    except OSError as error:
-        raise ModelError(f"{path}: cannot be read: {error.strerror}") from error
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
-        raise ModelError(f"{path}: not a landmark calibration (JSON with 68 `offsets_mm`)") from error
-    if version != FORMAT_VERSION:
-        raise ModelError(
-            f"{path}: calibration format {version} is not known; this version reads {FORMAT_VERSION}"
-        )
-    if not np.isfinite(found.offsets_mm).all(axis=1).any():
-        raise ModelError(f"{path}: the calibration has no offsets")
-    if (np.abs(found.offsets_mm) > _LARGEST_OFFSET_MM).any():
-        raise ModelError(
-            f"{path}: an offset is over {_LARGEST_OFFSET_MM:g} mm, which no annotator's habit explains"
-        )
     return found
 
 

@@ -32,22 +32,8 @@ from hpe_datasets.io.stacks import NPY, Stack, npy_stack, tiff_stack
 # Labels, notes and what file managers leave. Any other file may hold frames, and so is read or listed.
 _SIDECAR_SUFFIXES = frozenset(
     {"", ".json", ".jsonl", ".ndjson", ".ljson", ".pts", ".csv", ".tsv", ".txt", ".mat", ".cal", ".obj"}
-    | {
-        ".xml",
-        ".xmp",
-        ".aae",
-        ".yaml",
-        ".yml",
-        ".toml",
-        ".ini",
-        ".db",
-        ".log",
-        ".srt",
-        ".xls",
-        ".xlsx",
-        ".ods",
-    }
-    | {".md", ".rst", ".html", ".pdf", ".docx", ".py", ".ipynb", ".m", ".sh"}
+    | {".xml", ".xmp", ".aae", ".yaml", ".yml", ".toml", ".ini", ".db", ".log", ".srt"}
+    | {".xls", ".xlsx", ".ods", ".md", ".rst", ".html", ".pdf", ".docx", ".py", ".ipynb", ".m", ".sh"}
 )
 _BIWI_SIDECARS = ("_pose.bin", "_depth.bin")
 _JOURNAL = ".journal"  # Marks a folder of results.

@@ -35,9 +35,9 @@ def read_index(path: Path) -> tuple[Ints, list[str]]:
         index = json.loads(path.read_bytes())
         if not isinstance(index, dict) or "idx_to_landmark_verts" not in index:
             raise ModelError(f"not ICT-FaceKit's {INDEX_FILE}: it lacks idx_to_landmark_verts")
-        return np.array(index["idx_to_landmark_verts"], np.int64), [
-            str(name) for name in index.get("expressions", [])
-        ]
+        return np.array(index["idx_to_landmark_verts"], np.int64), list(
+            map(str, index.get("expressions", []))
+        )
 
 
 def outer_surface(n_vertices: int) -> tuple[Bools, Bools]:

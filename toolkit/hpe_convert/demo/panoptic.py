@@ -4,9 +4,7 @@ from pathlib import Path
 
 from hpe_convert.drawing.sheet import write_sheet
 from hpe_convert.jobs.panoptic import panoptic
-from hpe_convert.synth.panoptic import render_frames, write_calibration, write_dome, write_labels
-
-__all__ = ["render_frames", "run", "write_calibration", "write_labels"]  # The benchmark imports these.
+from hpe_convert.synth.panoptic import write_dome
 
 
 def run(out: Path) -> list[Path]:

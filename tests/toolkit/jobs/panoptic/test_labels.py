@@ -6,11 +6,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 from support.domes import actor, notes, one_frame, people, reasons
 
-from dl3dmm import fit_similarity
+from dl3dmm import builtin_head, fit_similarity
 from hpe_convert.cube import cube2pose
 from hpe_convert.jobs.panoptic import directmhp
 from hpe_convert.jobs.panoptic.fit import fit_faces
-from hpe_convert.jobs.panoptic.scene import ReferenceHead
 from hpe_convert.metrics import geodesic_deg
 from hpe_convert.synth.panoptic import face_record, write_calibration
 from hpe_datasets.conventions import matrix_to_angles
@@ -66,13 +65,13 @@ def test_rotation_follows_the_viewing_ray(tmp_path):
 
 def test_zero_pose_is_that_of_300w_lp():
     """WHENet's reference gives the mean face of 300W-LP a pitch of 6.4 degrees."""
-    points = ReferenceHead.builtin().landmarks_cm[directmhp.LANDMARKS]
+    points = builtin_head().mean_landmarks[directmhp.LANDMARKS] / 10
     rotation = fit_similarity(directmhp.REFERENCE_CM, points, np.ones(14)).rotation
     np.testing.assert_allclose(matrix_to_angles(rotation), (0, 6.4, 0), atol=2.5)
 
 
 def test_fits_survive_missing_and_wrong_points():
-    rng, reference = np.random.default_rng(0), ReferenceHead.builtin().landmarks_cm
+    rng, reference = np.random.default_rng(0), builtin_head().mean_landmarks / 10
     truth = Rotation.random(200, 1).as_matrix()
     points = rng.uniform(0.85, 1.25, (200, 1, 1)) * reference @ truth.mT + rng.uniform(-150, 150, (200, 1, 3))
     points += rng.normal(0, 0.15, points.shape)

@@ -8,13 +8,17 @@ import numpy as np
 import pytest
 from support import assert_same_labels, run_cli
 from support.domes import SIZE_WH, film, label, number_of, numbered, pack, reasons, sequence
+from support.pictures import ORIENTATIONS, turned_image, write_turned_video
 
 from hpe_convert import open_store
 from hpe_convert.demo import panoptic as demo
-from hpe_convert.jobs.panoptic import planning
+from hpe_convert.errors import JobFailed
+from hpe_convert.jobs.panoptic import pictures, planning
+from hpe_convert.jobs.panoptic.task import ShardTask
 from hpe_convert.metrics import geodesic_deg
 from hpe_convert.synth.panoptic import actors_at, face_record
 from hpe_datasets.errors import InputError
+from hpe_datasets.io.orientation import orientation_of
 from hpe_datasets.io.video import iter_frames
 from hpe_datasets.readers.panoptic import read_calibration
 from hpe_datasets.readers.panoptic.labels import BODIES, FACES
@@ -62,7 +66,6 @@ def test_each_stored_image_is_the_labelled_frame(filmed, tmp_path, monkeypatch, 
 
 def test_workers_and_no_images_change_no_label(filmed, tmp_path):
     one = label(filmed, tmp_path / "one", stride=9, images=True)
-    # The parent has decoded video by now, which must not hang the forked workers.
     assert_same_labels(one, label(filmed, tmp_path / "two", stride=9, images=True, workers=2))
     bare = label(filmed, tmp_path / "bare", stride=9)
     assert bare.heads["id"].tolist() == one.heads["id"].tolist()
@@ -350,3 +353,55 @@ def test_demo_labels_its_own_video(tmp_path):
     third = list(iter_frames(tmp_path / "panoptic/dome/hdVideos/hd_00_00.mp4"))[2]
     assert cv2.PSNR(cv2.cvtColor(store.image(1), cv2.COLOR_RGB2BGR), third) > 40
     assert cv2.imread(str(sheet)) is not None
+
+
+@pytest.mark.parametrize("orientation", ORIENTATIONS)
+@pytest.mark.parametrize("options", [{}, {"size": 32}])
+def test_turned_stills_and_videos_are_stored_upright(tmp_path, orientation, options):
+    stores = []
+    for name, turn in (("plain", 1), ("turned", orientation)):
+        folder = sequence(tmp_path / name / "seq", range(1, 3))
+        for frame in (1, 2):
+            write_still(folder, 0, frame, numbered(0)).write_bytes(turned_image(numbered(frame), turn))
+        write_turned_video(film(folder, 1, [numbered(0)]), map(numbered, range(3)), turn)
+        stores.append(label(folder, images=True, **options))
+    plain, turned = stores
+    assert (reasons(turned), len(turned)) == ({}, 8)
+    np.testing.assert_array_equal(turned.heads.cube, plain.heads.cube)
+    for row in range(plain.image_count):
+        assert orientation_of(turned.image_bytes(row)) == 1
+        assert cv2.PSNR(turned.image(row), plain.image(row)) > 35
+
+
+@pytest.mark.parametrize("part", ["hdImgs", "hdVideos", FACES.folder, BODIES.folder])
+def test_files_that_go_away_stop_the_job_and_are_read_next_time(tmp_path, monkeypatch, part):
+    folder = sequence(tmp_path / "seq", range(2), video_frames=2)
+    for frame in range(2):
+        write_still(folder, 0, frame, numbered(frame))
+    work = ShardTask.__call__
+
+    def without_the_part(task):
+        if (folder / part).exists():
+            (folder / part).rename(tmp_path / "away")
+        return work(task)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ShardTask, "__call__", without_the_part)
+        with pytest.raises(JobFailed, match=part):
+            label(folder, images=True)
+    (tmp_path / "away").rename(folder / part)
+    store = label(folder, images=True, overwrite=False)
+    assert (reasons(store), store.image_count) == ({}, 4)
+
+
+def test_a_lack_of_memory_is_no_skip(tmp_path, monkeypatch):
+    def no_memory(*_):
+        raise MemoryError
+
+    folder = sequence(tmp_path / "seq", range(1), 1)
+    write_still(folder, 0, 0, numbered(0))
+    with monkeypatch.context() as patch:
+        patch.setattr(pictures, "decode_jpeg", no_memory)
+        with pytest.raises(JobFailed, match="out of memory"):
+            label(folder, images=True)
+    assert reasons(label(folder, images=True, overwrite=False)) == {}

@@ -25,7 +25,7 @@ class Exclusion(NamedTuple):
 
 
 def parse_exclusions(given: Iterable[int | AnyPath]) -> list[Exclusion]:
-    """Read rules of the form `[SEQUENCE/][00_CC/]FRAME[-FRAME]`, and the files that paths name. An image's id is a rule."""
+    """Read rules of the form `[SEQUENCE/][00_CC/]FRAME[-FRAME]`, such as an image's id. A path is a file of them."""
     rules: list[int | str] = []
     for each in given:
         rules += read_id_list(each) if isinstance(each, os.PathLike) else [each]

@@ -9,8 +9,7 @@ from hpe_convert.jobs.panoptic import directmhp
 from hpe_convert.jobs.panoptic.exclusions import parse_exclusions
 from hpe_convert.jobs.panoptic.options import DIRECTMHP, PanopticOptions
 from hpe_convert.jobs.panoptic.planning import plan_sequence
-from hpe_convert.jobs.panoptic.scene import ReferenceHead
-from hpe_convert.jobs.panoptic.task import Recipe, ShardTask
+from hpe_convert.jobs.panoptic.task import ShardTask
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.store import Plan, Provenance, Store, fingerprint, run
 from hpe_convert.store.splits import format_split
@@ -27,9 +26,6 @@ def panoptic(source: AnyPath, out: AnyPath, options: PanopticOptions) -> Store:
     Raises `InputError` or `JobFailed`.
     """
     exclusions = parse_exclusions(options.exclusion_rules)
-    reference = None if options.protocol else ReferenceHead.builtin()
-    recipe = Recipe(reference, options.camera_frame, options.images, options.crops)
-
     root = Path(os.path.abspath(source))
     found = {folder.name: folder for folder in find_sequences(root)}
     if unknown := [name for name in options.sequences or () if name not in found]:
@@ -48,7 +44,7 @@ def panoptic(source: AnyPath, out: AnyPath, options: PanopticOptions) -> Store:
                 detail = f"{folder.name} is not one of the benchmark's 17 sequences; --sequences can add it"
                 raise BadSample("not_in_protocol", detail)
             prefix = "" if folder == root else f"{folder.name}/"
-            plans[folder.name] = plan_sequence(open_recording(folder), recipe, options, exclusions, prefix)
+            plans[folder.name] = plan_sequence(open_recording(folder), options, exclusions, prefix)
         except BadSample as bad:
             refused[folder] = bad
     if not plans:
@@ -59,6 +55,7 @@ def panoptic(source: AnyPath, out: AnyPath, options: PanopticOptions) -> Store:
         Skip(folder.name, bad.reason, bad.detail.replace(str(folder), folder.name), images=0, heads=0)
         for folder, bad in refused.items()
     ]
+    summaries = {name: {"cameras_by_stride": part.cameras_by_stride} for name, part in plans.items()}
     plan = Plan(
         job="panoptic",
         tasks=tasks,
@@ -69,7 +66,7 @@ def panoptic(source: AnyPath, out: AnyPath, options: PanopticOptions) -> Store:
         rotation_frame="camera" if options.camera_frame else "viewing_ray",
         skipped=skipped + [skip for part in plans.values() for skip in part.skipped],
         splits=_benchmark_split(tasks) if options.protocol else {},
-        manifest={"sequences": {name: part.summary for name, part in plans.items()}},
+        manifest={"sequences": summaries},
         inputs=[root, *folders, *(rule for rule in options.exclusion_rules if isinstance(rule, os.PathLike))],
     )
     return run(plan, out, options)

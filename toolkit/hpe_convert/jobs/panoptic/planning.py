@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from hpe_convert.jobs.panoptic import directmhp
 from hpe_convert.jobs.panoptic.exclusions import Exclusion, excluded_mask
 from hpe_convert.jobs.panoptic.options import PanopticOptions
 from hpe_convert.jobs.panoptic.pictures import Footage
-from hpe_convert.jobs.panoptic.task import Recipe, ShardTask
+from hpe_convert.jobs.panoptic.task import ShardTask
 from hpe_convert.store import fingerprint
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample, InputError, Skip
@@ -28,20 +28,16 @@ MAX_FRAMES_PER_SHARD = 512
 
 @dataclass
 class SequencePlan:
-    """`summary` goes in the manifest; `fingerprint` changes with any file that the tasks read."""
+    """`fingerprint` changes with any file that the tasks read."""
 
     tasks: list[ShardTask] = field(default_factory=list)
     skipped: list[Skip] = field(default_factory=list)
-    summary: dict[str, object] = field(default_factory=dict)
+    cameras_by_stride: dict[str, list[int]] = field(default_factory=dict)
     fingerprint: str = ""
 
 
 def plan_sequence(
-    recording: Recording,
-    recipe: Recipe,
-    options: PanopticOptions,
-    exclusions: Sequence[Exclusion],
-    path_prefix: str,
+    recording: Recording, options: PanopticOptions, exclusions: Sequence[Exclusion], path_prefix: str
 ) -> SequencePlan:
     """Raises `BadSample` if the choice of cameras or the stride leaves nothing of the sequence."""
     known, nodes, stride = recording.cameras.node.tolist(), options.cameras, options.stride
@@ -52,11 +48,12 @@ def plan_sequence(
     usual_stride = stride or (DEFAULT_STRIDE if recording.spacing == 1 else 1)
     for row, node in enumerate(known):
         if nodes is None or node in nodes:
-            by_protocol = recipe.reference is None and stride is None
+            by_protocol = options.protocol and stride is None
             rows_by_stride[_protocol_stride(recording, node) if by_protocol else usual_stride].append(row)
 
-    expected, has_bodies = recording.expected_frames(), bool(len(recording.bodies.frames))
-    plan = SequencePlan(skipped=list(_file_faults(recording, uses_bodies=recipe.reference is not None)))
+    faces, bodies = recording.faces, recording.bodies
+    expected, has_bodies = recording.expected_frames(), bool(len(bodies.frames))
+    plan = SequencePlan(skipped=list(_file_faults(recording, uses_bodies=not options.protocol)))
     digests: list[object] = [value.tobytes() for value in vars(recording.cameras).values()]
     source = FileFrames(recording.folder, entries=())  # Listing it all would go through every label file.
     for step, rows in rows_by_stride.items():
@@ -67,27 +64,22 @@ def plan_sequence(
         for row in rows:
             stills = list_stills(recording.folder, known[row])
             footage[row] = _choose_footage(recording, Footage(known[row], stills), labelled)
-            if recipe.images:  # A still without labels is listed too.
+            if options.images:  # A still without labels is listed too.
                 frames = np.union1d(frames, np.array([frame for frame in stills if frame % step == 0], int))
-        for number, (group, per_shard) in enumerate(_camera_groups(recording, footage, recipe.images)):
+        for number, (group, per_shard) in enumerate(_camera_groups(recording, footage, options.images)):
             cameras = recording.cameras.take(group)
             excluded = excluded_mask(exclusions, recording.name, cameras.node, frames)
             for start in range(0, len(frames), per_shard):
                 part = frames[start : start + per_shard]
-                labels = replace(
-                    recording,
-                    cameras=cameras,
-                    faces=recording.faces.only(part),
-                    bodies=recording.bodies.only(part),
-                )
+                labels = Recording(recording.folder, cameras, faces.only(part), bodies.only(part))
                 shots = [footage[row].only(part.tolist()) for row in group]
                 pictures = source.part(
-                    entry for shot in shots if recipe.images for entry in shot.entries(source.tree)
+                    entry for shot in shots if options.images for entry in shot.entries(source.tree)
                 )
                 digests.append(pictures.stamp())
                 left_out, reports_bodies = excluded[:, start : start + per_shard], has_bodies and number == 0
                 plan.tasks.append(
-                    ShardTask(recipe, labels, part, shots, pictures, left_out, path_prefix, reports_bodies)
+                    ShardTask(options, labels, part, shots, pictures, left_out, path_prefix, reports_bodies)
                 )
     if not plan.tasks:
         raise BadSample(
@@ -95,14 +87,10 @@ def plan_sequence(
             f"{recording.name}: a stride of {min(rows_by_stride)} selects nothing, as no labelled frame's number "
             f"is a multiple of it. The frames are {_some(expected)}. --stride 1 takes them all.",
         )
-    plan.summary = {
-        "cameras_by_stride": {
-            str(step): [known[row] for row in rows] for step, rows in rows_by_stride.items()
-        }
+    plan.cameras_by_stride = {
+        str(step): [known[row] for row in rows] for step, rows in rows_by_stride.items()
     }
-    plan.fingerprint = fingerprint(
-        [*digests, recording.faces.rows.tobytes(), recording.bodies.rows.tobytes()]
-    )
+    plan.fingerprint = fingerprint([*digests, faces.rows.tobytes(), bodies.rows.tobytes()])
     return plan
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dl3dmm import builtin_head, fit_similarity
+from dl3dmm import builtin_head, fit_similarity, mean_keypoints
 from hpe_convert.boxes import BOX_CENTRE_EDGES
 from hpe_convert.jobs.panoptic.fit import FITTED, INLIER_CM, FaceFits, fit_faces, lengths
 from hpe_convert.jobs.panoptic.frames import People, same_frame_pairs
@@ -29,19 +29,6 @@ _HEAD_JOINTS = [joint.RIGHT_EYE, joint.LEFT_EYE, joint.NOSE, joint.RIGHT_EAR, jo
 
 
 @dataclass(frozen=True)
-class ReferenceHead:
-    """An average head at 300W-LP's zero pose, in centimetres from the nose tip."""
-
-    landmarks_cm: Floats  # (68, 3)
-    keypoints_cm: Floats  # (5, 3) eyes, nose and ears, right before left
-
-    @classmethod
-    def builtin(cls) -> ReferenceHead:
-        model = builtin_head()
-        return cls(model.mean_landmarks / 10, model.keypoints_of(model.mean.astype(float)) / 10)
-
-
-@dataclass(frozen=True)
 class Scene:
     """P records: every face, then every body that has no face. Unknown values are NaN."""
 
@@ -58,9 +45,9 @@ class Scene:
     joints_cm: Floats  # (P, 19, 3) of the matched body
 
 
-def build_scene(people: People, reference: ReferenceHead) -> Scene:
-    """Fit each face once, pair it with its body, and add the people who have only a body."""
-    fits = fit_faces(reference.landmarks_cm, people.landmarks_cm, people.views)
+def build_scene(people: People) -> Scene:
+    """Fit the built-in head to each face once, pair it with its body, and add those who have only a body."""
+    fits = fit_faces(builtin_head().mean_landmarks / 10, people.landmarks_cm, people.views)
     fault = np.array(fits.fault, object)
     face_centre = _face_centres(people, fits, fault == "")
     body_centre = _body_centres(people.joints_cm)
@@ -83,7 +70,7 @@ def build_scene(people: People, reference: ReferenceHead) -> Scene:
     joints = np.full((len(body_of), 19, 3), np.nan)
     joints[matched] = people.joints_cm[body_of[matched]]
     doubted = np.flatnonzero((fault == "") & fits.poorly_seen)
-    apart_deg = geodesic_deg(fits.pose.rotation[doubted], _body_rotations(reference, joints[doubted]))
+    apart_deg = geodesic_deg(fits.pose.rotation[doubted], _body_rotations(joints[doubted]))
     for face, apart in zip(doubted, apart_deg, strict=True):
         if apart > MAX_BODY_DISAGREEMENT_DEG:
             fault[face] = f"bad_fit: seen by few cameras, and {apart:.0f} degrees from the body's head"
@@ -137,10 +124,9 @@ def _body_centres(joints_cm: Floats) -> Floats:
     return centre
 
 
-def _body_rotations(reference: ReferenceHead, joints_cm: Floats) -> Floats:
+def _body_rotations(joints_cm: Floats) -> Floats:
     """The rough pose given by eyes, nose and ears; NaN unless all five are known."""
-    head = joints_cm[:, _HEAD_JOINTS]
-    return fit_similarity(reference.keypoints_cm, head).rotation
+    return fit_similarity(mean_keypoints(builtin_head()) / 10, joints_cm[:, _HEAD_JOINTS]).rotation
 
 
 def _placeless(names: list[str], centre_cm: Floats, without_centre: str) -> Array:

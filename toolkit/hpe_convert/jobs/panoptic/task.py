@@ -7,10 +7,11 @@ import numpy as np
 
 from hpe_convert.jobs.panoptic import directmhp
 from hpe_convert.jobs.panoptic.frames import People, Sightings
+from hpe_convert.jobs.panoptic.options import PanopticOptions
 from hpe_convert.jobs.panoptic.pictures import Footage, Picture, checked_picture
-from hpe_convert.jobs.panoptic.scene import ReferenceHead, build_scene
+from hpe_convert.jobs.panoptic.scene import build_scene
 from hpe_convert.jobs.panoptic.views import view_scene
-from hpe_convert.store import HeadColumns, Origin, Placement, Shard, make_shard
+from hpe_convert.store import Shard, make_shard
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample, Skip
 from hpe_datasets.io.frames import FrameSource
@@ -24,16 +25,6 @@ _NO_BODIES = Bodies([], np.empty((0, 19, 3)))
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to label. Without a `reference` head, as DirectMHP does."""
-
-    reference: ReferenceHead | None
-    camera_frame: bool
-    images: bool
-    crops: bool
-
-
-@dataclass(frozen=True)
 class ShardTask:
     """Images are numbered camera by camera: image `c * len(frames) + f`.
 
@@ -41,7 +32,7 @@ class ShardTask:
     the one that `reports_bodies` lists a fault in its body file, so that it is counted once.
     """
 
-    recipe: Recipe
+    options: PanopticOptions
     recording: Recording
     frames: Array
     footage: list[Footage]
@@ -51,12 +42,9 @@ class ShardTask:
     reports_bodies: bool
 
     def items(self) -> list[Item]:
+        name = self.recording.name
         return [
-            Item(
-                f"{self.recording.name}/00_{shot.node:02d}/{frame:08d}",
-                self.path_prefix + shot.path(frame),
-                None,
-            )
+            Item(f"{name}/00_{shot.node:02d}/{frame:08d}", self.path_prefix + shot.path(frame), None)
             for shot in self.footage
             for frame in self.frames.tolist()
         ]
@@ -75,14 +63,14 @@ class ShardTask:
         sound = np.ones(self.excluded.shape, bool)
         for place in faults:
             sound[place] = False
-        if self.recipe.images:
+        if self.options.images:
             yield from self._with_pictures(shots, sound)
         else:
             yield shots.shard(np.flatnonzero(sound))
 
     def _label(self, frames: list[int]) -> tuple[Sightings, dict[int, BadSample], list[Skip]]:
         """The heads of every frame, the frames whose faces cannot be read, and the faulty body files."""
-        recording, reference = self.recording, self.recipe.reference
+        recording, options = self.recording, self.options
         faces, bodies = [_NO_FACES] * len(frames), [_NO_BODIES] * len(frames)
         unread, skipped, bodiless = {}, [], []
         for row, frame in enumerate(frames):
@@ -93,7 +81,7 @@ class ShardTask:
             except BadSample as bad:
                 unread[row] = bad
                 continue
-            if reference is None:
+            if options.protocol:
                 continue
             name = BODIES.file_name(frame)
             try:
@@ -105,17 +93,15 @@ class ShardTask:
                         Skip(f"{recording.name}/{name}", bad.reason, bad.detail, images=0, heads=0)
                     )
         people = People.from_frames(faces, bodies)
-        if reference is None:
+        if options.protocol:
             return directmhp.view_people(people, recording.cameras), unread, skipped
-        seen = view_scene(
-            build_scene(people, reference), recording.cameras, camera_frame=self.recipe.camera_frame
-        )
+        seen = view_scene(build_scene(people), recording.cameras, camera_frame=options.camera_frame)
         seen.note[~seen.ignore & np.isin(seen.frame, bodiless)] = NO_BODIES_NOTE
         return seen, unread, skipped
 
     def _with_pictures(self, shots: _Shots, sound: Array) -> Iterator[Shard]:
         """One image at a time, so that decoded frames never pile up. One without heads is not read."""
-        decoded, like_directmhp = self.recipe.crops, self.recipe.reference is None
+        decoded, like_directmhp = self.options.crops, bool(self.options.protocol)
         peopled = shots.peopled.reshape(sound.shape)
         yield shots.shard(np.flatnonzero(sound & ~peopled))
         for camera, footage in enumerate(self.footage):
@@ -177,9 +163,4 @@ class _Shots:
             extra={name: column[at] for name, column in seen.extra.items()},
         )
         items = [self._items[image] for image in images.tolist()]
-        columns: dict[str, Array] = {}
-        state = HeadColumns(columns)
-        state.placement = np.full(len(pairs), Placement.MEASURED, np.uint8)
-        state.origin = np.full(len(pairs), Origin.JOB, np.uint8)
-        state.corrected = np.zeros(len(pairs), bool)
-        return make_shard(items, [picture] * len(items), self._sizes_wh[images], heads, skipped, columns)
+        return make_shard(items, [picture] * len(items), self._sizes_wh[images], heads, skipped)
