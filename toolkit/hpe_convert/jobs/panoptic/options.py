@@ -76,7 +76,7 @@ class PanopticOptions(StoreOptions):
         if self.protocol:
             object.__setattr__(self, "camera_frame", True)
 
-    def _settle(self, name: str, values: Iterable[str] | Iterable[int]) -> None:
+    def _settle[T: (str, int)](self, name: str, values: Iterable[T]) -> None:
         """One order, so that the same choice always resumes."""
         if not (chosen := tuple(sorted(set(values)))):
             raise InputError(f"the list of {name} is empty")
