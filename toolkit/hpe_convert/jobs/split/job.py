@@ -86,11 +86,6 @@ def split(store: AnyPath | Store, name: str | None = None, *, options: SplitOpti
     return Split(name, save_splits(store.path, files, options.overwrite), summary)
 
 
-def read_split(store: Store, name: str) -> dict[str, Array]:
-    """The head rows of every part of a saved split."""
-    return store.saved_split(name).rows_by_part()
-
-
 def _units(store: Store) -> Array:
     """For each head, the number of the smallest set of heads that cannot be cut: groups, joined by shared images."""
     import pandas as pd
