@@ -9,6 +9,8 @@ from support.domes import SIZE_WH, actor, film, label, numbered, one_frame, peop
 from hpe_convert.jobs.panoptic import directmhp
 from hpe_convert.synth.panoptic import actors_at, write_calibration
 from hpe_datasets.errors import InputError
+from hpe_datasets.io.images import encode_image
+from hpe_datasets.readers.panoptic.sequence import still_name
 
 
 def slow_label(points, cameras, row):
@@ -59,6 +61,14 @@ def test_a_bad_box_costs_one_head_and_a_weak_face_the_image(tmp_path):
     assert reasons(store) == {f"seq/00_00/00000000#{n}": "bad_box" for n in (2, 3)}
     with pytest.raises(InputError, match="1 few_landmarks"):
         one_frame(tmp_path, [*faces, (-1, np.full((70, 3), np.nan))], protocol="directmhp")
+
+
+def test_the_split_holds_for_crops(tmp_path):
+    folder = sequence(tmp_path / "171204_pose3", [0], 1)
+    (path := folder / still_name(0, 0)).parent.mkdir(parents=True)
+    path.write_bytes(encode_image(numbered(0)))
+    store = label(folder, protocol="directmhp", images=True, size=32)
+    assert len(store.split("directmhp", "train")) == store.image_count == 2
 
 
 def test_sequences_strides_and_split(tmp_path):
