@@ -5,6 +5,7 @@ Transforms are those of `transforms`. OpenCV is imported on first use, since mos
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from hpe_convert.transforms import scale_of
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample
+from hpe_datasets.io.images import check_image, require_memory
 from hpe_datasets.io.radiometric import to_grey8
 
 MAX_JPEG_SHRINK = 8
@@ -46,10 +48,12 @@ def decode_jpeg(data: bytes, shrink: int, name: str = "image") -> Array:
         4: cv2.IMREAD_REDUCED_COLOR_4,
         8: cv2.IMREAD_REDUCED_COLOR_8,
     }[shrink]
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), mode | cv2.IMREAD_IGNORE_ORIENTATION)
-    if pixels is None:
-        raise BadSample("broken_image", f"{name}: the pixels cannot be decoded")
-    return pixels
+    with suppress(cv2.error):
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), mode | cv2.IMREAD_IGNORE_ORIENTATION)
+        if pixels is not None:
+            return pixels
+    require_memory(math.prod(check_image(data, name, whole=False).size_wh))
+    raise BadSample("broken_image", f"{name}: the pixels cannot be decoded")
 
 
 def shrink_factors(affine: ArrayLike) -> Array:

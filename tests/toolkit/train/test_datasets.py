@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -13,8 +14,11 @@ from torch.utils.data import DataLoader
 import dl3dmm
 import hpe_convert
 from hpe_convert import InputError
+from hpe_convert.boxes import image_box
 from hpe_convert.cube import cube2pose
 from hpe_convert.metrics import geodesic_deg
+from hpe_convert.store import SCHEMA, moves
+from hpe_convert.store.schema import OptionalColumn
 from hpe_convert.synth.faces import Face
 from hpe_convert.synth.thermal import write_thermal_set
 from hpe_convert.train import Augmentation, HeadCrops, WholeImages, make_loader
@@ -64,6 +68,33 @@ def test_an_augmented_head_looks_like_a_head_rendered_from_its_label(tmp_path, k
     assert 0 < mirrored < 12
 
 
+@pytest.mark.parametrize("kind", [HeadCrops, WholeImages])
+def test_a_new_point_column_moves_with_crops_and_flips(tmp_path, monkeypatch, faces, kind):
+    ears = OptionalColumn((2, 2), np.float32, moves.points, (1, 0))
+    ears.name = "heads/ears"
+    monkeypatch.setitem(SCHEMA, ears.name, ears)
+    shard = scene(2)
+    shard.columns[ears.name] = shard.heads.landmarks[:, [0, 16]]  # The jaw's ends, which a mirror swaps.
+    dataset = kind([write_store(tmp_path, [shard]), faces], 32, GEOMETRY)
+    mirrored = set()
+    for epoch in range(8):
+        dataset.set_epoch(epoch)
+        batch = dataset[[0, -1]]
+        torch.testing.assert_close(batch["ears"][0], batch["landmarks"][0][..., [0, 16], :])
+        assert batch["ears"][1].isnan().all()
+        mirrored.add(bool(batch["affine"][0, :, :2].det() < 0))
+    assert mirrored == {False, True}
+
+
+def test_a_decode_that_fails_for_lack_of_memory_does_not_blame_the_image(monkeypatch, faces):
+    monkeypatch.setattr(cv2, "imdecode", lambda *_: None)
+    with pytest.raises(InputError, match=r"image \S+: the pixels cannot be decoded"):
+        HeadCrops(faces, 8)[0]
+    monkeypatch.setattr("hpe_convert.pixels.require_memory", Mock(side_effect=MemoryError))
+    with pytest.raises(MemoryError):
+        HeadCrops(faces, 8)[0]
+
+
 def test_a_flip_negates_yaw_and_roll_and_colour_leaves_labels_alone(faces):
     plain = HeadCrops(faces, 48)[3]
     still = Augmentation(1, 0, 0, 0, 0, 0, 0)
@@ -84,7 +115,7 @@ def test_a_view_at_any_scale_keeps_a_spot_in_its_place(lossless, size):
     y, x = np.indices((640, 640))
     spot = (255 * np.exp(-((x - 301) ** 2 + (y - 350) ** 2) / 5000)).round().astype(np.uint8)
     sizes_wh = np.array([(640, 640)])
-    affine = views.view_affine(views.image_box(sizes_wh), size)
+    affine = views.view_affine(image_box(sizes_wh), size)
     (view,) = views.read_views([encode_image(spot, lossless=lossless)], affine, size)
     centre = (np.indices((size, size)) * view[..., 0]).sum((1, 2)) / view[..., 0].sum()
     np.testing.assert_allclose((centre + 0.5) * 640 / size - 0.5, (350, 301), atol=max(0.3, 12 / size))

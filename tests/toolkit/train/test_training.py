@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import lightning
 import pandas as pd
@@ -26,6 +28,10 @@ from hpe_convert.train import (
     train,
 )
 from hpe_convert.train.fitting.modules import PoseModule
+
+
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def command(*arguments):
@@ -153,6 +159,50 @@ def test_fine_tuning_starts_from_a_checkpoint(tmp_path, faces, headposr_run):
     )
 
 
+def test_a_run_never_replaces_the_model_that_it_starts_from(tmp_path, faces, headposr_run):
+    run = shutil.copytree(headposr_run, tmp_path / "run")
+    for weights in (run, run / "model.safetensors", run / "best.safetensors"):
+        options = [*tiny_options("headposr-cpu"), "--weights", weights, "--overwrite"]
+        result = run_cli("train", faces.path, run, *options)
+        assert result.exit_code == 2 and "an input of it" in result.stderr
+    assert files_of(run) == files_of(headposr_run)
+
+
+def test_an_earlier_run_stays_until_the_first_epoch_ends_and_then_goes_whole(
+    tmp_path, faces, headposr_run, monkeypatch
+):
+    run = shutil.copytree(headposr_run, tmp_path / "run")
+    arguments = ["train", faces.path, run, *tiny_options("headposr-cpu", epochs=1), "--overwrite"]
+    with monkeypatch.context() as patch:
+        patch.setattr(PoseModule, "training_step", Mock(side_effect=KeyboardInterrupt))
+        handler = signal.getsignal(signal.SIGINT)
+        assert run_cli(*arguments).exit_code == 130 and signal.getsignal(signal.SIGINT) is handler
+    assert files_of(run) == files_of(headposr_run)
+    assert run_cli(*arguments).exit_code == 0
+    gone = files_of(headposr_run).keys() - files_of(run).keys()
+    assert gone == {"best.safetensors", "epoch-0001.jpg", "epoch-0002.jpg"}
+
+
+def test_a_rerun_restores_lost_results_but_never_trains_over_a_model(tmp_path, faces, headposr_run):
+    run = shutil.copytree(headposr_run, tmp_path / "run")
+    arguments = ["train", faces.path, run, "--split", "s", *tiny_options("headposr-cpu")]
+    (run / "model.safetensors").unlink()
+    (run / "metrics.csv").write_text("of the epoch before")
+    assert run_cli(*arguments).exit_code == 0 and files_of(run) == files_of(headposr_run)
+    for name in ("resume.safetensors", "run.json"):
+        (run / name).unlink()
+        result = run_cli(*arguments)
+        assert result.exit_code == 2 and f"a model but no {name}" in result.stderr
+
+
+def test_the_keywords_are_the_commands_options(tmp_path, faces, headposr_run):
+    options = {"settings": TINY["headposr-cpu"] | {"epochs": 9}, "weights": "none", "progress": False}
+    train(faces, tmp_path, "headposr-cpu", split="s", epochs=2, precision=32, workers=0, **options)
+    assert files_of(tmp_path)["model.safetensors"] == files_of(headposr_run)["model.safetensors"]
+    with pytest.raises(InputError, match="--devices does not apply"):
+        train(faces, tmp_path, "cube", hardware=Hardware("cpu"), devices=2)
+
+
 def test_nothing_is_overwritten_unasked(tmp_path, faces, headposr_run):
     before = (headposr_run / "model.safetensors").read_bytes()
     (tmp_path / "mine.txt").write_text("mine")
@@ -179,6 +229,9 @@ def test_nothing_is_overwritten_unasked(tmp_path, faces, headposr_run):
         (["--set", "output=euler"], "seen from behind"),
         (["--batch-size", 64], "too few for a batch of 64"),
         (["--mix", "1,2"], "one positive weight for each"),
+        (["--mix", "much"], "--mix takes W,W"),
+        (["--set", "size"], "--set takes KEY=VALUE"),
+        (["--device", "tpu"], "unknown device 'tpu'"),
         (["--split", "absent"], "has no split 'absent'"),
         (["--weights", "absent.safetensors"], "not a readable .safetensors file"),
     ],

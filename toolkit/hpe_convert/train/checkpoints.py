@@ -1,7 +1,6 @@
 """Checkpoints as safetensors files: tensors, and JSON for the rest. Nothing is ever unpickled."""
 
 import json
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from hpe_convert.runtime.outputs import write_whole
+from hpe_convert.runtime.options import AnyPath
+from hpe_convert.runtime.stage import write_whole
 from hpe_convert.scoring.heads import Framing
 from hpe_convert.train.checkpoint_paths import MODEL_FILE
 from hpe_convert.train.networks.network import Network
@@ -99,14 +99,17 @@ class Model:
             "rotation_frame": self.rotation_frame,
         }
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: AnyPath) -> None:
         save_state(Path(path), self.describe() | {"weights": self.network.state_dict()})
 
 
-def load_model(checkpoint: str | os.PathLike[str]) -> Model:
+def model_path(checkpoint: AnyPath) -> Path:
+    return Path(checkpoint, MODEL_FILE) if Path(checkpoint).is_dir() else Path(checkpoint)
+
+
+def load_model(checkpoint: AnyPath) -> Model:
     """The model in a checkpoint file or in a run's folder, on the CPU and ready to evaluate."""
-    path = Path(checkpoint) / MODEL_FILE if Path(checkpoint).is_dir() else Path(checkpoint)
-    state = load_state(path)
+    state = load_state(path := model_path(checkpoint))
     if "weights" not in state:
         raise InputError(f"{path} is for resuming a run. Give the run's {MODEL_FILE}.")
     try:

@@ -2,39 +2,30 @@
 
 import logging
 import os
+import signal
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import torch
 
-from hpe_convert.train.configs import check_fields
+from hpe_convert.train.options import HardwareOptions
 from hpe_datasets.errors import InputError
 
 _MOST_WORKERS = 16
 
 
 @dataclass(frozen=True)
-class Hardware:
-    """device: "auto" takes CUDA GPUs when there are some.
-    devices: GPUs, or CPU processes, on each node.
-    precision: "auto" is mixed precision on a GPU and on a CPU with bfloat16 instructions.
-    workers: loader processes for each device. By default none on the CPU, where the network needs the cores.
-    """
-
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    devices: int = 1
-    nodes: int = 1
-    precision: Literal["auto", "32", "bf16", "fp16"] = "auto"
-    workers: int | None = None
+class Hardware(HardwareOptions):
+    """`device="auto"` takes CUDA GPUs when there are some. `precision="auto"` is mixed where that is fast."""
 
     def __post_init__(self) -> None:
-        check_fields(self, devices=(1, 256), nodes=(1, 4096))
+        super().__post_init__()
         if self.on_gpu and self.devices > torch.cuda.device_count():
             raise InputError(
-                f"{self.devices} GPUs were asked for, and PyTorch sees {torch.cuda.device_count()}"
+                f"--devices is {self.devices}, and PyTorch sees {torch.cuda.device_count()} GPUs"
             )
         if self.precision == "fp16" and not self.on_gpu:
             raise InputError("fp16 needs a GPU. On the CPU, choose bf16 or 32.")
@@ -93,7 +84,7 @@ class Hardware:
             logging.getLogger(name).setLevel(logging.WARNING)
         if self.devices > 1 and not self.on_gpu and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(self._cores_per_device)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _ctrl_c_as_usual():
             warnings.filterwarnings("ignore", category=PossibleUserWarning)
             # Lightning 2.6 uses a name that torch has deprecated.
             warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)`", FutureWarning)
@@ -115,3 +106,16 @@ class Hardware:
                 num_sanity_val_steps=0,
                 **options,
             )
+
+
+@contextmanager
+def _ctrl_c_as_usual() -> Iterator[None]:
+    """Lightning answers Ctrl-C by ignoring that signal from then on, and by exiting with 1."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as error:
+        if not isinstance(error.__context__, KeyboardInterrupt):
+            raise
+        signal.signal(signal.SIGINT, handler)
+        raise KeyboardInterrupt from None

@@ -6,47 +6,64 @@ from typing import Any
 
 import numpy as np
 
-from hpe_convert.scoring.heads import JITTER, boxes_of_kind, evaluation_boxes, has_protocol_boxes
+from hpe_convert.scoring.heads import JITTER, boxes_of_kind, evaluation_boxes, framing_of, has_protocol_boxes
+from hpe_convert.scoring.scores import check_frame
 from hpe_convert.store import Store
-from hpe_convert.train.checkpoints import Model
+from hpe_convert.train.checkpoints import Model, make_network
 from hpe_convert.train.configs import CROP_AND_SCALE
-from hpe_convert.train.data.datasets import HeadCrops, WholeImages
+from hpe_convert.train.data.datasets import HeadCrops, StoreDataset, StoreLike, WholeImages, open_stores
 from hpe_convert.train.networks.recipes import Recipe
 from hpe_datasets.errors import InputError
 
 
+def untrained_model(stores: Sequence[Store], recipe: Recipe) -> Model:
+    """The recipe's network, with the framing and rotation frame that these stores will teach it."""
+    kind = "protocol" if all(map(has_protocol_boxes, stores)) else "head"
+    framing = framing_of(stores[0], "source" if recipe.box == "source" else kind)
+    margin = recipe.protocol_margin if framing.kind == "protocol" else recipe.margin
+    return Model(make_network(recipe.network), framing, margin, stores[0].manifest.rotation_frame)
+
+
 def training_set(
     model: Model, stores: Sequence[Store], recipe: Recipe, split: str | None, mix: Sequence[float] | None
-) -> HeadCrops | WholeImages:
+) -> StoreDataset:
     config = recipe.network
     options: dict[str, Any] = {"split": split, "weights": mix, "seed": recipe.seed}
-    dataset: HeadCrops | WholeImages
+    dataset: StoreDataset
     if config.finds_heads:
         dataset = WholeImages(stores, config.size, recipe.augment, **options)
     else:
         boxes = [boxes_of_kind(store, model.framing.kind) for store in stores]
         dataset = HeadCrops(stores, config.size, recipe.augment, margin=model.margin, boxes=boxes, **options)
-    angles = [store.heads["euler_deg"][rows] for store, rows in zip(stores, dataset.head_rows, strict=True)]
+    angles = [store.heads.euler_deg[rows] for store, rows in zip(stores, dataset.head_rows, strict=True)]
     config.check_labels(np.concatenate(angles))
     return dataset
 
 
+def validation_set(
+    model: Model, stores: Sequence[Store], split: str | None, val: StoreLike | None
+) -> StoreDataset | None:
+    if val is not None:
+        held_out = open_stores(val)
+        check_frame(held_out[0], model.rotation_frame)
+        return evaluation_set(model, held_out, None, "")[0]
+    with_val = [store for store in stores if split and "val" in store.saved_split(split).parts]
+    return evaluation_set(model, with_val, split, "val")[0] if with_val else None
+
+
 def evaluation_set(
     model: Model, stores: Sequence[Store], split: str | None, part: str, box: str = "auto", seed: int = 0
-) -> tuple[HeadCrops | WholeImages, str]:
+) -> tuple[StoreDataset, str]:
     """The samples to score a model on, framed so as not to give the pose away, and a phrase that says how."""
     config = model.network.config
     if not config.finds_heads:
-        boxes, phrases = zip(
-            *(evaluation_boxes(store, model.framing, box, seed) for store in stores), strict=True
-        )
-        return HeadCrops(
-            stores, config.size, split=split, part=part, margin=model.margin, boxes=boxes
-        ), phrases[0]
+        boxes, phrases = zip(*(evaluation_boxes(x, model.framing, box, seed) for x in stores), strict=True)
+        crops = HeadCrops(stores, config.size, split=split, part=part, margin=model.margin, boxes=boxes)
+        return crops, phrases[0]
     if box != "auto":
         raise InputError(f"--box is for a network that takes crops; {config.title} finds heads by itself")
     phrase, jitter, margin = "detected: the network finds the heads in whole images", None, 0.0
-    if any("to_source" in store.images and not has_protocol_boxes(store) for store in stores):
+    if any(store.is_cropped and not has_protocol_boxes(store) for store in stores):
         jitter = replace(CROP_AND_SCALE, scale=JITTER, shift=JITTER)
         margin = (1 / (1 + 3 * JITTER) - 1) / 2  # The crop's own edge would show where the label's box was.
         phrase = f"detected, in crops moved and scaled by up to {JITTER:.0%} (jitter), seed {seed}"

@@ -1,6 +1,5 @@
 """Map-style PyTorch datasets over one store or a weighted mix: head crops, or whole images."""
 
-import os
 from collections.abc import Sequence
 from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import ForkingPickler
@@ -12,21 +11,33 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from hpe_convert import transforms
-from hpe_convert.scoring.heads import first_heads, scale_boxes, scored_rows
-from hpe_convert.store import Store, open_store
+from hpe_convert.boxes import image_box, scale_boxes
+from hpe_convert.pixels import fill_hull, warp_pixels
+from hpe_convert.runtime.options import AnyPath
+from hpe_convert.scoring.heads import first_heads, scored_rows
+from hpe_convert.store import (
+    SCHEMA,
+    HeadColumns,
+    ImageColumns,
+    Store,
+    ThermalColumns,
+    move_columns,
+    moves,
+    open_store,
+)
+from hpe_convert.store.schema import is_per_image
 from hpe_convert.train.configs import MAX_INPUT_PX, Augmentation
 from hpe_convert.train.data import views
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.io.images import decode_image
 
-type StoreLike = str | os.PathLike[str] | Store
+type StoreLike = AnyPath | Store
+type Columns = dict[str, Array]
 type Batch = dict[str, Tensor]
 
-_LABELS = ("heads/cube", "heads/rotation", "heads/euler_deg", "heads/box_xyxy")
-_OPTIONAL_LABELS = ("heads/landmarks", "thermal/canthus", "thermal/canthus_visible", "thermal/hull")
+# A sample has these, and every column of points.
+_LABELS = (HeadColumns.rotation, HeadColumns.euler_deg, HeadColumns.box_xyxy, ThermalColumns.canthus_visible)
 
 
 def open_stores(stores: StoreLike | Sequence[StoreLike]) -> list[Store]:
@@ -37,13 +48,13 @@ def open_stores(stores: StoreLike | Sequence[StoreLike]) -> list[Store]:
     for store in opened:
         if not store.has_images:
             raise InputError(f"{store.path} holds labels only: it was written with --no-images")
-    if len({store.manifest["rotation_frame"] for store in opened}) > 1:
-        frames = "; ".join(f"{store.path}: {store.manifest['rotation_frame']}" for store in opened)
+    if len({store.manifest.rotation_frame for store in opened}) > 1:
+        frames = "; ".join(f"{store.path}: {store.manifest.rotation_frame}" for store in opened)
         raise InputError(f"these stores' rotations are in different frames, and cannot be mixed ({frames})")
     return opened
 
 
-class _StoreDataset(Dataset[Batch]):
+class StoreDataset(Dataset[Batch]):
     """What both datasets do. They differ in what a sample is, and so in its box and its heads."""
 
     def __init__(
@@ -51,25 +62,28 @@ class _StoreDataset(Dataset[Batch]):
         stores: StoreLike | Sequence[StoreLike],
         size: int,
         augment: Augmentation | None,
-        split: str | None,
-        part: str,
-        weights: Sequence[float] | None,
-        seed: int,
+        *,
+        split: str | None = None,
+        part: str = "train",
+        weights: Sequence[float] | None = None,
+        seed: int = 0,
+        margin: float = 0.0,
     ) -> None:
         if not 1 <= size <= MAX_INPUT_PX or seed < 0:
             raise InputError(f"size must be from 1 to {MAX_INPUT_PX} and seed not negative: {size}, {seed}")
-        self.stores, self.size, self.augment, self.seed = open_stores(stores), size, augment, seed
-        present = {name for store in self.stores for name in store.column_names}
-        self._labels = [*_LABELS, *(name for name in _OPTIONAL_LABELS if name in present)]
-        self._shapes: dict[str, tuple[int, ...]] = {}
-        self.head_rows = []  # For each store, the heads to learn from or to score.
+        self.stores, self.size, self.augment = open_stores(stores), size, augment
+        self.seed, self.margin = seed, margin
+        labels = [name for name, x in SCHEMA.items() if x in _LABELS or x.move is moves.points]
+        self._shapes: dict[
+            str, tuple[int, ...]
+        ] = {}  # Of a row of each label, in the store where it is largest.
         for store in self.stores:
-            labels = [name for name in self._labels if name in store.column_names]
+            own = [name for name in labels if name in store.column_names and not is_per_image(name)]
             # Read once, here, and not again by each worker.
-            store.load("images/size_wh", "heads/image", "heads/ignore", *labels)
-            for name in labels:
+            store.load(ImageColumns.size_wh, HeadColumns.image, HeadColumns.ignore, *own)
+            for name in own:
                 self._shapes[name] = max(self._shapes.get(name, ()), store.column(name).shape[1:])
-            self.head_rows.append(scored_rows(store, split, part))
+        self.head_rows = [scored_rows(store, split, part) for store in self.stores]
         self._samples = [self._sample_rows(*pair) for pair in zip(self.stores, self.head_rows, strict=True)]
         self._counts = self._shares(weights)
         self._starts = np.cumsum([0, *self._counts])
@@ -92,7 +106,7 @@ class _StoreDataset(Dataset[Batch]):
     def _sample_rows(self, store: Store, head_rows: Array) -> Array:
         raise NotImplementedError
 
-    def _read(self, number: int, rows: Array, draws: Floats | None) -> dict[str, Array]:
+    def _read(self, number: int, rows: Array, draws: Floats | None) -> Columns:
         raise NotImplementedError
 
     def _shares(self, weights: Sequence[float] | None) -> list[int]:
@@ -118,7 +132,7 @@ class _StoreDataset(Dataset[Batch]):
         indices, epoch = np.array([range(len(self))[i] for i in index]), int(self._epoch)
         draws = views.random_draws(self.seed, epoch, indices.tolist()) if self.augment else None
         numbers = self._starts.searchsorted(indices, "right") - 1
-        batch: dict[str, Array] = {"index": indices, "store": numbers}
+        batch: Columns = {"index": indices, "store": numbers}
         for number in np.unique(numbers).tolist():
             here, samples = numbers == number, self._samples[number]
             # A store with less than its full share goes on, each epoch, from where it stopped.
@@ -128,9 +142,8 @@ class _StoreDataset(Dataset[Batch]):
                 if here.all():
                     batch[name] = values
                 else:
-                    batch.setdefault(name, np.empty((len(here), *values.shape[1:]), values.dtype))[here] = (
-                        values
-                    )
+                    whole = np.empty((len(here), *values.shape[1:]), values.dtype)
+                    batch.setdefault(name, whole)[here] = values
         tensors = {
             name: torch.from_numpy(values.astype(np.float32) if values.dtype == float else values)
             for name, values in batch.items()
@@ -141,10 +154,11 @@ class _StoreDataset(Dataset[Batch]):
         batch = self[list(indices)]
         return [dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True)]
 
-    def _pixels(
-        self, store: Store, image_rows: Array, affine: Floats, draws: Floats | None
-    ) -> dict[str, Array]:
-        size, thermal = self.size, "thermal/canthus" in self._labels
+    def _view(self, box_xyxy: Floats, draws: Floats | None) -> Floats:
+        return views.view_affine(scale_boxes(box_xyxy, 1 + 2 * self.margin), self.size, self.augment, draws)
+
+    def _pixels(self, store: Store, image_rows: Array, affine: Floats, draws: Floats | None) -> Columns:
+        size, thermal = self.size, ThermalColumns.canthus.name in self._shapes
         images = np.empty((len(affine), size, size, 3), np.uint8)
         raw = np.full((len(affine), int(thermal), size, size), np.nan, np.float32)
         files = [store.image_bytes(row) for row in image_rows.tolist()]
@@ -158,59 +172,36 @@ class _StoreDataset(Dataset[Batch]):
             for at, data in enumerate(files if thermal and store.thermal else ()):
                 values = decode_image(data).astype(np.float32)
                 grey = values if values.ndim == 2 else cv2.cvtColor(values, cv2.COLOR_BGR2GRAY)
-                raw[at, 0] = views.warp_pixels(grey, affine[at], size, np.nan)
+                raw[at, 0] = warp_pixels(grey, affine[at], size, np.nan)
         except BadSample as bad:
             for row in image_rows.tolist():  # Decoding them one by one names the culprit.
-                decode_image(store.image_bytes(row), f"{store.path}, image {store.images['id'][row]}")
+                decode_image(store.image_bytes(row), f"{store.path}, image {store.images.id[row]}")
             raise InputError(f"{store.path}: {bad}") from bad
         return {"image": images, "affine": affine} | ({"raw": raw} if thermal else {})
 
     def _column(self, store: Store, name: str, rows: Array) -> Array:
         """Labels in the shape that the whole mix shares; NaN where this store has none."""
+        shape = (*rows.shape, *self._shapes[name])
         if name not in store.column_names:
-            return np.full((*rows.shape, *self._shapes[name]), np.nan)
-        values = store.column(name)[rows]
-        if lacking := name == "thermal/hull" and self._shapes[name][2] - values.shape[-2]:
-            return np.pad(
-                values, [(0, 0)] * (values.ndim - 2) + [(0, lacking), (0, 0)], constant_values=np.nan
-            )
-        return values
+            return np.full(shape, False if SCHEMA[name].dtype is bool else np.nan)
+        if (values := store.column(name)[rows]).shape == shape:
+            return values
+        return np.pad(values, [(0, n) for n in np.subtract(shape, values.shape)], constant_values=np.nan)
 
-    def _heads(self, store: Store, rows: Array, affine: Floats) -> dict[str, Array]:
+    def _heads(self, store: Store, rows: Array, affine: Floats) -> Columns:
         """The labels of heads (...) in their views; `affine` (..., 2, 3) broadcasts against them."""
-        stored = {name.partition("/")[2]: self._column(store, name, rows) for name in self._labels}
-        labels: dict[str, Array] = {
-            "row": rows,
-            "cube": transforms.transform_cube(stored["cube"], affine),
-            "rotation": transforms.transform_rotation(stored["rotation"], affine),
-            "box_xyxy": transforms.transform_box(stored["box_xyxy"], affine),
-        }
-        mirrored = transforms.is_mirror(affine)[..., None]
-        if self.augment and self.augment.turn_deg:
-            labels["euler_deg"] = matrix_to_angles(labels["rotation"])
-        else:  # The source's own solution survives.
-            labels["euler_deg"] = stored["euler_deg"] * np.where(mirrored, (-1.0, 1.0, -1.0), 1.0)
-        if "landmarks" in stored:
-            labels["landmarks"] = transforms.transform_landmarks(stored["landmarks"], affine)
-        if "canthus" in stored:
-            visible = stored["canthus_visible"] == 1
-            labels["canthus"] = transforms.transform_paired(stored["canthus"], affine, (1, 0))
-            labels["canthus_visible"] = np.where(mirrored, visible[..., ::-1], visible)
-            hull = transforms.transform_points(stored["hull"], affine[..., None, None, :, :])
-            labels["hull"] = np.where(mirrored[..., None, None, None], np.flip(hull, -4), hull)
-        return labels
+        moved = move_columns({name: self._column(store, name, rows) for name in self._shapes}, affine)
+        return {"row": rows, **HeadColumns(moved), **ThermalColumns(moved)}
 
     def _region_masks(self, hulls: Floats) -> Array:
         """Hulls (B, M, 2, 4, P, 2) to (B, 2, 4, S, S): the pixels inside any of a sample's heads' regions."""
         masks = np.zeros((len(hulls), *hulls.shape[2:4], self.size, self.size), np.uint8)
         for sample, head, side, ring in np.argwhere(np.isfinite(hulls[..., 0, 0])):
-            points = hulls[sample, head, side, ring]
-            fixed = np.round(points[np.isfinite(points[:, 0])].clip(-1e6, 1e6) * 16).astype(np.int32)
-            cv2.fillConvexPoly(masks[sample, side, ring], fixed, (1,), cv2.LINE_8, 4)
+            fill_hull(masks[sample, side, ring], hulls[sample, head, side, ring])
         return masks.view(bool)
 
 
-class HeadCrops(_StoreDataset):
+class HeadCrops(StoreDataset):
     """One square RGB crop per head, with its labels in the crop's pixels. Ignored heads are left out.
 
     stores: one store or a list of them.
@@ -228,24 +219,18 @@ class HeadCrops(_StoreDataset):
         size: int = 224,
         augment: Augmentation | None = None,
         *,
-        split: str | None = None,
-        part: str = "train",
-        weights: Sequence[float] | None = None,
-        seed: int = 0,
-        margin: float = 0.0,
         boxes: Sequence[Floats] | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__(stores, size, augment, split, part, weights, seed)
-        self.margin = margin
-        self.boxes = boxes or [store.heads["box_xyxy"] for store in self.stores]
+        super().__init__(stores, size, augment, **options)
+        self.boxes = boxes or [store.heads.box_xyxy for store in self.stores]
 
     def _sample_rows(self, store: Store, head_rows: Array) -> Array:
         return head_rows
 
-    def _read(self, number: int, rows: Array, draws: Floats | None) -> dict[str, Array]:
-        store, box = self.stores[number], scale_boxes(self.boxes[number][rows], 1 + 2 * self.margin)
-        affine = views.view_affine(box, self.size, self.augment, draws)
-        sample = self._pixels(store, store.heads["image"][rows], affine, draws) | self._heads(
+    def _read(self, number: int, rows: Array, draws: Floats | None) -> Columns:
+        store, affine = self.stores[number], self._view(self.boxes[number][rows], draws)
+        sample = self._pixels(store, store.heads.image[rows], affine, draws) | self._heads(
             store, rows, affine
         )
         if "hull" in sample:
@@ -253,7 +238,7 @@ class HeadCrops(_StoreDataset):
         return sample
 
 
-class WholeImages(_StoreDataset):
+class WholeImages(StoreDataset):
     """Each image, padded to a square and scaled to `size`, with all its heads.
 
     Labels have a row for each head of the most crowded image. `valid` is false for the padding, and `ignore`
@@ -265,15 +250,9 @@ class WholeImages(_StoreDataset):
         stores: StoreLike | Sequence[StoreLike],
         size: int = 320,
         augment: Augmentation | None = None,
-        *,
-        split: str | None = None,
-        part: str = "train",
-        weights: Sequence[float] | None = None,
-        seed: int = 0,
-        margin: float = 0.0,
+        **options: Any,
     ) -> None:
-        super().__init__(stores, size, augment, split, part, weights, seed)
-        self.margin = margin
+        super().__init__(stores, size, augment, **options)
         self._first_heads = [first_heads(store) for store in self.stores]
         self._slots = max(int(np.diff(first).max()) for first in self._first_heads)
         self._ignored = [
@@ -282,16 +261,11 @@ class WholeImages(_StoreDataset):
         ]
 
     def _sample_rows(self, store: Store, head_rows: Array) -> Array:
-        return np.unique(store.heads["image"][head_rows])
+        return np.unique(store.heads.image[head_rows])
 
-    def _read(self, number: int, rows: Array, draws: Floats | None) -> dict[str, Array]:
+    def _read(self, number: int, rows: Array, draws: Floats | None) -> Columns:
         store, first = self.stores[number], self._first_heads[number]
-        affine = views.view_affine(
-            scale_boxes(views.image_box(store.images["size_wh"][rows]), 1 + 2 * self.margin),
-            self.size,
-            self.augment,
-            draws,
-        )
+        affine = self._view(image_box(store.images.size_wh[rows]), draws)
         head_rows = first[rows, None] + np.arange(self._slots)
         valid = head_rows < first[rows + 1, None]
         labels = self._heads(store, np.where(valid, head_rows, -1), affine[:, None])

@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import DataLoader, Sampler
 
 from hpe_convert.runtime.processes import process_context
-from hpe_convert.train.data.datasets import Batch, HeadCrops, WholeImages
+from hpe_convert.train.data.datasets import Batch, StoreDataset
 from hpe_convert.train.ranks import rank_and_world
 from hpe_datasets.errors import InputError
 
@@ -23,17 +23,13 @@ class Batches(Sampler[list[int]]):
     """
 
     def __init__(
-        self, dataset: HeadCrops | WholeImages, batch_size: int, train: bool, rank: int = 0, world: int = 1
+        self, dataset: StoreDataset, batch_size: int, train: bool, rank: int = 0, world: int = 1
     ) -> None:
         if batch_size < 1 or batch_size % world:
-            raise InputError(
-                f"the batch size, {batch_size}, must be a positive multiple of the {world} processes"
-            )
-        if len(dataset) < (least := batch_size if train else world):
-            raise InputError(
-                f"{dataset.stores[0].path}: {len(dataset)} samples are too few for "
-                + (f"a batch of {least}. Lower the batch size." if train else f"{least} processes")
-            )
+            raise InputError(f"the batch size must be a positive multiple of {world} processes: {batch_size}")
+        if len(dataset) < (batch_size if train else world):
+            need = f"a batch of {batch_size}. Lower the batch size." if train else f"{world} processes"
+            raise InputError(f"{dataset.stores[0].path}: {len(dataset)} samples are too few for {need}")
         self.dataset, self.batch_size, self.train = dataset, batch_size, train
         self.rank, self.world, self.epoch = rank, world, 0
 
@@ -60,7 +56,7 @@ def _start_worker(_: int) -> None:
 
 
 def make_loader(
-    dataset: HeadCrops | WholeImages, batch_size: int, *, train: bool, workers: int = 0, **options: Any
+    dataset: StoreDataset, batch_size: int, *, train: bool, workers: int = 0, **options: Any
 ) -> DataLoader[Batch]:
     """A loader of whole batches. Under DDP, `batch_size` is the total over all ranks.
 

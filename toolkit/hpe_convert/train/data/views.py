@@ -8,18 +8,20 @@ import numpy as np
 import simplejpeg
 
 from hpe_convert import transforms
+from hpe_convert.boxes import box_centre, box_side
+from hpe_convert.pixels import (
+    MAX_JPEG_SHRINK,
+    decode_jpeg,
+    from_shrunk,
+    is_jpeg,
+    shrink_factors,
+    to_bgr8,
+    warp_pixels,
+)
 from hpe_convert.train.configs import Augmentation
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.errors import BadSample
 from hpe_datasets.io.images import decode_image
-from hpe_datasets.io.radiometric import to_grey8
 
-_JPEG_FLAGS = {
-    1: cv2.IMREAD_COLOR,
-    2: cv2.IMREAD_REDUCED_COLOR_2,
-    4: cv2.IMREAD_REDUCED_COLOR_4,
-    8: cv2.IMREAD_REDUCED_COLOR_8,
-}
 # What each of a sample's random numbers is for.
 _SHIFT, _SCALE, _TURN, _FLIP = slice(2), 2, 3, 4
 _COLOUR, _BLUR, _OCCLUSION = slice(5, 11), slice(11, 13), slice(13, 21)
@@ -44,7 +46,7 @@ def view_affine(
     box_xyxy: Floats, size_px: int, augment: Augmentation | None = None, draws: Floats | None = None
 ) -> Floats:
     """Transforms (B, 2, 3) from the squares around boxes (B, 4) to `size_px` pixels, varied by `augment`."""
-    centre, side = (box_xyxy[:, :2] + box_xyxy[:, 2:]) / 2, (box_xyxy[:, 2:] - box_xyxy[:, :2]).max(1).clip(1)
+    centre, side = box_centre(box_xyxy), box_side(box_xyxy).clip(1)
     if augment is None or draws is None:
         return transforms.crop_affine(centre, side, size_px)
     signed = 2 * draws - 1
@@ -55,72 +57,21 @@ def view_affine(
     return transforms.compose(crop, turn, flip)
 
 
-def image_box(size_wh: Array) -> Floats:
-    """The boxes (..., 4) around whole images."""
-    return np.concatenate([np.zeros_like(size_wh), size_wh], -1, dtype=float) - 0.5
-
-
-def _decode_jpeg(data: bytes, factor: int) -> Array:
-    """BGR pixels, `factor` times smaller. At full size, libjpeg-turbo's quick transform and chroma save a fifth."""
-    if factor == 1:
+def _decode_jpeg(data: bytes, shrink: int) -> Array:
+    """At full size, libjpeg-turbo's quick transform and chroma save a fifth."""
+    if shrink == 1:
         with suppress(ValueError):  # It refuses some rare chroma layouts that OpenCV reads.
-            return np.asarray(
-                simplejpeg.decode_jpeg(data, "BGR", fastdct=True, fastupsample=True, strict=False)
-            )
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _JPEG_FLAGS[factor] | cv2.IMREAD_IGNORE_ORIENTATION)
-    if pixels is None:
-        raise BadSample("broken_image", "the pixels cannot be decoded")
-    return pixels
-
-
-def _shrink_factors(affine: Floats) -> Array:
-    """The largest powers of two by which images can shrink and still have a pixel for each of their views'."""
-    return np.asarray(1 << np.log2(1 / transforms.scale_of(affine) + 1e-9).clip(0).astype(int))
-
-
-def _from_shrunk(affine: Floats, factor: Array) -> Floats:
-    """The same views, of images that are `factor` times smaller."""
-    return transforms.compose(transforms.crop_affine((0, 0), 1, factor), affine)
-
-
-def warp_pixels(pixels: Array, affine: Floats, size_px: int, outside: float = 0) -> Array:
-    """The view of decoded pixels of any type, averaged first where the warp alone would alias."""
-    factor = min(int(_shrink_factors(affine)), *pixels.shape[:2])
-    if factor > 1:
-        height, width = (side // factor for side in pixels.shape[:2])
-        whole = pixels[: factor * height, : factor * width]
-        pixels = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
-    return cv2.warpAffine(
-        pixels, _from_shrunk(affine, np.array(factor)), (size_px, size_px), borderValue=outside
-    )
-
-
-def to_bgr8(pixels: Array) -> Array:
-    """Any decoded image as 8-bit BGR; deep grey images are stretched over their own range."""
-    if pixels.ndim == 2:
-        return cv2.cvtColor(pixels if pixels.dtype == np.uint8 else to_grey8(pixels), cv2.COLOR_GRAY2BGR)
-    return (
-        pixels
-        if pixels.dtype == np.uint8
-        else cv2.convertScaleAbs(pixels, alpha=255 / max(pixels.max(), 1e-9))
-    )
+            return simplejpeg.decode_jpeg(data, "BGR", fastdct=True, fastupsample=True, strict=False)
+    return decode_jpeg(data, shrink)
 
 
 def read_views(images: Sequence[bytes | Array], affines: Floats, size_px: int) -> Iterator[Array]:
     """The BGR views of encoded or decoded images. A JPEG is decoded only as finely as needed."""
-    factors = _shrink_factors(affines)
-    reduced = _from_shrunk(affines, factors.clip(max=8))
-    for at, (image, factor) in enumerate(zip(images, factors.tolist(), strict=True)):
-        if not (isinstance(image, bytes) and image.startswith(b"\xff\xd8")):
-            yield warp_pixels(
-                to_bgr8(decode_image(image) if isinstance(image, bytes) else image), affines[at], size_px
-            )
-            continue
-        pixels = _decode_jpeg(image, min(factor, 8))
-        if factor > 8:
-            yield warp_pixels(pixels, reduced[at], size_px)
-        else:
-            yield cv2.warpAffine(pixels, reduced[at], (size_px, size_px))
+    shrinks = np.where(list(map(is_jpeg, images)), shrink_factors(affines).clip(max=MAX_JPEG_SHRINK), 1)
+    for image, shrink, affine in zip(images, shrinks.tolist(), from_shrunk(affines, shrinks), strict=True):
+        if isinstance(image, bytes):
+            image = _decode_jpeg(image, shrink) if is_jpeg(image) else decode_image(image)
+        yield warp_pixels(to_bgr8(image), affine, size_px)
 
 
 def _colour_matrices(augment: Augmentation, draws: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """Lightning callbacks for any model whose validation step returns `Poses` or rotations (B, 3, 3)."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,14 @@ from torch import Tensor
 from hpe_convert import transforms
 from hpe_convert.cube import cube2pose, pose2cube
 from hpe_convert.drawing import draw
+from hpe_convert.runtime.options import AnyPath
 from hpe_convert.scoring.scores import MIN_IOU, PoseScores, Predictions, score_poses
-from hpe_convert.train.data.datasets import Batch, HeadCrops, WholeImages
+from hpe_convert.store import moves
+from hpe_convert.train.data.datasets import Batch, StoreDataset
 from hpe_convert.train.networks.pose_net import Poses, crop_poses
 from hpe_convert.train.ranks import rank_and_world
 from hpe_datasets.arrays import Array
-from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
+from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.io.images import encode_image
 
 _TILE_PX = 192
@@ -38,43 +39,30 @@ class PoseMetrics(lightning.Callback):
     Logs `val_mae`, `val_geodesic` and `val_found` over all stores, and keeps each store's `scores`.
     """
 
-    def __init__(self, dataset: HeadCrops | WholeImages, min_iou: float = MIN_IOU) -> None:
+    def __init__(self, dataset: StoreDataset, min_iou: float = MIN_IOU) -> None:
         self.dataset, self.min_iou = dataset, min_iou
         self.scores: list[PoseScores] = []
         self.summary: dict[str, float] = {}
         self._seen: dict[int, tuple[int, Predictions]] = {}
 
     def on_validation_batch_end(
-        self,
-        trainer: Any,
-        pl_module: Any,
-        outputs: Any,
-        batch: Batch,
-        batch_idx: int,
-        dataloader_idx: int = 0,
+        self, trainer: Any, module: Any, outputs: Any, batch: Batch, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         poses = _as_poses(outputs)
         labels = {name: batch[name].cpu().numpy() for name in ("index", "store", "row", "affine")}
         back = transforms.invert(labels["affine"])[poses.sample]
-        euler_deg = poses.euler_deg
-        if self.dataset.augment and (self.dataset.augment.flip or self.dataset.augment.turn_deg):
-            euler_deg = matrix_to_angles(transforms.transform_rotation(angles_to_matrix(euler_deg), back))
-        unknown = np.full(len(back), -1)
+        euler_deg, unknown = moves.angles(poses.euler_deg, 1, moves.Affines(back)), np.full(len(back), -1)
         if poses.box_xyxy is None:
             found = Predictions(
                 labels["row"][poses.sample], unknown, np.full((len(back), 4), np.nan), euler_deg
             )
         else:
-            image_rows = batch["image_row"].cpu().numpy()[poses.sample]
-            found = Predictions(
-                unknown, image_rows, transforms.transform_box(poses.box_xyxy, back), euler_deg
-            )
+            boxes = transforms.transform_box(poses.box_xyxy, back)
+            found = Predictions(unknown, batch["image_row"].cpu().numpy()[poses.sample], boxes, euler_deg)
         for sample, (index, number) in enumerate(zip(labels["index"].tolist(), labels["store"], strict=True)):
             self._seen[index] = (number, Predictions(*(column[poses.sample == sample] for column in found)))
 
-    def on_validation_epoch_end(
-        self, trainer: lightning.Trainer, pl_module: lightning.LightningModule
-    ) -> None:
+    def on_validation_epoch_end(self, trainer: Any, pl_module: lightning.LightningModule) -> None:
         shares, self._seen = [self._seen] * rank_and_world()[1], {}
         if len(shares) > 1:
             torch.distributed.all_gather_object(shares, shares[0])
@@ -87,28 +75,21 @@ class PoseMetrics(lightning.Callback):
         errors = [scores.all for scores in self.scores if scores.all.count]
         count = sum(part.count for part in errors)
         self.summary = {
-            f"val_{name}": sum(getattr(part, name) * part.count for part in errors) / count
-            if count
-            else np.nan
-            for name in ("mae", "geodesic")
-        } | {"val_found": count / sum(scores.heads for scores in self.scores)}
+            "val_mae": sum(part.mae * part.count for part in errors) / (count or np.nan),
+            "val_geodesic": sum(part.geodesic * part.count for part in errors) / (count or np.nan),
+            "val_found": count / sum(scores.heads for scores in self.scores),
+        }
         pl_module.log_dict(self.summary, sync_dist=True, reduce_fx="max")  # The same on every rank.
 
 
 class CubePreviews(lightning.Callback):
     """Draws the first validation images with predicted cubes, and the labels' front faces in grey, to `folder`."""
 
-    def __init__(self, folder: str | os.PathLike[str], count: int = 16) -> None:
+    def __init__(self, folder: AnyPath, count: int = 16) -> None:
         self.folder, self.count = Path(folder), count
 
     def on_validation_batch_end(
-        self,
-        trainer: Any,
-        pl_module: Any,
-        outputs: Any,
-        batch: Batch,
-        batch_idx: int,
-        dataloader_idx: int = 0,
+        self, trainer: Any, module: Any, outputs: Any, batch: Batch, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         if batch_idx or dataloader_idx or not trainer.is_global_zero:
             return

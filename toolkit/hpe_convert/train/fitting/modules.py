@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 from hpe_convert.train.checkpoints import Model
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
-from hpe_convert.train.data.datasets import Batch, HeadCrops, WholeImages
+from hpe_convert.train.data.datasets import Batch, StoreDataset
 from hpe_convert.train.data.loaders import Batches, make_loader
 from hpe_convert.train.networks.pose_net import Poses, find_poses
 from hpe_convert.train.networks.recipes import Recipe
@@ -37,8 +37,8 @@ class StoreDataModule(lightning.LightningDataModule):
 
     def __init__(
         self,
-        train: HeadCrops | WholeImages | None,
-        val: HeadCrops | WholeImages | None = None,
+        train: StoreDataset | None,
+        val: StoreDataset | None = None,
         *,
         batch_size: int = 32,
         workers: int = 0,
@@ -57,11 +57,9 @@ class StoreDataModule(lightning.LightningDataModule):
         return loader
 
     def val_dataloader(self) -> DataLoader[Batch] | list[Any]:
-        return (
-            []
-            if self.val is None
-            else make_loader(self.val, self.batch_size, train=False, workers=self.workers)
-        )
+        if self.val is None:
+            return []
+        return make_loader(self.val, self.batch_size, train=False, workers=self.workers)
 
 
 class PoseModule(lightning.LightningModule):
@@ -81,6 +79,9 @@ class PoseModule(lightning.LightningModule):
 
     def on_train_epoch_start(self) -> None:
         assert self.recipe
+        # Lightning's own interval can pass over the last epoch.
+        is_last = self.current_epoch + 1 == self.recipe.epochs
+        self.trainer.check_val_every_n_epoch = 1 if is_last else self.recipe.validate_every
         # Dropout's draws then do not depend on where a run was stopped.
         torch.manual_seed(hash((self.recipe.seed, self.current_epoch, self.global_rank)))
 
@@ -100,12 +101,10 @@ class PoseModule(lightning.LightningModule):
         # Lightning's own estimate would start the loader before a resumed run knows its epoch.
         data: StoreDataModule = self.trainer.datamodule  # type: ignore[attr-defined]
         epoch_steps = len(data.train or ()) // data.batch_size
-        optimiser = torch.optim.AdamW(
-            self.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True
-        )
+        adam = torch.optim.AdamW(self.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True)
         schedule = (
-            StepLR(optimiser, epoch_steps * recipe.step_epochs, gamma=0.1)
+            StepLR(adam, epoch_steps * recipe.step_epochs, gamma=0.1)
             if recipe.schedule == "step"
-            else LambdaLR(optimiser, lambda step: _one_cycle(step, epoch_steps * recipe.epochs))
+            else LambdaLR(adam, lambda step: _one_cycle(step, epoch_steps * recipe.epochs))
         )
-        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return {"optimizer": adam, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

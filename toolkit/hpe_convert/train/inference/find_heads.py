@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from hpe_convert import transforms
+from hpe_convert.boxes import image_box
 from hpe_convert.cube import Pose, box2pose, cube2pose, head_box
 from hpe_convert.scoring.heads import evaluation_boxes, scale_boxes
 from hpe_convert.scoring.table import ImageFinder, read_named_rows
@@ -200,7 +201,7 @@ class Predictor:
         return find_poses(model.network, rgb, self.threshold)
 
     def _detect(self, frames: list[Frame], detector: Model) -> list[FoundHeads]:
-        affines = views.view_affine(views.image_box(np.array([frame.size_wh for frame in frames])), self.size)
+        affines = views.view_affine(image_box(np.array([frame.size_wh for frame in frames])), self.size)
         poses = self._poses(detector, frames, affines, self.size)
         assert poses.cube is not None and poses.box_xyxy is not None and poses.score is not None
         back = transforms.invert(affines)[poses.sample]

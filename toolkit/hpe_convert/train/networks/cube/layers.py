@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hpe_convert.cube import cube2pose, head_box
+from hpe_convert.boxes import head_box
+from hpe_convert.cube import cube2pose
 from hpe_convert.train.networks.cube import CubeConfig
 from hpe_convert.train.networks.cube.decode import decode
 from hpe_convert.train.networks.cube.targets import cube_losses, encode_targets
@@ -139,16 +140,9 @@ class CubeNet(PoseNet[CubeConfig]):
     def loss(self, output: dict[str, Tensor], batch: dict[str, Tensor]) -> dict[str, Tensor]:
         """One weighted loss per head of the network; the targets are drawn here, on the batch's device."""
         height, width = output["centre_heat"].shape[2:]
+        labels = (batch["cube"], batch["box_xyxy"], batch["valid"], batch["ignore"])
         with torch.autocast(batch["cube"].device.type, enabled=False):
-            targets = encode_targets(
-                batch["cube"],
-                batch["box_xyxy"],
-                batch["valid"],
-                batch["ignore"],
-                (width, height),
-                self.config.stride,
-                self.config.radius,
-            )
+            targets = encode_targets(*labels, (width, height), self.config.stride, self.config.radius)
             return cube_losses(output, targets)
 
     def poses(self, output: dict[str, Tensor], threshold: float) -> Poses:
