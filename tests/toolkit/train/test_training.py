@@ -21,6 +21,7 @@ from hpe_convert.train import (
     CubePreviews,
     Hardware,
     HeadCrops,
+    HeadPosr,
     PoseMetrics,
     StoreDataModule,
     get_recipe,
@@ -174,7 +175,7 @@ def test_an_earlier_run_stays_until_the_first_epoch_ends_and_then_goes_whole(
     run = shutil.copytree(headposr_run, tmp_path / "run")
     arguments = ["train", faces.path, run, *tiny_options("headposr-cpu", epochs=1), "--overwrite"]
     with monkeypatch.context() as patch:
-        patch.setattr(PoseModule, "training_step", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(HeadPosr, "loss", Mock(side_effect=KeyboardInterrupt))
         handler = signal.getsignal(signal.SIGINT)
         assert run_cli(*arguments).exit_code == 130 and signal.getsignal(signal.SIGINT) is handler
     assert files_of(run) == files_of(headposr_run)

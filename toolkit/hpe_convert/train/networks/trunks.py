@@ -41,7 +41,7 @@ def normalise(
 
 def _published(name: str) -> PretrainedCfg:
     """What timm knows of a model's published weights."""
-    import timm  # It takes as long as torch to import, and a loader or a loop of one's own does not need it.
+    import timm  # It brings in torch's compiler, which a loader or a loop of one's own does not need.
 
     if not timm.is_model(name):
         raise InputError(f"timm has no model {name!r}. `timm.list_models()` gives the names of the trunks.")
