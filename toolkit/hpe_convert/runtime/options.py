@@ -175,6 +175,10 @@ class _Takes[**P, O](Protocol):
     @overload
     def __call__[A, B, R](self, job: Callable[[A, B, O], R], /) -> Callable[Concatenate[A, B, P], R]: ...
     @overload
+    def __call__[A, B, C, R](
+        self, job: Callable[[A, B, C, O], R], /
+    ) -> Callable[Concatenate[A, B, C, P], R]: ...
+    @overload
     def __call__[A, B, R](self, job: _JobWithDefault[A, B, O, R], /) -> _SecondOptional[A, B, P, R]: ...
 
 

@@ -61,7 +61,8 @@ def _decode_jpeg(data: bytes, shrink: int) -> Array:
     """At full size, libjpeg-turbo's quick transform and chroma save a fifth."""
     if shrink == 1:
         with suppress(ValueError):  # It refuses some rare chroma layouts that OpenCV reads.
-            return simplejpeg.decode_jpeg(data, "BGR", fastdct=True, fastupsample=True, strict=False)
+            bgr: Array = simplejpeg.decode_jpeg(data, "BGR", fastdct=True, fastupsample=True, strict=False)
+            return bgr
     return decode_jpeg(data, shrink)
 
 

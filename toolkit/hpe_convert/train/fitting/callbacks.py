@@ -75,10 +75,9 @@ class PoseMetrics(lightning.Callback):
         errors = [scores.all for scores in self.scores if scores.all.count]
         count = sum(part.count for part in errors)
         self.summary = {
-            "val_mae": sum(part.mae * part.count for part in errors) / (count or np.nan),
-            "val_geodesic": sum(part.geodesic * part.count for part in errors) / (count or np.nan),
-            "val_found": count / sum(scores.heads for scores in self.scores),
-        }
+            f"val_{name}": sum(getattr(part, name) * part.count for part in errors) / (count or np.nan)
+            for name in ("mae", "geodesic")
+        } | {"val_found": count / sum(scores.heads for scores in self.scores)}
         pl_module.log_dict(self.summary, sync_dist=True, reduce_fx="max")  # The same on every rank.
 
 

@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import lightning
 import torch
 from timm.layers.norm_act import convert_sync_batchnorm
 
@@ -69,10 +68,9 @@ def train(
     }
     state = state_to_resume(out, settings, options.overwrite)
     output = run_output(out, settings, [model_path(options.weights)], options.overwrite)
+    limits = {"max_epochs": recipe.epochs, "limit_val_batches": None if validation else 0}
     with (
-        hardware.trainer(
-            [SafeCheckpointIO()], max_epochs=recipe.epochs, limit_val_batches=None if validation else 0
-        ) as trainer,
+        hardware.trainer([SafeCheckpointIO()], default_root_dir=out, **limits) as trainer,
         output.claim() if trainer.is_global_zero else nullcontext() as folder,
     ):
         if not state and options.weights != "none":
@@ -84,11 +82,10 @@ def train(
             convert_sync_batchnorm(model.network)  # type: ignore[no-untyped-call]
         metrics = PoseMetrics(validation) if validation else None
         log = RunLog(folder, model, metrics, options)
-        callbacks: list[lightning.Callback] = [metrics, log] if metrics else [log]
+        trainer.callbacks += [metrics, log] if metrics else [log]
         if folder:
             folder.stage.write(SETTINGS_FILE, json.dumps(settings, indent=1).encode(), sync=True)
-            callbacks.append(CubePreviews(folder.stage.folder / PREVIEWS))
-        trainer.callbacks += callbacks
+            trainer.callbacks.append(CubePreviews(folder.stage.folder / PREVIEWS))
         try:
             trainer.fit(PoseModule(model, recipe), datamodule=data, ckpt_path=state)
         except SystemExit:  # Lightning's answer to Ctrl-C, and to SIGTERM, for which it would exit with 0.
