@@ -127,7 +127,7 @@ class Task:
                     faces = meter.measure(values, people, unit=unit) if is_known else []
             except BadSample as bad:
                 rest = f"{entry.name} and all later frames: " if entry.is_video else ""
-                piece.skip(entry, bad.reason, rest + bad.detail)
+                piece.skip(entry, bad.reason, rest + bad.detail.removeprefix(f"{entry.name}: "))
                 if entry.is_video:
                     piece.ends_video = True
                     return
