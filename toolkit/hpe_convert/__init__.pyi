@@ -3,13 +3,14 @@ from .drawing.sheet import write_sheet
 from .errors import InputError, JobFailed
 from .finders.weights import fetch_detector
 from .jobs.canthus import CanthusMeter, canthus, draw_canthi
-from .jobs.evaluate import evaluate
+from .jobs.evaluate.job import evaluate
 from .jobs.export import export
 from .jobs.info.job import store_info
 from .jobs.model.info import model_info
 from .jobs.model.learn import learn_model
 from .jobs.model.mesh import export_head, view_head
 from .jobs.panoptic import panoptic
+from .jobs.predict.job import predict
 from .jobs.relabel.job import relabel
 from .jobs.split.job import split
 from .jobs.thermal import thermal
@@ -42,6 +43,7 @@ __all__ = [
     "open_store",
     "panoptic",
     "pose2cube",
+    "predict",
     "relabel",
     "score_canthi",
     "split",

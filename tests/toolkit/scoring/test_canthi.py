@@ -90,6 +90,8 @@ def test_a_store_as_the_source_and_evaluate(folder, tmp_path):
     score = json.loads(run.stdout)
     assert score["matched"] == 8
     assert "own labels" in score["notes"][0]
+    refused = run_cli("evaluate", tmp_path, folder / "truth", "--split", "nosuch")
+    assert refused.exit_code == 2 and "no split 'nosuch'" in refused.stderr
     by_path = canthus(folder / "truth", tmp_path / "b", keypoints=folder / "keypoints.csv")
     assert by_path.record["faces"] == 8
 

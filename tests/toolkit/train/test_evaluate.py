@@ -10,9 +10,8 @@ from scipy.spatial.transform import Rotation
 from support import run_cli
 
 import hpe_convert
-from hpe_convert.jobs.evaluate import evaluate
+from hpe_convert import evaluate
 from hpe_convert.scoring.heads import Framing, evaluation_boxes
-from hpe_convert.scoring.table import ImageFinder
 from hpe_convert.train import load_model
 from hpe_convert.train.samples import evaluation_set
 from hpe_convert.transforms import invert, transform_points
@@ -107,9 +106,37 @@ def test_an_unusable_table_is_refused(tmp_path, scenes, text, message):
     assert result.exit_code == 2 and message in result.stderr
 
 
-def test_a_name_that_fits_two_images_or_another_folder_fits_none():
-    find = ImageFinder(["x", "y", "z"], ["01/a.png", "02/a.png", "02/b.png"])
-    assert [*map(find, ["y", "C:\\set\\01\\a.png", "b.jpg", "a.png", "01/b.png"])] == [1, 0, 2, -1, -1]
+@pytest.fixture
+def biwi_labels(tmp_path):
+    """Two videos with a frame of the same name, and no pictures. The yaws are 25 and -15."""
+    for video, yaw in (("01", 25), ("02", -15)):
+        (folder := tmp_path / "biwi" / video).mkdir(parents=True)
+        (folder / "rgb.cal").write_text(
+            "500 0 320 0 500 240 0 0 1\n0 0 0 0\n1 0 0 0 1 0 0 0 1\n0 0 0\n640 480"
+        )
+        turn = Rotation.from_euler("y", yaw, degrees=True).as_matrix()
+        np.savetxt(folder / "frame_00004_pose.txt", [*turn, (0, 0, 900)])
+    return hpe_convert.relabel(
+        tmp_path / "biwi", tmp_path / "out", images=False, protocol="fsanet", workers=1
+    )
+
+
+@pytest.mark.parametrize("name", ["{}/frame_00004_rgb.png", "C:\\hpdb\\{}\\FRAME_00004_RGB.PNG"])
+def test_a_name_that_relabel_finds_is_found(tmp_path, biwi_labels, name):
+    names, angles = [name.format("01"), name.format("02")], np.array([(27, 0, 0), (-13, 0, 0)])
+    result = scores(table(tmp_path, names, angles, "image,yaw,pitch,roll"), biwi_labels.path)
+    assert [result[key] for key in ("count", "yaw", "pitch", "roll")] == pytest.approx([2, 2, 0, 0], abs=1e-3)
+
+
+def test_a_name_that_fits_two_images_or_another_folder_fits_none(tmp_path, biwi_labels):
+    names = ["01/frame_00004", "frame_00004", "03/frame_00004"]
+    result = scores(table(tmp_path, names, np.ones((3, 3))), biwi_labels.path)
+    assert result["missed"] == 1 and result["notes"][0].startswith("2 rows name nothing")
+
+
+def test_angles_that_look_like_radians_are_noted(tmp_path, faces):
+    result = scores(table(tmp_path, faces.heads.id, np.radians(faces.heads.euler_deg)), faces.path)
+    assert "300w-lp-radians" in result["notes"][0]
 
 
 def test_a_table_needs_no_torch(tmp_path, faces):
@@ -167,9 +194,28 @@ def test_boxes_that_match_nothing_are_explained(tmp_path, faces):
     assert "fractions of the image" in run_cli("evaluate", path, faces.path).stderr
 
 
-def test_a_box_rule_is_refused_where_it_would_do_nothing(tmp_path, faces, cube_run):
-    for result in (cube_run, table(tmp_path, faces.heads["id"], faces.heads["euler_deg"])):
-        assert "--box" in run_cli("evaluate", result, faces.path, "--box", "source").stderr
+@pytest.mark.parametrize(
+    ("kind", "option"),
+    [
+        ("cube", "--box source"),
+        ("cube", "--convention matrix"),
+        ("crops", "--iou 0.3"),
+        ("crops", "--threshold 0.9"),
+        ("table", "--box source"),
+        ("table", "--device cpu"),
+        ("canthi", "--iou 0.3"),
+        ("canthi", "--iou 7"),
+        ("canthi", "--box jitter"),
+        ("canthi", "--column yaw=Heading"),
+    ],
+)
+def test_an_option_is_refused_where_it_would_do_nothing(
+    tmp_path, faces, cube_run, headposr_run, kind, option
+):
+    (tmp_path / "canthi.csv").touch()
+    results = {"cube": cube_run, "crops": headposr_run, "table": tmp_path / "p.csv", "canthi": tmp_path}
+    result = run_cli("evaluate", results[kind], faces.path, *option.split())
+    assert result.exit_code == 2 and option.split()[0] in result.stderr
 
 
 def test_the_edge_of_a_stored_crop_is_kept_out_of_view_or_noted(tmp_path, photos, cube_run, headposr_run):

@@ -10,10 +10,14 @@ import pytest
 import torch
 from PIL import Image
 from support import run_cli
+from support.interrupt import once_at
 
 import hpe_convert
+from hpe_convert import evaluate
 from hpe_convert.cube import UNIT_CUBE
-from hpe_convert.jobs.evaluate import evaluate
+from hpe_convert.jobs.predict import drafts
+from hpe_convert.runtime.output_dir import OutputDir
+from hpe_convert.store import Origin, Placement
 from hpe_convert.train import CubeNet, predict
 from hpe_datasets.io.video import iter_frames, write_video
 
@@ -76,6 +80,7 @@ def test_every_picture_is_in_every_output_or_listed(tmp_path, folder, cube_run, 
     assert store.manifest["counts"]["images"] == {"found": 7, "written": 5, "skipped": 2}
     assert store[3]["id"] == "phone#d0" and store[3]["image"].shape == (160, 320, 3)
     assert store[3]["note"].startswith("model-labelled")
+    assert {*store.heads.origin} == {Origin.NETWORK} and {*store.heads.placement} == {Placement.MEASURED}
     np.testing.assert_allclose(store[0]["cube"][0], (139.5, 19.5))
     assert (
         np.array(Image.open(tmp_path / "drawn" / "wide.jpg"))[19:21, 180, 0].max() > 150
@@ -130,7 +135,7 @@ def test_pictures_in_other_formats_are_read_or_listed(folder, cube_run, sees_one
     shutil.copy(folder / "wide.jpg", folder / "other.jfif")
     (folder / "IMG_1.HEIC").write_bytes(bytes(4) + b"ftypheic" + bytes(99))
     result = predict(cube_run, folder)
-    assert "other" in [heads.item.id for heads in result.found] and "IMG_1" in [
+    assert "other" in [heads.entry.id for heads in result.found] and "IMG_1.HEIC" in [
         skip.id for skip in result.skipped
     ]
 
@@ -149,3 +154,81 @@ def test_outputs_that_collide_are_refused_before_any_is_written(tmp_path, folder
 def test_ignored_heads_stay_ignored(tmp_path, scenes, headposr_run):
     predict(headposr_run, scenes.path, boxes=scenes.path, store=tmp_path)
     np.testing.assert_array_equal(hpe_convert.open_store(tmp_path).heads["ignore"], scenes.heads["ignore"])
+    assert {*hpe_convert.open_store(tmp_path).heads.placement} == {Placement.ROUGH}
+
+
+def test_overlays_never_replace_photographs_and_replace_all_earlier_overlays(
+    tmp_path, folder, cube_run, sees_one_head
+):
+    store, drawn = tmp_path / "store", tmp_path / "drawn"
+    predict(cube_run, folder, store=store, overlays=drawn)
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    result = run_cli("predict", cube_run, store, "--overlays", folder, "--overwrite")
+    assert result.exit_code == 2 and "wide.jpg is in the way" in result.stderr
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    predict(cube_run, folder / "wide.jpg", overlays=drawn, overwrite=True)
+    assert sorted(path.name for path in drawn.iterdir()) == [".journal", "wide.jpg"]
+
+
+def test_a_long_video_goes_on_from_where_it_stopped(tmp_path, cube_run, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 255, (23, 4, 4, 3), np.uint8).repeat(8, 1).repeat(8, 2)
+    write_video(clip := tmp_path / "clip.mp4", noise, 10)
+    whole = predict(cube_run, clip, threshold=0, stride=2)
+    monkeypatch.setattr(drafts, "_DRAFT_FRAMES", 4)
+    outputs = {"table": tmp_path / "t.csv", "overlays": tmp_path / "drawn", "store": tmp_path / "store"}
+    options = {"threshold": 0, "stride": 2, "workers": 1, **outputs}
+
+    def stop():
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(OutputDir, *once_at("task", stop))
+        predict(cube_run, clip, **options)
+    seen, forward = [], CubeNet.forward
+    monkeypatch.setattr(
+        CubeNet, "forward", lambda self, images: seen.append(len(images)) or forward(self, images)
+    )
+    resumed = predict(cube_run, clip, **options)
+    assert seen == [4, 4] and [heads.entry.number for heads in resumed.found] == [*range(0, 23, 2)]
+    for ours, theirs in zip(resumed.found, whole.found, strict=True):
+        np.testing.assert_allclose(ours.score, theirs.score, atol=1e-4)
+    assert outputs["table"].read_bytes() == resumed.to_csv()
+    assert hpe_convert.open_store(outputs["store"]).image_count == 12
+    assert len(list(iter_frames(outputs["overlays"] / "clip.mp4"))) == 12
+
+
+def test_each_page_of_a_stack_is_a_picture(tmp_path, cube_run, sees_one_head):
+    page = Image.linear_gradient("L")
+    page.save(tmp_path / "pages.tif", save_all=True, append_images=[page])
+    predict(cube_run, tmp_path / "pages.tif", overlays=tmp_path / "drawn", store=tmp_path / "store")
+    assert sorted(path.name for path in (tmp_path / "drawn/pages").iterdir()) == ["000000.jpg", "000001.jpg"]
+    assert hpe_convert.open_store(tmp_path / "store").heads.group.tolist() == ["pages.tif"] * 2
+
+
+def test_a_given_box_goes_to_the_one_picture_that_its_name_means(tmp_path, folder, headposr_run):
+    for name in ("old/wide.jpg", "a/twin.jpg", "b/twin.jpg"):
+        (folder / name).parent.mkdir()
+        shutil.copy(folder / "wide.jpg", folder / name)
+    names = ("WIDE.JPG", "twin.jpg", "C:\\films\\clip.mp4#3")
+    (tmp_path / "b.csv").write_text("image,x,y,w,h\n" + "".join(f"{name},0,0,50,50\n" for name in names))
+    result = predict(headposr_run, folder, boxes=tmp_path / "b.csv")
+    assert [heads.entry.id for heads in result.found] == ["clip/000003", "wide"]
+    assert result.skipped[-1][:2] == ("twin.jpg", "no_image")
+
+
+def test_a_cluster_gives_the_same_table(photos, faces, headposr_run):
+    distributed = pytest.importorskip("distributed")
+    here = {"host": "127.0.0.1", "protocol": "tcp://", "scheduler_port": 0, "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, processes=False, **here) as cluster:
+        remote = predict(headposr_run, photos, boxes=faces.path, scheduler=cluster.scheduler_address)
+    assert remote.to_csv() == predict(headposr_run, photos, boxes=faces.path, workers=1).to_csv()
+
+
+def test_an_option_is_refused_where_it_would_do_nothing(faces, cube_run, headposr_run):
+    for run, option, more in [
+        (cube_run, ["--margin", 0.2], []),
+        (cube_run, ["--boxes", faces.path], []),
+        (headposr_run, ["--threshold", 0.9], ["--boxes", faces.path]),
+    ]:
+        result = run_cli("predict", run, faces.path, *option, *more)
+        assert result.exit_code == 2 and f"{option[0]} does not apply" in result.stderr

@@ -15,8 +15,7 @@ import torch
 from support import run_cli
 from support.train import TINY, tiny_options
 
-from hpe_convert import InputError
-from hpe_convert.jobs.evaluate import evaluate
+from hpe_convert import InputError, evaluate
 from hpe_convert.train import (
     CubePreviews,
     Hardware,

@@ -4,14 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpe_convert.cube import cube2pose, head_box
+from hpe_convert.boxes import box_side, head_box, scale_boxes
+from hpe_convert.cube import cube2pose
 from hpe_convert.store import Store
-from hpe_convert.store.format import SPLITS
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
-from hpe_datasets.io.tables import read_table
 
-BOX_RULES = ("auto", "protocol", "source", "jitter")
 JITTER = 0.1
 
 
@@ -22,16 +20,10 @@ class Framing(NamedTuple):
     side: float = 1.0
 
 
-def split_parts(store: Store, split: str) -> set[str]:
-    """The names of a saved split's parts; none if there is no such split."""
-    path = store.path / SPLITS / f"{split}.csv"
-    return set(read_table(path, ["id"], text=["part"]).text("part")) if path.is_file() else set()
-
-
 def scored_rows(store: Store, split: str | None, part: str) -> Array:
     """The heads, of the store or of one part of a split, that have a pose and are not to be ignored."""
     rows = np.arange(len(store)) if split is None else store.split(split, part)
-    rows = rows[~store.heads["ignore"][rows] & np.isfinite(store.heads["cube"][rows]).all(axis=(1, 2))]
+    rows = rows[~store.heads.ignore[rows] & np.isfinite(store.heads.cube[rows]).all(axis=(1, 2))]
     if not len(rows):
         where = f"part {part!r} of split {split!r}" if split else "the store"
         raise InputError(f"{store.path}: {where} has no head with a pose that is not ignored")
@@ -40,38 +32,18 @@ def scored_rows(store: Store, split: str | None, part: str) -> Array:
 
 def first_heads(store: Store) -> Array:
     """(I + 1,): the heads of image `i` are the rows from entry `i` up to entry `i + 1`."""
-    return np.asarray(store.heads["image"].searchsorted(np.arange(store.image_count + 1)))
-
-
-def box_side(box_xyxy: Floats) -> Floats:
-    side: Floats = (box_xyxy[..., 2:] - box_xyxy[..., :2]).max(-1)
-    return side
-
-
-def scale_boxes(box_xyxy: Floats, factor: float | Floats) -> Floats:
-    """Boxes (..., 4) grown about their centres."""
-    box = np.asarray(box_xyxy, float)
-    growth = (box[..., 2:] - box[..., :2]) * (np.asarray(factor) - 1) / 2
-    return np.asarray(box + np.concatenate([-growth, growth], -1))
-
-
-def box_iou(first: Floats, second: Floats) -> Floats:
-    """Intersection over union of boxes (..., 4), which broadcast; 0 where one is unknown."""
-    low, high = np.maximum(first[..., :2], second[..., :2]), np.minimum(first[..., 2:], second[..., 2:])
-    shared = (high - low).clip(0).prod(-1)
-    areas = sum((box[..., 2:] - box[..., :2]).prod(-1) for box in (first, second))
-    return np.asarray(np.nan_to_num(shared / np.maximum(areas - shared, 1e-9)))
+    return np.asarray(store.heads.image.searchsorted(np.arange(store.image_count + 1)))
 
 
 def label_boxes(store: Store) -> Floats:
     """The usual head boxes, which follow from the cubes, whatever a protocol has put in their place."""
-    return head_box(*cube2pose(store.heads["cube"]))
+    return head_box(*cube2pose(store.heads.cube))
 
 
 def has_protocol_boxes(store: Store) -> bool:
-    if not store.manifest["protocol"]:
+    if not store.manifest.protocol:
         return False
-    return bool(np.nanmedian(np.abs(store.heads["box_xyxy"] - label_boxes(store)).max(1)) > 0.5)
+    return bool(np.nanmedian(np.abs(store.heads.box_xyxy - label_boxes(store)).max(1)) > 0.5)
 
 
 def boxes_of_kind(store: Store, kind: str) -> Floats:
@@ -81,11 +53,11 @@ def boxes_of_kind(store: Store, kind: str) -> Floats:
             f"{store.path} has no protocol's boxes. Write it with --protocol, or choose other boxes."
         )
     if kind == "source":
-        box = store.heads.get("source_box_xyxy")
-        if box is None or not (np.isfinite(box).all(1) | store.heads["ignore"]).all():
+        box = store.heads.source_box_xyxy
+        if box is None or not (np.isfinite(box).all(1) | store.heads.ignore).all():
             raise InputError(f"{store.path}: its source does not give every head a box. Choose other boxes.")
         return box
-    return label_boxes(store) if kind == "head" and has_protocol_boxes(store) else store.heads["box_xyxy"]
+    return label_boxes(store) if kind == "head" and has_protocol_boxes(store) else store.heads.box_xyxy
 
 
 def framing_of(store: Store, kind: str) -> Framing:
@@ -99,17 +71,13 @@ def evaluation_boxes(store: Store, trained: Framing, rule: str = "auto", seed: i
 
     Boxes of another kind than the network was trained on are all scaled by one factor, to frame heads alike.
     """
-    if rule not in BOX_RULES:
-        raise InputError(f"unknown box rule {rule!r}. Choose from: {', '.join(BOX_RULES)}")
     if rule == "auto":
-        has_source = trained.kind == "source" and "source_box_xyxy" in store.heads
+        has_source = trained.kind == "source" and store.heads.source_box_xyxy is not None
         rule = "source" if has_source else "protocol" if has_protocol_boxes(store) else "jitter"
     kind = "head" if rule == "jitter" else rule
     boxes = boxes_of_kind(store, kind)
     phrase = (
-        f"protocol: the boxes of {store.manifest['protocol']}"
-        if rule == "protocol"
-        else "source: its own boxes"
+        f"protocol: the boxes of {store.manifest.protocol}" if rule == "protocol" else "source: its own boxes"
     )
     if rule == "jitter":
         change = np.random.default_rng(seed).uniform(-JITTER, JITTER, (len(store), 3))

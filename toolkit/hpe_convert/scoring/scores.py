@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpe_convert.cube import bounding_box
+from hpe_convert.boxes import bounding_box, box_iou
 from hpe_convert.metrics import angle_error_deg, constant_offset, geodesic_deg
-from hpe_convert.scoring.heads import box_iou, first_heads, label_boxes
+from hpe_convert.scoring import MIN_IOU
+from hpe_convert.scoring.heads import first_heads, label_boxes
 from hpe_convert.store import Store
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
 from hpe_datasets.errors import InputError
 from hpe_datasets.rotations import wrap_deg
 
-MIN_IOU = 0.5
 FRONTAL_YAW_DEG = 90
 YAW_BIN_DEG = 30
 
@@ -87,22 +87,18 @@ class PoseScores:
             if e.count
         ]
         if self.offset_deg:
-            lines += [
-                "",
-                "offset, fitted on these heads: yaw {:.2f}, pitch {:.2f}, roll {:.2f}".format(
-                    *self.offset_deg
-                ),
-            ]
+            angles = "yaw {:.2f}, pitch {:.2f}, roll {:.2f}".format(*self.offset_deg)
+            lines += ["", f"offset, fitted on these heads: {angles}"]
         return "\n".join([*lines, *(f"note: {note}" for note in self.notes)])
 
 
 def check_frame(store: Store, frame: str) -> tuple[str, ...]:
     """Refuse to score rotations of another frame, unless a protocol does just that. Returns what to note."""
-    own = store.manifest["rotation_frame"]
+    own = store.manifest.rotation_frame
     if frame == own:
         return ()
     clash = f"the predictions are in the frame {frame!r} and the labels in {own!r}"
-    if store.manifest["protocol"]:
+    if store.manifest.protocol:
         return (f"{clash}, as the protocol has it; the difference counts as error",)
     raise InputError(f"{store.path}: {clash}. Write both stores with, or both without, --camera-frame.")
 
@@ -116,10 +112,9 @@ def _match(store: Store, predictions: Predictions, min_iou: float) -> Array:
     from scipy.optimize import linear_sum_assignment
 
     heads, first = store.heads, first_heads(store)
-    kinds = [heads["box_xyxy"], label_boxes(store)]
-    kinds += [heads["source_box_xyxy"]] if "source_box_xyxy" in heads else []
-    kinds += [bounding_box(heads["landmarks"])] if "landmarks" in heads else []
-    boxes = np.stack(kinds)
+    around_landmarks = None if heads.landmarks is None else bounding_box(heads.landmarks)
+    kinds = (heads.box_xyxy, label_boxes(store), heads.source_box_xyxy, around_landmarks)
+    boxes = np.stack([kind for kind in kinds if kind is not None])
     boxes[:, matched[matched >= 0]] = np.nan
     loose = loose[np.argsort(predictions.image_row[loose], kind="stable")]
     images, starts = np.unique(predictions.image_row[loose], return_index=True)
@@ -154,12 +149,12 @@ def _mean(errors: Floats) -> Errors:
 def score_poses(store: Store, rows: Array, predictions: Predictions, min_iou: float = MIN_IOU) -> PoseScores:
     """Score the heads in `rows`. One with no prediction, or with one that is not a number, is missed."""
     heads = store.heads
-    images = heads["image"][rows]
+    images = heads.image[rows]
     matched = _match(store, predictions, min_iou)
     kept = np.flatnonzero(np.isin(matched, rows) & np.isfinite(predictions.euler_deg).all(1))
     kept = kept[np.argsort(matched[kept])]  # One order, so that the sums do not depend on batches or ranks.
     found, predicted_deg = matched[kept], predictions.euler_deg[kept].astype(float)
-    rotation, true_deg = heads["rotation"][found].astype(float), heads["euler_deg"][found].astype(float)
+    rotation, true_deg = heads.rotation[found].astype(float), heads.euler_deg[found].astype(float)
     errors = _head_errors(predicted_deg, rotation, true_deg)
 
     aligned, offset_deg = Errors(0), None
@@ -174,7 +169,7 @@ def score_poses(store: Store, rows: Array, predictions: Predictions, min_iou: fl
     return PoseScores(
         heads=len(rows),
         missed=len(rows) - len(found),
-        ignored=int(np.isin(heads["image"], images).sum()) - len(rows),
+        ignored=int(np.isin(heads.image, images).sum()) - len(rows),
         false_detections=int(((matched < 0) & np.isin(predictions.image_row, images)).sum()),
         all=_mean(errors),
         frontal=_mean(errors[frontal]),

@@ -1,61 +1,37 @@
 """Anyone's predictions, as a table, tied to the heads and images of a store."""
 
-import os
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from hpe_convert.runtime.options import AnyPath
 from hpe_convert.scoring.heads import first_heads, scored_rows
 from hpe_convert.scoring.scores import PoseScores, Predictions, check_frame, score_poses
 from hpe_convert.store import Store
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.conventions import STANDARD, get_convention, matrix_to_angles
+from hpe_datasets.conventions import STANDARD, get_convention, look_like_radians, matrix_to_angles
 from hpe_datasets.errors import InputError
-from hpe_datasets.io.files import split_suffix
+from hpe_datasets.io.names import IMAGE_COLUMNS, NameIndex
 from hpe_datasets.io.tables import Table, read_table
 from hpe_datasets.readers.table import columns as pose_columns
 from hpe_datasets.rotations import is_rotation
 
-_KEYS = ("id", *pose_columns.IMAGE)
+_KEYS = ("id", *IMAGE_COLUMNS)
 
 
-class ImageFinder:
-    """Finds images by id, by path, or by a longer or shorter path that fits only one of them."""
-
-    def __init__(self, ids: Collection[str], paths: Collection[str]) -> None:
-        self._exact = {name: row for row, name in enumerate(ids)}
-        self._tails: dict[str, int] = {}
-        for row, path in enumerate(paths):
-            for tail in _tails(path):
-                self._tails[tail] = row if self._tails.get(tail, row) == row else -1
-        self._whole = {_tails(path)[0] for path in paths}
-
-    def __call__(self, name: str) -> int:
-        """The image's row, or -1."""
-        if name in self._exact:
-            return self._exact[name]
-        whole, *shorter = _tails(name)
-        known = [whole] if whole in self._tails else [tail for tail in shorter if tail in self._whole]
-        return self._tails[known[0]] if known else -1
-
-
-def _tails(path: str) -> list[str]:
-    """`a/b.jpg` gives `a/b` and `b`; a video's frame number stays."""
-    parts = (path if "#" in path else split_suffix(path)[0]).replace("\\", "/").split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
-
-
-def read_named_rows(
-    path: str | os.PathLike[str], columns: Mapping[str, str] | None = None
-) -> tuple[Table, Array, Array]:
+def read_named_rows(path: AnyPath, columns: Mapping[str, str] | None = None) -> tuple[Table, Array, Array]:
     """A table, with each row's id and the name of its image. Either stands in for the other."""
     mapping = pose_columns.checked_mapping(columns or {})
     keys = [*_KEYS, *(mapping[name] for name in ("id", "image") if name in mapping)]
     table = pose_columns.renamed(read_table(path, keys, text=["rotation_frame"]), mapping)
     names = [table.text(name) for name in _KEYS if name in table]
     return table, names[0], names[1 if "id" in table and len(names) > 1 else 0]
+
+
+def read_boxes(table: Table) -> Floats | None:
+    return pose_columns.read_box(pose_columns.read_landmarks(table)[1])
 
 
 def _angles(table: Table, convention_name: str) -> Floats:
@@ -71,7 +47,7 @@ def _angles(table: Table, convention_name: str) -> Floats:
 
 
 def score_table(
-    path: str | os.PathLike[str],
+    path: AnyPath,
     store: Store,
     split: str | None,
     part: str,
@@ -86,15 +62,15 @@ def score_table(
     frames = set(table.text("rotation_frame")) - {""} if "rotation_frame" in table else set()
     notes = [note for frame in sorted(frames) for note in check_frame(store, frame)]
 
-    by_id = {name: row for row, name in enumerate(store.heads["id"])}
+    by_id = {name: row for row, name in enumerate(store.heads.id)}
     head_row = np.array([by_id.get(name, -1) for name in ids], int)
-    image_row, loose = store.heads["image"][head_row], head_row < 0
+    image_row, loose = store.heads.image[head_row], head_row < 0
     box = np.full((len(table), 4), np.nan)
     posed = np.isfinite(euler_deg).all(1)
     if loose.any():
-        find = ImageFinder(store.images["id"], store.images["path"])
-        image_row[loose] = [find(name) for name in names[loose]]
-        given = pose_columns.read_box(pose_columns.read_landmarks(table)[1])
+        index = NameIndex(store.images.id.tolist(), store.images.path.tolist())
+        image_row[loose] = [-1 if row is None else row for row in map(index.find, names[loose])]
+        given = read_boxes(table)
         box = box if given is None else given
         if 0 < np.fmax.reduce(np.abs(box), axis=None, initial=0) < 2:
             raise InputError(f"{table.name}: the boxes are fractions of the image. Give them in pixels.")
@@ -104,16 +80,18 @@ def score_table(
         example = f"it has {ids[0]!r}" if len(table) else "it has no rows"
         raise InputError(
             f"{table.name}: no row names a head or an image of {store.path}; "
-            f"{example}, and the store has {store.heads['id'][0]!r}"
+            f"{example}, and the store has {store.heads.id[0]!r}"
         )
     for row, count in Counter(head_row[(head_row >= 0) & posed].tolist()).most_common(1):
         if count > 1:
             first, second = table.lines[(head_row == row) & posed][:2]
             raise InputError(
-                f"{table.name}, lines {first} and {second}: two predictions for {store.heads['id'][row]}"
+                f"{table.name}, lines {first} and {second}: two predictions for {store.heads.id[row]}"
             )
     if not known.all():
-        notes.append(f"{(~known).sum():,} rows name nothing in the store, such as {ids[~known][0]!r}")
+        notes.append(
+            f"{(~known).sum():,} rows name nothing in the store, or several images, such as {ids[~known][0]!r}"
+        )
     if (known & ~posed).any():
         notes.append(
             f"{(known & ~posed).sum():,} rows have no pose, such as line {table.lines[known & ~posed][0]}"
@@ -122,14 +100,10 @@ def score_table(
     used = known & posed
     predictions = Predictions(head_row[used], image_row[used], box[used], euler_deg[used])
     scores = score_poses(store, rows, predictions, min_iou)
-    if (
-        convention == "300w-lp"
-        and used.sum() > 9
-        and np.abs(euler_deg[used]).max() <= np.pi < (scores.all.mae or 0)
-    ):
-        notes.append("every angle is within pi of 0. If they are radians, pass --convention 300w-lp-radians")
+    if convention == "300w-lp" and look_like_radians(euler_deg[used]) and (scores.all.mae or 0) > np.pi:
+        notes.append("the angles are within pi of 0. If they are radians, pass --convention 300w-lp-radians")
     if scores.missed and scores.false_detections:
-        cropped = " Boxes are read in the pixels of this store's crops." * ("to_source" in store.images)
+        cropped = " Boxes are read in the pixels of this store's crops." if store.is_cropped else ""
         notes.append(
             f"{scores.false_detections:,} rows overlap no free head by {min_iou:g}, and are not scored. If they "
             f"are meant for the missed heads, lower --iou or leave out the box columns.{cropped}"
@@ -144,13 +118,13 @@ def score_table(
 
 def _lone_heads(store: Store, image_rows: Array, table: Table, bare: Array) -> Array:
     """The one head that counts in each of these images; an image's first head if all are ignored."""
-    counted = np.flatnonzero(~store.heads["ignore"])
-    counts = np.bincount(store.heads["image"][counted], minlength=store.image_count)[image_rows]
+    counted = np.flatnonzero(~store.heads.ignore)
+    counts = np.bincount(store.heads.image[counted], minlength=store.image_count)[image_rows]
     if (counts > 1).any():
         raise InputError(
             f"{table.name}, line {table.lines[bare][counts.argmax()]}: this image has {counts.max()} heads. "
             "Give each row a head's id, or a box (x1, y1, x2, y2)."
         )
     heads = first_heads(store)[:-1]
-    heads[store.heads["image"][counted]] = counted
+    heads[store.heads.image[counted]] = counted
     return np.asarray(heads[image_rows])

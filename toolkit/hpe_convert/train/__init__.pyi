@@ -1,3 +1,5 @@
+import hpe_convert
+
 from .checkpoints import Model, load_model
 from .configs import Augmentation
 from .data.datasets import HeadCrops, WholeImages
@@ -7,7 +9,6 @@ from .fitting.callbacks import CubePreviews, PoseMetrics
 from .fitting.fit import train
 from .fitting.modules import StoreDataModule
 from .inference.onnx_export import export_onnx
-from .inference.predict import predict
 from .networks.cube import CubeConfig
 from .networks.cube.decode import decode
 from .networks.cube.layers import CubeNet
@@ -49,3 +50,5 @@ __all__ = [
     "predict",
     "train",
 ]
+
+predict = hpe_convert.predict

@@ -1,76 +1,47 @@
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from hpe_convert.cli import options as shared
-from hpe_convert.cli.commands.train import Checkpoint, Device, Threshold
+from hpe_convert.cli.flags import with_flags
 from hpe_convert.errors import InputError
-from hpe_convert.train.configs import DEFAULT_THRESHOLD
+from hpe_convert.jobs.predict.options import PredictOptions
 
 app = typer.Typer()
 
 
 @app.command()
+@with_flags(PredictOptions)
 def predict(
-    checkpoint: Checkpoint,
+    checkpoint: Annotated[
+        Path, typer.Argument(metavar="CHECKPOINT", help="A checkpoint, or a run's folder.")
+    ],
     source: Annotated[Path, typer.Argument(metavar="SOURCE", help="An image, video, folder, zip or store.")],
-    table: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write a row per head.")] = None,
-    overlays: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write the pictures with cubes drawn.")
-    ] = None,
-    store: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a store, as `review` opens.")
-    ] = None,
-    boxes: Annotated[
-        Path | None,
-        typer.Option(metavar="FROM", help="Boxes to crop by: a store, a table or a detector's checkpoint."),
-    ] = None,
-    margin: Annotated[
-        float | None,
-        typer.Option(metavar="X", help="The fraction of each box to add on every side of its crop."),
-    ] = None,
-    threshold: Threshold = DEFAULT_THRESHOLD,
-    size: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="A detector's input size; larger finds smaller heads."),
-    ] = None,
-    stride: Annotated[int, typer.Option(metavar="N", min=1, help="Take every Nth frame of a video.")] = 1,
-    device: Device = "auto",
-    overwrite: shared.Overwrite = False,
     as_json: shared.AsJson = False,
+    **options: Any,
 ) -> None:
     """Find head poses in images or video. With no output named, the table goes to stdout."""
-    if as_json and not (table or overlays or store):
+    to_stdout = not any(map(options.get, ("table", "overlays", "store")))
+    if as_json and to_stdout:
         raise InputError("--json prints a summary, so name an output too: --table, --overlays or --store")
-    import hpe_convert.train
+    from hpe_convert.jobs.predict import job, writers
+    from hpe_datasets.errors import Skip
 
-    result = hpe_convert.train.predict(
-        checkpoint,
-        source,
-        boxes=boxes,
-        table=table,
-        overlays=overlays,
-        store=store,
-        threshold=threshold,
-        size=size,
-        margin=margin,
-        stride=stride,
-        device=device,
-        overwrite=overwrite,
-    )
-    reasons = Counter(skip.reason for skip in result.skipped)
+    heads, pictures, reasons, examples = 0, 0, Counter[str](), dict[str, Skip]()
+    for result in job.predictions(checkpoint, source, PredictOptions(**options)):
+        if to_stdout:
+            typer.echo(writers.table_rows(result, header=not (pictures or reasons)), nl=False)
+        if isinstance(result, Skip):
+            reasons[result.reason] += 1
+            examples.setdefault(result.reason, result)
+        else:
+            heads, pictures = heads + len(result.person), pictures + 1
     if as_json:
-        shared.print_json(
-            {"heads": result.head_count, "pictures": len(result.found), "skipped_by_reason": reasons}
-        )
+        shared.print_json({"heads": heads, "pictures": pictures, "skipped_by_reason": reasons})
         return
-    to_stdout = not (table or overlays or store)
-    if to_stdout:
-        typer.echo(result.to_csv(), nl=False)
-    typer.echo(f"{result.head_count:,} heads in {len(result.found):,} pictures", err=to_stdout)
-    examples = {skip.reason: skip for skip in reversed(result.skipped)}
+    typer.echo(f"{heads:,} heads in {pictures:,} pictures", err=to_stdout)
     for reason, count in reasons.most_common():
         typer.echo(
             f"  {count:,} {reason}, such as {examples[reason].id}: {examples[reason].detail}", err=to_stdout

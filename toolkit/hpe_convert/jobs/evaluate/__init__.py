@@ -1,6 +1,1 @@
-"""Pose errors of a checkpoint or of a table of predictions."""
-
-from hpe_convert.jobs.evaluate.job import evaluate
-from hpe_convert.scoring.scores import PoseScores
-
-__all__ = ["PoseScores", "evaluate"]
+"""The errors of a checkpoint, a table of predictions or a canthus result."""

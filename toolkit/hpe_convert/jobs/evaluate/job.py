@@ -1,65 +1,53 @@
-"""Score a checkpoint, or anyone's table of predictions, against a store. Only a checkpoint needs torch."""
+"""Score a checkpoint, anyone's table of poses or a canthus result against a store. Only a checkpoint needs torch."""
 
-import os
-from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
+from hpe_convert.jobs.evaluate.options import EvaluateOptions
 from hpe_convert.runtime.extras import require_extra
-from hpe_convert.scoring.heads import split_parts
-from hpe_convert.scoring.scores import MIN_IOU, PoseScores
-from hpe_convert.store import Store, open_store
+from hpe_convert.runtime.options import AnyPath, takes
+from hpe_convert.scoring.canthus_result import is_canthus_result
+from hpe_convert.scoring.scores import PoseScores
+from hpe_convert.store import HeadColumns, Store, open_store
 from hpe_convert.train.checkpoint_paths import names_checkpoint
-from hpe_convert.train.configs import DEFAULT_THRESHOLD
-from hpe_datasets.errors import InputError
+
+if TYPE_CHECKING:
+    from hpe_convert.scoring.canthi import CanthusScore
+
+_LABELS = ("id", "image", "ignore", "cube", "rotation", "euler_deg", "box_xyxy")  # Read in one pass.
+_FOR_TABLES = ("convention", "columns")
+_FOR_NETWORKS = ("box", "seed", "threshold", "device", "devices", "workers")
 
 
+@takes(EvaluateOptions)
 def evaluate(
-    predictions: str | os.PathLike[str],
-    store: str | os.PathLike[str] | Store,
-    *,
-    split: str | None = None,
-    part: str | None = None,
-    box: str = "auto",
-    seed: int = 0,
-    threshold: float = DEFAULT_THRESHOLD,
-    min_iou: float = MIN_IOU,
-    convention: str = "300w-lp",
-    columns: Mapping[str, str] | None = None,
-    device: str = "auto",
-    devices: int = 1,
-    workers: int | None = None,
-) -> PoseScores:
-    """The pose errors of `predictions`: a checkpoint, a run's folder or a table.
+    predictions: AnyPath, store: AnyPath | Store, options: EvaluateOptions
+) -> PoseScores | CanthusScore:
+    """The errors of `predictions`: a checkpoint, a run's folder, a table of poses or what `canthus` wrote."""
+    store, split = open_store(store), options.split
+    if is_canthus_result(predictions):
+        options.refuse("a canthus result", (*_FOR_TABLES, *_FOR_NETWORKS, "min_iou"))
+        from hpe_convert.scoring.canthi import score_canthi
 
-    split, part: score one part of a saved split; by default `test`, or `val` where there is no `test`.
-    box, seed: what crops are cut by: "protocol", "source" or a seeded "jitter" of the head box. "auto" takes the
-        kind it was trained on, else the protocol's, else the jitter.
-    threshold: the least confidence of a detection.
-    min_iou: the least overlap of a detection with its head.
-    convention, columns: how a table writes rotations, and its own names for the usual columns.
-    device, devices, workers: as in `hpe_convert.train.Hardware`.
-    """
-    store = open_store(store)
-    if part and not split:
-        raise InputError("--part needs --split")
-    if not (0 <= threshold <= 1 and 0 < min_iou <= 1 and seed >= 0):
-        raise InputError(
-            "--threshold must be from 0 to 1, --iou above 0 and at most 1, and --seed not negative"
-        )
-    part = part or ("val" if split and split_parts(store, split) & {"val", "test"} == {"val"} else "test")
-    labels = ("id", "image", "ignore", "cube", "rotation", "euler_deg", "box_xyxy")
-    store.load(*(f"heads/{name}" for name in labels))
+        return score_canthi(predictions, store, split=split, part=options.part)
+    store.load(*(getattr(HeadColumns, name) for name in _LABELS))
+    parts = store.saved_split(split).parts if split else []
+    part = options.part or ("val" if "val" in parts and "test" not in parts else "test")
     if not names_checkpoint(predictions):
-        if (box, seed, threshold) != ("auto", 0, DEFAULT_THRESHOLD):
-            raise InputError("--box, --seed and --threshold are for a checkpoint, not for a table")
+        options.refuse("a table", _FOR_NETWORKS)
         from hpe_convert.scoring.table import score_table
 
-        return score_table(predictions, store, split, part, convention, columns, min_iou)
+        return score_table(
+            predictions, store, split, part, options.convention, options.columns, options.min_iou
+        )
+    options.refuse("a checkpoint", _FOR_TABLES)
     require_extra("train")
-    from hpe_convert.train.checkpoints import load_model
-    from hpe_convert.train.devices import Hardware
+    from hpe_convert.train import Hardware, load_model
     from hpe_convert.train.inference.evaluate import evaluate_model
 
-    hardware = Hardware(device, devices, precision="32", workers=workers)  # type: ignore[arg-type]
+    hardware = Hardware(options.device, options.devices, precision="32", workers=options.workers)
+    model = load_model(predictions)
+    if not (config := model.network.config).finds_heads:
+        options.refuse(f"{config.title}, which does not find heads", ("threshold", "min_iou"))
     return evaluate_model(
-        load_model(predictions), store, split, part, box, seed, threshold, min_iou, hardware
+        model, store, split, part, options.box, options.seed, options.threshold, options.min_iou, hardware
     )

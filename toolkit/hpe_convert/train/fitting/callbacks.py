@@ -13,7 +13,8 @@ from hpe_convert import transforms
 from hpe_convert.cube import cube2pose, pose2cube
 from hpe_convert.drawing import draw
 from hpe_convert.runtime.options import AnyPath
-from hpe_convert.scoring.scores import MIN_IOU, PoseScores, Predictions, score_poses
+from hpe_convert.scoring import MIN_IOU
+from hpe_convert.scoring.scores import PoseScores, Predictions, score_poses
 from hpe_convert.store import moves
 from hpe_convert.train.data.datasets import Batch, StoreDataset
 from hpe_convert.train.networks.pose_net import Poses, crop_poses

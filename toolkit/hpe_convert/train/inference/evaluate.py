@@ -4,10 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hpe_convert.scoring.heads import (
-    box_side,
-    scale_boxes,
-)
+from hpe_convert.boxes import box_side, scale_boxes
 from hpe_convert.scoring.scores import PoseScores, check_frame
 from hpe_convert.store import Store
 from hpe_convert.train.checkpoints import Model
@@ -33,9 +30,9 @@ def evaluate_model(
 ) -> PoseScores:
     notes = check_frame(store, model.rotation_frame)
     dataset, phrase = evaluation_set(model, [store], split, part, box, seed)
-    if isinstance(dataset, HeadCrops) and "to_source" in store.images and phrase.startswith("jitter"):
+    if isinstance(dataset, HeadCrops) and store.is_cropped and phrase.startswith("jitter"):
         crops = scale_boxes(dataset.boxes[0], 1 + 2 * model.margin)
-        if ((crops[:, :2] < -0.5) | (crops[:, 2:] > store.images["size_wh"][store.heads["image"]])).any():
+        if ((crops[:, :2] < -0.5) | (crops[:, 2:] > store.images.size_wh[store.heads.image])).any():
             notes += (
                 "the edges of the stored crops are in view, and give the label's box away. Use --crop 0.4",
             )
@@ -47,7 +44,7 @@ def evaluate_model(
         trainer.validate(PoseModule(model, threshold=threshold), datamodule=data, verbose=False)
     scores = metrics.scores[0]
     if scores.found < 0.5:
-        share = box_side(store.heads["box_xyxy"]) / store.images["size_wh"][store.heads["image"]].max(1)
+        share = box_side(store.heads.box_xyxy) / store.images.size_wh[store.heads.image].max(1)
         notes += (
             f"most heads were missed. Their boxes span {np.nanmedian(share):.0%} of the picture; if the "
             "network learnt larger ones, write the store with --crop 0.3",

@@ -1,0 +1,134 @@
+"""Run networks over frames: one that finds heads, or one that poses crops, with boxes from anywhere."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from hpe_convert import transforms
+from hpe_convert.boxes import box2pose, head_box, image_box, scale_boxes
+from hpe_convert.cube import cube2pose
+from hpe_convert.finders.given_boxes import GivenBoxes
+from hpe_convert.finders.heads import NO_BOX, NO_HEAD, FoundHeads
+from hpe_convert.scoring.heads import Framing
+from hpe_convert.train.data import views
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.conventions import angles_to_matrix
+from hpe_datasets.errors import BadSample
+from hpe_datasets.io.frames import Frame, Unread
+
+if TYPE_CHECKING:
+    from hpe_convert.train.networks.pose_net import Poses
+
+_HELD_PIXELS = 64 << 20  # Of frames waiting for their batch.
+
+
+class ViewModel(Protocol):
+    """A network in any framework. It takes up to `batch_size` BGR views (B, size, size, 3), uint8."""
+
+    size: int
+    batch_size: int
+    framing: Framing
+    margin: float
+    rotation_frame: str
+
+    def __call__(self, views_bgr: Array) -> Poses: ...
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A `HeadFinder`. `boxes` places the heads, and `poser`, which given boxes need, sees a crop of each."""
+
+    boxes: ViewModel | GivenBoxes
+    poser: ViewModel | None
+
+    @property
+    def rotation_frame(self) -> str:
+        return self._models[-1].rotation_frame
+
+    @property
+    def _models(self) -> list[ViewModel]:
+        return [each for each in (self.boxes, self.poser) if each and not isinstance(each, GivenBoxes)]
+
+    def __call__(self, frames: Iterable[Frame | Unread]) -> Iterator[FoundHeads | Unread]:
+        waiting, held, batch_size = [], 0, self._models[0].batch_size
+        for frame in frames:
+            if isinstance(frame, Frame):
+                waiting.append(frame)
+                held += frame.size_wh[0] * frame.size_wh[1]
+            if isinstance(frame, Unread) or len(waiting) >= batch_size or held >= _HELD_PIXELS:
+                yield from self._batch(waiting)
+                waiting, held = [], 0
+            if isinstance(frame, Unread):
+                yield frame
+        yield from self._batch(waiting)
+
+    def _batch(self, frames: list[Frame]) -> list[FoundHeads | Unread]:
+        if not frames:
+            return []
+        try:
+            pictures = [frame.picture() for frame in frames]
+            if isinstance(self.boxes, GivenBoxes):
+                found, reason = (
+                    [self._given(self.boxes, f) for f in frames],
+                    (NO_BOX, "no box was given for it"),
+                )
+            else:
+                found, reason = self._detect(self.boxes, frames, pictures), (NO_HEAD, "no head was found")
+            if self.poser:
+                found = self._pose(self.poser, pictures, found)
+        except BadSample as bad:
+            if len(frames) > 1:  # One picture does not decode; the others must not pay for it.
+                return [*chain.from_iterable(self._batch([frame]) for frame in frames)]
+            entry = frames[0].entry
+            return [Unread(entry, bad.reason, f"{entry.name}: {bad.detail.removeprefix(f'{entry.name}: ')}")]
+        return [heads if heads.person else Unread(heads.entry, *reason) for heads in found]
+
+    def _detect(
+        self, model: ViewModel, frames: list[Frame], pictures: list[bytes | Array]
+    ) -> list[FoundHeads]:
+        affines = views.view_affine(image_box(np.array([frame.size_wh for frame in frames])), model.size)
+        poses = _look(model, pictures, affines)
+        assert poses.cube is not None and poses.box_xyxy is not None and poses.score is not None
+        back = transforms.invert(affines)[poses.sample]
+        _, nose_xy, edge_px = cube2pose(transforms.transform_cube(poses.cube, back))
+        boxes, ignore = transforms.transform_box(poses.box_xyxy, back), np.zeros(len(back), bool)
+        columns = (ignore, poses.score, boxes, poses.euler_deg, nose_xy, edge_px)
+        found = []
+        for number, frame in enumerate(frames):
+            here = (poses.sample == number) & np.isfinite(poses.euler_deg).all(1)
+            person = [f"d{n}" for n in range(here.sum())]
+            found.append(FoundHeads(frame.entry, self.rotation_frame, person, *(c[here] for c in columns)))
+        return found
+
+    def _given(self, given: GivenBoxes, frame: Frame) -> FoundHeads:
+        rows = given.rows_of(frame)
+        person, unknown = [given.person[row] for row in rows], np.full(len(rows), np.nan)
+        known = (given.ignore[rows], unknown, given.box_xyxy[rows])
+        return FoundHeads(frame.entry, self.rotation_frame, person, *known, unknown, unknown, unknown)
+
+    def _pose(
+        self, model: ViewModel, pictures: list[bytes | Array], found: list[FoundHeads]
+    ) -> list[FoundHeads]:
+        """The crops' poses in place of the detector's, or for boxes that had none."""
+        is_given, side = isinstance(self.boxes, GivenBoxes), model.framing.side
+        boxes = [heads.box_xyxy if is_given else scale_boxes(head_box(*heads.pose), side) for heads in found]
+        owners = [picture for picture, heads in zip(pictures, found, strict=True) for _ in heads.person]
+        affines = views.view_affine(scale_boxes(np.concatenate(boxes), 1 + 2 * model.margin), model.size)
+        angles = np.empty((len(owners), 3))
+        for start in range(0, len(owners), model.batch_size):
+            batch = slice(start, start + model.batch_size)
+            angles[batch] = _look(model, owners[batch], affines[batch]).euler_deg
+        results = []
+        for heads, euler_deg in zip(found, np.split(angles, np.cumsum([*map(len, boxes)])[:-1]), strict=True):
+            if is_given:
+                placed = box2pose(angles_to_matrix(euler_deg), scale_boxes(heads.box_xyxy, 1 / side))
+                heads = heads._replace(nose_xy=placed.nose_xy, edge_px=placed.edge_px)
+            results.append(heads._replace(euler_deg=euler_deg))
+        return results
+
+
+def _look(model: ViewModel, pictures: Sequence[bytes | Array], affines: Floats) -> Poses:
+    return model(np.stack([*views.read_views(pictures, affines, model.size)]))

@@ -1,0 +1,1 @@
+"""Head poses in images and video, as a table, overlays or a store."""
