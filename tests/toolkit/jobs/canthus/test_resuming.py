@@ -17,7 +17,11 @@ FRAMES = 14
 
 
 def contents(folder):
-    return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+    """Every file's bytes, but for videos, which x264 does not always encode alike."""
+    return {
+        path.relative_to(folder): path.is_file() and (path.suffix == ".mp4" or path.read_bytes())
+        for path in folder.rglob("*")
+    }
 
 
 @pytest.mark.parametrize("finder", ["keypoints", "detector"])
@@ -56,6 +60,8 @@ def test_a_video_goes_on_where_it_stopped_with_the_same_tracks(finder, request, 
     canthus(clip, tmp_path / "out", keypoints=points, overlays=True)
     assert len(calls) == 10 + FRAMES - 8
     assert contents(tmp_path / "out") == contents(whole.path)
+    for ours, usual in zip(iter_frames(tmp_path / "out/overlays/v.mp4"), iter_frames(overlay), strict=True):
+        assert cv2.absdiff(ours, usual).mean() < 1
 
 
 def test_a_released_result_is_replaced_but_for_the_users_files(tmp_path):
