@@ -1,8 +1,7 @@
 """Run networks over frames: one that finds heads, or one that poses crops, with boxes from anywhere."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -23,6 +22,9 @@ if TYPE_CHECKING:
     from hpe_convert.train.networks.pose_net import Poses
 
 _HELD_PIXELS = 64 << 20  # Of frames waiting for their batch.
+_NOTHING_GIVEN, _NOTHING_FOUND = (NO_BOX, "no box was given for it"), (NO_HEAD, "no head was found")
+
+type Pictures = list[bytes | Array]
 
 
 class ViewModel(Protocol):
@@ -71,24 +73,20 @@ class Predictor:
         try:
             pictures = [frame.picture() for frame in frames]
             if isinstance(self.boxes, GivenBoxes):
-                found, reason = (
-                    [self._given(self.boxes, f) for f in frames],
-                    (NO_BOX, "no box was given for it"),
-                )
+                found = [self._given(self.boxes, frame) for frame in frames]
             else:
-                found, reason = self._detect(self.boxes, frames, pictures), (NO_HEAD, "no head was found")
+                found = self._detect(self.boxes, frames, pictures)
             if self.poser:
                 found = self._pose(self.poser, pictures, found)
         except BadSample as bad:
             if len(frames) > 1:  # One picture does not decode; the others must not pay for it.
-                return [*chain.from_iterable(self._batch([frame]) for frame in frames)]
+                return [result for frame in frames for result in self._batch([frame])]
             entry = frames[0].entry
             return [Unread(entry, bad.reason, f"{entry.name}: {bad.detail.removeprefix(f'{entry.name}: ')}")]
+        reason = _NOTHING_GIVEN if isinstance(self.boxes, GivenBoxes) else _NOTHING_FOUND
         return [heads if heads.person else Unread(heads.entry, *reason) for heads in found]
 
-    def _detect(
-        self, model: ViewModel, frames: list[Frame], pictures: list[bytes | Array]
-    ) -> list[FoundHeads]:
+    def _detect(self, model: ViewModel, frames: list[Frame], pictures: Pictures) -> list[FoundHeads]:
         affines = views.view_affine(image_box(np.array([frame.size_wh for frame in frames])), model.size)
         poses = _look(model, pictures, affines)
         assert poses.cube is not None and poses.box_xyxy is not None and poses.score is not None
@@ -109,9 +107,7 @@ class Predictor:
         known = (given.ignore[rows], unknown, given.box_xyxy[rows])
         return FoundHeads(frame.entry, self.rotation_frame, person, *known, unknown, unknown, unknown)
 
-    def _pose(
-        self, model: ViewModel, pictures: list[bytes | Array], found: list[FoundHeads]
-    ) -> list[FoundHeads]:
+    def _pose(self, model: ViewModel, pictures: Pictures, found: list[FoundHeads]) -> list[FoundHeads]:
         """The crops' poses in place of the detector's, or for boxes that had none."""
         is_given, side = isinstance(self.boxes, GivenBoxes), model.framing.side
         boxes = [heads.box_xyxy if is_given else scale_boxes(head_box(*heads.pose), side) for heads in found]
@@ -130,5 +126,5 @@ class Predictor:
         return results
 
 
-def _look(model: ViewModel, pictures: Sequence[bytes | Array], affines: Floats) -> Poses:
+def _look(model: ViewModel, pictures: Pictures, affines: Floats) -> Poses:
     return model(np.stack([*views.read_views(pictures, affines, model.size)]))

@@ -9,21 +9,16 @@ from hpe_convert.runtime.options import Options, name_value_pairs, option
 from hpe_convert.scoring import MIN_IOU
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 
+_BOX_RULES = ("auto", "protocol", "source", "jitter")
+
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(Options):
     split: str | None = option(None, "Score one part of this split.", "NAME")
     part: str | None = option(None, "That part.  [default: test, else val]", "NAME")
-    box: str = option(
-        "auto",
-        "What crops are cut by: auto, protocol, source or jitter.",
-        "RULE",
-        choices=("auto", "protocol", "source", "jitter"),
-    )
+    box: str = option("auto", f"What crops are cut by: {', '.join(_BOX_RULES)}.", "RULE", choices=_BOX_RULES)
     seed: int = option(0, "The jitter's seed.", "N", within=(0, inf))
-    threshold: float = option(
-        DEFAULT_THRESHOLD, "The least confidence of a detected head.", "X", within=(0, 1)
-    )
+    threshold: float = option(DEFAULT_THRESHOLD, "A detection's least confidence.", "X", within=(0, 1))
     min_iou: float = option(MIN_IOU, "The least overlap of a detection with its head.", "X", flag="--iou")
     convention: str = option("300w-lp", "How a table writes rotations.", "NAME")
     columns: Mapping[str, str] | None = option(

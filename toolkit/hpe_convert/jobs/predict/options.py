@@ -18,9 +18,7 @@ class PredictOptions(WriteOptions, ParallelOptions):
     margin: float | None = option(
         None, "The fraction of each box to add on every side of its crop.", "X", within=(-0.4, 4)
     )
-    threshold: float = option(
-        DEFAULT_THRESHOLD, "The least confidence of a detected head.", "X", within=(0, 1)
-    )
+    threshold: float = option(DEFAULT_THRESHOLD, "A detection's least confidence.", "X", within=(0, 1))
     size: int | None = option(None, "A detector's input size; larger finds smaller heads.", "N")
     stride: int = option(1, "Take every Nth frame of a video or stack.", "N", within=(1, inf))
     device: str = option(

@@ -1,6 +1,7 @@
 """Found heads as the lines of a table, as overlays and as shards."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,9 @@ from hpe_convert.cube import pose2cube
 from hpe_convert.drawing import draw
 from hpe_convert.finders.heads import FoundHeads
 from hpe_convert.jobs.predict.drafts import Part, read_drafts
+from hpe_convert.runtime.runner import Task
 from hpe_convert.runtime.stage import Stage
-from hpe_convert.store import Origin, Placement, Shard, make_shard
+from hpe_convert.store import Origin, Placement, Plan, Provenance, Shard, is_store, make_shard, open_store
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import Skip
 from hpe_datasets.io.frames import Entry, Frame, FrameSource, Unread
@@ -28,7 +30,11 @@ _FROM_BOX = "approximate: model-labelled, placed from the box"
 
 def table_rows(result: FoundHeads | Skip, header: bool) -> bytes:
     """A row per head, or one with only an id and a note for a picture that gave none."""
-    text = format_csv(COLUMNS, _rows(result))
+    if isinstance(result, Skip):
+        blank, note = [None] * (len(COLUMNS) - 3), f"{result.reason}: {result.detail}"
+        text = format_csv(COLUMNS, [[result.id, result.id, *blank, note]])
+    else:
+        text = format_csv(COLUMNS, _rows(result))
     return text if header else text.partition(b"\n")[2]
 
 
@@ -36,26 +42,24 @@ def table_lines(results: Iterable[FoundHeads | Skip]) -> Iterator[bytes]:
     return (table_rows(result, header=not at) for at, result in enumerate(results))
 
 
-def _rows(result: FoundHeads | Skip) -> Iterator[list[object]]:
-    if isinstance(result, Skip):
-        yield [result.id, result.id, *[None] * (len(COLUMNS) - 3), f"{result.reason}: {result.detail}"]
-        return
-    numbers = np.column_stack(
-        [result.score, result.euler_deg, result.box_xyxy, result.nose_xy, result.edge_px]
-    )
-    for person, ignore, values in zip(result.person, result.ignore, numbers.round(4).tolist(), strict=True):
-        yield [
-            f"{result.entry.id}#{person}",
-            result.entry.path,
-            *values,
-            int(ignore),
-            result.rotation_frame,
-            "",
-        ]
+def _rows(heads: FoundHeads) -> Iterator[list[object]]:
+    numbers = np.column_stack([heads.score, heads.euler_deg, heads.box_xyxy, heads.nose_xy, heads.edge_px])
+    entry, frame = heads.entry, heads.rotation_frame
+    for person, ignore, values in zip(heads.person, heads.ignore, numbers.round(4).tolist(), strict=True):
+        yield [f"{entry.id}#{person}", entry.path, *values, int(ignore), frame, ""]
 
 
-def draw_part(part: Part, names: Mapping[Entry, str], stride: int, stage: Stage) -> None:
-    """An MP4 for a video, or a JPEG for each picture with a head. `names` are the entries', with no extension."""
+def overlay_tasks(parts: list[Part], names: Mapping[Entry, str], stride: int) -> dict[str, Task]:
+    """`names` are the entries' files, with no extension."""
+    return {
+        f"overlays-{at}": partial(_draw, part, {entry: names[entry] for entry in part.source.entries}, stride)
+        for at, part in enumerate(parts)
+        if part.found
+    }
+
+
+def _draw(part: Part, names: Mapping[Entry, str], stride: int, stage: Stage) -> None:
+    """An MP4 for a video, or a JPEG for each picture with a head."""
     both = zip(part.source.frames(stride=stride), read_drafts(part.drafts), strict=False)
     sound = ((frame, result) for frame, result in both if isinstance(frame, Frame))
     if (first := part.source.entries[0]).is_video:
@@ -82,7 +86,16 @@ def _overlay(frame: Frame, heads: FoundHeads | Unread) -> Array:
     return canvas
 
 
-def shard_parts(source: FrameSource, draft: Path) -> Iterator[Shard]:
+def store_plan(frames: FrameSource, parts: list[Part], options: Mapping[str, object]) -> Plan:
+    source = Provenance(frames.path.name, "predictions", "Poses are model-labelled.")
+    if is_store(frames.path):  # The pictures stay under their own terms.
+        earlier = open_store(frames.path).manifest.source
+        source = source._replace(credit=f"{earlier.credit} {source.credit}".strip(), terms=earlier.terms)
+    tasks = [partial(_shard, part.source, draft) for part in parts for draft in part.drafts]
+    return Plan("predict", tasks, source, frames.stamp(), options)
+
+
+def _shard(source: FrameSource, draft: Path) -> Iterator[Shard]:
     results = list(read_drafts([draft]))
     yield Shard(skipped=[result.as_skip() for result in results if isinstance(result, Unread)])
     found = [result for result in results if isinstance(result, FoundHeads)]
@@ -104,4 +117,5 @@ def shard_parts(source: FrameSource, draft: Path) -> Iterator[Shard]:
             origin=np.full(count, Origin.NETWORK),
             extra={"source_box_xyxy": heads.box_xyxy},
         )
-        yield make_shard([Item(entry.id, entry.path, entry.file)], [frame.encoded()], [frame.size_wh], labels)
+        item = Item(entry.id, entry.path, entry.file)
+        yield make_shard([item], [frame.encoded()], [frame.size_wh], labels)
