@@ -105,6 +105,15 @@ def test_two_processes_share_the_statistics_of_timms_own_norm_layers(tmp_path, f
     torch.testing.assert_close(one, two, rtol=1e-3, atol=0)
 
 
+def test_a_process_ends_quietly_with_its_status_and_stops_its_workers(tmp_path, faces):
+    """Workers that lived on would keep the pipes open, and this would time out."""
+    arguments = ["train", faces.path, tmp_path, *tiny_options("headposr-cpu", epochs=1), "--workers", 1]
+    assert command(*arguments)["finished"]
+    refused = [sys.executable, "-m", "hpe_convert", "onnx", tmp_path / "absent", tmp_path / "m.onnx"]
+    result = subprocess.run(refused, capture_output=True, text=True, timeout=600)
+    assert (result.returncode, result.stderr) == (2, f"error: {tmp_path / 'absent'}: no such file\n")
+
+
 def test_onnx_as_a_process_prints_its_file_and_nothing_else(tmp_path, headposr_run):
     arguments = [sys.executable, "-m", "hpe_convert", "onnx", headposr_run, tmp_path / "m.onnx"]
     result = subprocess.run(arguments, capture_output=True, text=True, timeout=600)

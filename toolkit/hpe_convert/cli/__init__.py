@@ -1,5 +1,6 @@
 """The command line."""
 
+import atexit
 import gc
 import os
 import sys
@@ -95,6 +96,16 @@ for _name in COMMANDS:
     app.add_typer(import_module(f"{__name__}.commands.{_name}").app)
 
 
+def _end_quickly(statuses: list[Any]) -> None:
+    """Spare the process the freeing of every object, which with torch takes over a second."""
+    if "torch" not in sys.modules:
+        gc.freeze()
+    elif statuses and isinstance(statuses[0], int):  # Its bindings would report frozen objects as leaks.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(statuses[0])
+
+
 def main() -> None:
     # Work is spread over processes; starting a BLAS thread for every core would only delay each command.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -102,8 +113,12 @@ def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     # Imports make many lasting objects: collecting them meanwhile, and again at exit, is a fifth of a short run.
     gc.set_threshold(50_000, 20, 20)
+    statuses: list[Any] = []
+    atexit.register(
+        _end_quickly, statuses
+    )  # Before the command's libraries register theirs, so it runs last.
     try:
         app(prog_name="hpe-convert")
-    finally:
-        if "torch" not in sys.modules:  # Its bindings report frozen objects as leaks.
-            gc.freeze()
+    except SystemExit as end:
+        statuses.append(end.code)
+        raise

@@ -6,29 +6,11 @@ import typer
 
 from hpe_convert.cli import options as shared
 from hpe_convert.cli.flags import with_flags
-from hpe_convert.errors import InputError
 from hpe_convert.runtime.extras import require_extra
 from hpe_convert.train.networks.table import presets
 from hpe_convert.train.options import TrainOptions
 
 app = typer.Typer()
-
-Device = Annotated[str, typer.Option(metavar="KIND", help="auto, cpu or cuda.")]
-Devices = Annotated[int, typer.Option(metavar="N", min=1, help="GPUs, or CPU processes, on each node.")]
-LoaderWorkers = Annotated[
-    int | None,
-    typer.Option(
-        metavar="N", min=0, help="Loader processes per device.  [default: up to 16 for a GPU, else 0]"
-    ),
-]
-Threshold = Annotated[float, typer.Option(metavar="X", help="The least confidence of a detected head.")]
-Checkpoint = Annotated[Path, typer.Argument(metavar="CHECKPOINT", help="A checkpoint, or a run's folder.")]
-
-
-def pairs(values: list[str] | None, option: str, example: str) -> dict[str, str]:
-    if wrong := [pair for pair in values or () if "=" not in pair]:
-        raise InputError(f"{option} takes a name and a value, as in {example}, not {wrong[0]!r}")
-    return dict(pair.split("=", 1) for pair in values or ())
 
 
 def is_first_process(world: int) -> bool:
