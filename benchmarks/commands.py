@@ -31,7 +31,6 @@ import hpe_convert as hc
 from hpe_convert.jobs.export import FORMATS
 from hpe_convert.review.options import ReviewOptions
 from hpe_convert.review.server import open_session
-from hpe_convert.runtime.processes import core_count
 
 SMALL, LARGE = 1000, 10_000
 SAMPLE = 100  # Slow baselines run on this many items and are scaled up.
@@ -333,7 +332,7 @@ def measure(name, small, large, out):
         figures.append((*whole, best_of_two(case.call, out)))
     sizes = [os.path.getsize(path) for path in files_in(out)]
     writing = best_of_two(partial(floors.write, sizes, out, case.writes_store), out)
-    floor = (best_of_two(case.floor, out) + writing) / core_count()
+    floor = (best_of_two(case.floor, out) + writing) / os.process_cpu_count()
     baseline = best_of_two(case.baseline[0], out) * case.baseline[1] if case.baseline else ""
     commands, peaks, calls = zip(*figures, strict=True)
     print(f"{name}: {calls[1]:.2f} s, floor {floor:.2f} s", file=sys.stderr)

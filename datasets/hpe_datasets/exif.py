@@ -1,5 +1,5 @@
 """Turning a photograph by its EXIF tag. `hpe_datasets.io.orientation` has the whole rule."""
 
-from hpe_datasets.io.orientation import drop_orientation, turn_upright
+from hpe_datasets.io.orientation import turn_upright
 
-__all__ = ["drop_orientation", "turn_upright"]
+__all__ = ["turn_upright"]

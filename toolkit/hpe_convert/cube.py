@@ -4,8 +4,7 @@ Vertices 0-3 are the front face (top left, top right, bottom right, bottom left 
 the nose tip. Vertices 4-7 are the back face in the same order.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -101,17 +100,3 @@ def cube2pose(cube: ArrayLike) -> Pose:
 def cube2euler(cube: ArrayLike) -> Floats:
     """Standard yaw, pitch, roll in degrees (..., 3) of cubes (..., 8, 2), at any yaw."""
     return matrix_to_angles(cube2pose(cube).rotation)
-
-
-# Until every caller imports these from `boxes`.
-if TYPE_CHECKING:
-    from hpe_convert.boxes import BOX_SIDE_EDGES as BOX_SIDE_EDGES
-    from hpe_convert.boxes import bounding_box as bounding_box
-    from hpe_convert.boxes import box2pose as box2pose
-    from hpe_convert.boxes import head_box as head_box
-else:
-
-    def __getattr__(name):
-        if name not in ("BOX_SIDE_EDGES", "bounding_box", "box2pose", "head_box"):
-            raise AttributeError(name)
-        return getattr(import_module("hpe_convert.boxes"), name)

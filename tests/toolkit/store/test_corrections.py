@@ -8,7 +8,7 @@ from support import assert_same_labels, run_cli
 from support.validate import random_heads, standard, write_store
 
 from hpe_convert import InputError, cube2pose, relabel
-from hpe_convert.cube import head_box
+from hpe_convert.boxes import head_box
 from hpe_convert.jobs.validate import validate
 from hpe_convert.store.corrections import load_corrections
 from hpe_convert.transforms import transform_points

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from hpe_convert.cube import head_box, pose2cube, relative_dimensions
+from hpe_convert.boxes import head_box
+from hpe_convert.cube import pose2cube, relative_dimensions
 from hpe_convert.train import cube_losses, decode, encode_targets
 from hpe_convert.train.networks.cube.targets import gaussian_radius
 from hpe_datasets.conventions import angles_to_matrix

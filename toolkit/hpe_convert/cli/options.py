@@ -11,30 +11,6 @@ if TYPE_CHECKING:
 
 StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A store's folder.")]
 Out = Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write the store in.")]
-Workers = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Processes to use.  [default: all cores]")
-]
-NoImages = Annotated[bool, typer.Option("--no-images", help="Store labels only.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier run wrote there.")]
-Crop = Annotated[
-    float | None,
-    typer.Option(
-        metavar="MARGIN", help="Write a crop per head, with this fraction of its box added on each side."
-    ),
-]
-Size = Annotated[int | None, typer.Option(metavar="N", help="Write head crops of N x N pixels.")]
-Corrections = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Apply the corrections made in `review`.")
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run the shards on this Dask cluster.")
-]
-CameraFrame = Annotated[
-    bool,
-    typer.Option(
-        "--camera-frame", help="Keep rotations in the camera's frame, not turned to the viewing ray."
-    ),
-]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, as_completed
 from contextlib import ExitStack, contextmanager
 from multiprocessing.context import SpawnContext
@@ -186,15 +186,3 @@ def _collect_rarely(restore: ExitStack) -> None:
 
 single_threaded = _SharedSetting(_limit_threads).hold
 rare_collections = _SharedSetting(_collect_rarely).hold
-
-
-def core_count() -> int:
-    return os.process_cpu_count() or 1
-
-
-def run_all[T](
-    calls: Sequence[Callable[[], T]], workers: int | None = None, scheduler: str | None = None
-) -> Generator[tuple[int, T]]:
-    results: dict[int, T] = {}
-    run_calls(calls, ParallelOptions(workers=workers, scheduler=scheduler), results.__setitem__)
-    yield from results.items()

@@ -4,12 +4,7 @@ from hpe_convert.runtime.options import StoreOptions
 from hpe_convert.runtime.output_dir import fingerprint
 from hpe_convert.store.labels import make_shard
 from hpe_convert.store.manifest import Manifest, Provenance
-from hpe_convert.store.plan import (
-    Plan,
-    StoreKeywords,
-    Task,
-    split_evenly,
-)
+from hpe_convert.store.plan import Plan, Task, split_evenly
 from hpe_convert.store.reader import Store, is_store, open_store
 from hpe_convert.store.schema import (
     SCHEMA,
@@ -37,7 +32,6 @@ __all__ = [
     "Provenance",
     "Shard",
     "Store",
-    "StoreKeywords",
     "StoreOptions",
     "Task",
     "ThermalColumns",

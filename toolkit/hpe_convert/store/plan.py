@@ -1,9 +1,8 @@
 """What a job hands over to have a store written."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any
 
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.store.manifest import Provenance
@@ -16,19 +15,6 @@ SHARD_BYTES = 64 << 20
 # A picklable call that computes one shard. It may yield it in parts: each is cropped and encoded
 # before the next is asked for, so decoded frames never pile up.
 type Task = Callable[[], Iterable[Shard]]
-
-
-class StoreKeywords(TypedDict, total=False):
-    """The fields of `StoreOptions`, which every job takes as keywords."""
-
-    workers: int | None
-    images: bool
-    crop: float | None
-    size: int | None
-    corrections: str | os.PathLike[str] | None
-    scheduler: str | None
-    overwrite: bool
-    progress: bool
 
 
 @dataclass

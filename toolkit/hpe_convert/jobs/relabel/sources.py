@@ -154,12 +154,3 @@ def _without_own_boxes(heads: Heads, sizes_wh: Array) -> Heads:
     if same.all():
         del extra["source_box_xyxy"]
     return replace(heads, extra=extra)
-
-
-EXPORT_RECORD = "export.json"
-
-
-def refuse(what: str, **options: object) -> None:
-    for name, value in options.items():
-        if value:
-            raise InputError(f"--{name.replace('_', '-')} does not apply to {what}")
