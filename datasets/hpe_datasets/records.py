@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,11 +14,11 @@ from hpe_datasets.errors import BadSample, Skip
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree
 from hpe_datasets.io.images import check_image
 from hpe_datasets.io.orientation import drop_orientation, orientation_of, turn_upright, upright_size
+from hpe_datasets.rotation_frames import RotationFrame as RotationFrame
+from hpe_datasets.rotation_frames import settled_frame
 
 EDGE_MM = 200.0
 _HEADER_READS_BYTES = (1 << 12, 1 << 17, MAX_IMAGE_BYTES)  # Most headers; the largest EXIF block; any.
-
-RotationFrame = Literal["viewing_ray", "camera", "depth_camera"]
 
 
 class Item(NamedTuple):
@@ -125,6 +125,10 @@ class Reader(ABC):
     def has_positions(self) -> bool:
         """Whether the labels that were listed say where the heads are."""
         return True
+
+    def state_frame(self, frame: RotationFrame, by: str) -> None:
+        """Take in what `by`, such as a column or an option, says of the rotations. A contradiction is refused."""
+        self.rotation_frame = settled_frame(self.rotation_frame, frame, self.tree.path, by)
 
     def head_count(self, item: Item) -> int:
         """How many heads are lost if this image is left out."""

@@ -34,6 +34,7 @@ class LoadedReader(Reader):
 
     suffixes: ClassVar[tuple[str, ...]]
     convention: Convention = STANDARD
+    rotation_frame = "unknown"  # Until the file or the user says.
     takes = frozenset({"convention", "image_root", "exif"})
 
     def __init__(self, tree: FileTree, options: ReadOptions) -> None:
@@ -42,8 +43,6 @@ class LoadedReader(Reader):
         self.files: Sequence[str] = ()  # Each image's name in the tree.
         self._starts: Array = np.zeros(1, int)
         self._first = 0
-        if options.camera_frame:
-            self.rotation_frame = "camera"
 
     @classmethod
     @abstractmethod

@@ -97,6 +97,9 @@ def check_frame(store: Store, frame: str) -> tuple[str, ...]:
     own = store.manifest.rotation_frame
     if frame == own:
         return ()
+    if "unknown" in (frame, own):
+        known = own if frame == "unknown" else frame
+        return () if known == "viewing_ray" else (f"both sides are taken to be in the {known} frame",)
     clash = f"the predictions are in the frame {frame!r} and the labels in {own!r}"
     if store.manifest.protocol:
         return (f"{clash}, as the protocol has it; the difference counts as error",)

@@ -29,6 +29,7 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import InputError, Skip
 from hpe_datasets.io.tables import Table, format_csv, read_file, read_table
+from hpe_datasets.rotation_frames import joint_frame
 
 CORRECTIONS_VERSION = 1
 DECISIONS = ("accept", "correct", "reject")
@@ -78,7 +79,8 @@ class Corrections:
 
     def check_frame(self, rotation_frame: str) -> None:
         """Refuse angles that were set in another frame: they would be off by the head's angle from the axis."""
-        if frames := {decision.frame for decision in self.decisions.values()} - {"", rotation_frame}:
+        stated = {decision.frame for decision in self.decisions.values()} - {""}
+        if frames := {frame for frame in stated if not joint_frame([frame, rotation_frame])}:
             raise InputError(
                 f"{self.name} has angles in the {min(frames)} frame, and this store's are in the "
                 f"{rotation_frame} frame. Use the --camera-frame and --protocol of the store that was reviewed."

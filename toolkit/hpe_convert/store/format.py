@@ -9,6 +9,7 @@ from typing import IO, Any, NamedTuple
 
 import h5py
 import numpy as np
+import xxhash
 
 from hpe_convert.store.schema import SCHEMA
 from hpe_convert.store.shard import Shard, text_array
@@ -43,6 +44,12 @@ def checksum(path: Path) -> str:
     """The SHA-256 of a file, as the manifest holds it."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def image_digest(image: bytes | Array) -> int:
+    """The same number for the same file, or the same pixels; 0 for none."""
+    data = image if isinstance(image, bytes) else np.ascontiguousarray(image).data
+    return xxhash.xxh3_64_intdigest(data) if len(image) else 0
 
 
 def read_seal(stream: IO[bytes]) -> str:

@@ -10,7 +10,7 @@ from hpe_convert.runtime.output_dir import kind_of
 from hpe_convert.store.format import FORMAT_VERSION, KIND, MANIFEST, SKIPPED
 from hpe_convert.store.migration import formats_from_text
 from hpe_datasets.errors import InputError
-from hpe_datasets.records import RotationFrame
+from hpe_datasets.rotation_frames import RotationFrame
 
 
 class Provenance(NamedTuple):
@@ -122,7 +122,7 @@ class Manifest(dict[str, Any]):
     @property
     def in_camera_frame(self) -> bool:
         """Whether the rotations are a perspective camera's own, which differ from what the picture shows."""
-        return self.rotation_frame != "viewing_ray"
+        return self.rotation_frame in ("camera", "depth_camera")
 
 
 _TYPES = get_type_hints(Manifest)

@@ -135,6 +135,7 @@ class ImageColumns(Group):
     id = Column((), str)
     path = Column((), str)
     size_wh = Column((2,), np.int64)
+    digest = OptionalColumn((), np.uint64)  # Of the source's whole image, also in a crop; 0 if unknown.
     to_source = OptionalColumn((2, 3), np.float32, moves.map_to_source)
 
 
@@ -153,6 +154,7 @@ class HeadColumns(Group):
     placement = Column((), np.uint8)
     origin = Column((), np.uint8)
     corrected = Column((), bool)
+    source = OptionalColumn((), str)  # In a merged store, the dataset that the head came from.
     source_box_xyxy = OptionalColumn((4,), np.float32, moves.box)
     rotation_camera = OptionalColumn((3, 3), np.float32, moves.rotation)
     landmarks = OptionalColumn((68, 2), np.float32, moves.points, MIRROR_ORDER)

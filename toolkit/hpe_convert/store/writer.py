@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hpe_convert import __version__
 from hpe_convert.runtime.journal import JOURNAL, Journal
 from hpe_convert.runtime.options import AnyPath, StoreOptions
@@ -28,6 +30,7 @@ from hpe_convert.store.format import (
     SPLITS,
     checksum,
     encode_shard,
+    image_digest,
     shard_name,
 )
 from hpe_convert.store.manifest import Count, Manifest, ShardEntry
@@ -117,6 +120,8 @@ class _ShardWriter:
         return {"entry": entry, "columns": sorted(shard.columns), "skipped": shard.skipped}
 
     def _finish_part(self, part: Shard) -> Shard:
+        if part.image_columns.digest is None and any(map(len, part.images)):
+            part.image_columns.digest = np.array([image_digest(image) for image in part.images], np.uint64)
         if self.corrections:
             part = self.corrections.apply(part)
         if not self.options.images:

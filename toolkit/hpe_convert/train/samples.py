@@ -14,6 +14,7 @@ from hpe_convert.train.configs import CROP_AND_SCALE
 from hpe_convert.train.data.datasets import HeadCrops, StoreDataset, StoreLike, WholeImages, open_stores
 from hpe_convert.train.networks.recipes import Recipe
 from hpe_datasets.errors import InputError
+from hpe_datasets.rotation_frames import joint_frame
 
 
 def untrained_model(stores: Sequence[Store], recipe: Recipe) -> Model:
@@ -21,7 +22,8 @@ def untrained_model(stores: Sequence[Store], recipe: Recipe) -> Model:
     kind = "protocol" if all(map(has_protocol_boxes, stores)) else "head"
     framing = framing_of(stores[0], "source" if recipe.box == "source" else kind)
     margin = recipe.protocol_margin if framing.kind == "protocol" else recipe.margin
-    return Model(make_network(recipe.network), framing, margin, stores[0].manifest.rotation_frame)
+    frame = joint_frame(store.manifest.rotation_frame for store in stores) or "unknown"
+    return Model(make_network(recipe.network), framing, margin, frame)
 
 
 def training_set(

@@ -17,6 +17,7 @@ class LandmarkImages(LoadedReader):
     expects = EXPECTS
     suffixes = tuple(LANDMARK_SUFFIXES)
     takes = frozenset({"exif"})
+    rotation_frame = "viewing_ray"
 
     @classmethod
     def holds_labels(cls, tree: FileTree, file: File) -> bool:

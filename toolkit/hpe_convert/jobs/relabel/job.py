@@ -15,8 +15,10 @@ from hpe_convert.jobs.relabel.stores import StoreSource
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.processes import rare_collections
 from hpe_convert.store import Plan, Shard, Store, Task, fingerprint, is_store, run
+from hpe_convert.store.shard import text_array
 from hpe_datasets.conventions import STANDARD, get_convention
 from hpe_datasets.errors import InputError, Skip
+from hpe_datasets.rotation_frames import joint_frame
 
 type Sources = AnyPath | Store | Sequence[AnyPath | Store]
 
@@ -74,11 +76,11 @@ def _joint_plan(sources: Sequence[Source], options: RelabelOptions, given: Mappi
     def common(entries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         return {key: value for key, value in entries[0].items() if all(e.get(key) == value for e in entries)}
 
-    frame = merging.agreed(
+    frame = joint_frame(source.rotation_frame for source in sources) or merging.agreed(
         sources,
         lambda s: s.rotation_frame,
         "their rotations' frame",
-        "Make both with or without --camera-frame.",
+        "Make both with or without --camera-frame, or name a frame that is unknown with --frame.",
     )
     edge = merging.agreed(sources, lambda s: s.edge, "their edge rule", "Choose one with --edge.")
     protocol = merging.agreed(
@@ -114,7 +116,7 @@ def _tasks(
     """The plan's tasks, what it leaves out, and its fingerprint."""
     tasks: list[Task] = []
     skipped, stamps, missing = [], [], set(only or ())
-    for source, prefix in zip(sources, merging.prefixes(sources), strict=True):
+    for source, name, prefix in zip(sources, merging.names(sources), merging.prefixes(sources), strict=True):
         heads = HeadFilter(options.ranges, options.crops)
         listing, unmatched = select(source.listing, only, exclude, heads)
         missing &= unmatched
@@ -126,18 +128,17 @@ def _tasks(
         skipped += merging.prefixed_skips(left_out, prefix)
         stamps.append(listing.fingerprint)
         for items, work in source.parts(listing.items):
-            tasks.append(partial(_shard, work, heads.for_images(item.id for item in items), prefix))
+            tasks.append(partial(_shard, work, heads.for_images(item.id for item in items), name, prefix))
             stamps.append(fingerprint(zip(*items, strict=True)))
     detail = "listed with --only, but the source has no such sample"
-    return (
-        tasks,
-        skipped + [Skip(name, "not_in_source", detail) for name in sorted(missing)],
-        fingerprint(stamps),
-    )
+    skipped += [Skip(listed, "not_in_source", detail) for listed in sorted(missing)]
+    return tasks, skipped, fingerprint(stamps)
 
 
-def _shard(work: Work, heads: HeadFilter, prefix: str) -> Iterator[Shard]:
+def _shard(work: Work, heads: HeadFilter, source_name: str, prefix: str) -> Iterator[Shard]:
     shard, faults = work()
     if shard.head_count:
         shard = heads.apply(shard, faults)
+        if source_name and shard.heads.source is None:
+            shard.heads.source = text_array([source_name] * shard.head_count)
     yield merging.prefixed(shard, prefix)

@@ -24,6 +24,11 @@ def joint_provenance(sources: Sequence[Source]) -> Provenance:
     return Provenance(*(" + ".join(filter(None, dict.fromkeys(values))) for values in fields))
 
 
+def names(sources: Sequence[Source]) -> list[str]:
+    """What each head records as its source: nothing, unless there are several."""
+    return _distinct_names([source.path.resolve() for source in sources]) if len(sources) > 1 else [""]
+
+
 def prefixes(sources: Sequence[Source]) -> list[str]:
     """What to put before each source's ids: nothing unless it shares one with another source."""
     if len(sources) == 1:
@@ -31,7 +36,7 @@ def prefixes(sources: Sequence[Source]) -> list[str]:
     paths = [source.path.resolve() for source in sources]
     if len(set(paths)) < len(paths):
         raise InputError(f"{Counter(paths).most_common(1)[0][0]} is given twice")
-    names, stems = _distinct_names(paths), [source.head_stems() for source in sources]
+    stems = [source.head_stems() for source in sources]
     chosen = [""] * len(sources)
     while True:  # A prefixed id may in turn be one that a merged store already has.
         ids = [{prefix + stem for stem in own} for prefix, own in zip(chosen, stems, strict=True)]
@@ -40,18 +45,18 @@ def prefixes(sources: Sequence[Source]) -> list[str]:
             return chosen
         chosen = [
             prefix if own.isdisjoint(shared) else f"{name}/{prefix}"
-            for name, prefix, own in zip(names, chosen, ids, strict=True)
+            for name, prefix, own in zip(names(sources), chosen, ids, strict=True)
         ]
 
 
 def _distinct_names(paths: Sequence[Path]) -> list[str]:
-    names = [path.name if path.is_dir() else path.stem for path in paths]
+    found = [path.name if path.is_dir() else path.stem for path in paths]
     for others in ([path.parent.name for path in paths], range(1, len(paths) + 1)):
-        names = [
-            name if names.count(name) == 1 else f"{name}-{other}"
-            for name, other in zip(names, others, strict=True)
+        found = [
+            name if found.count(name) == 1 else f"{name}-{other}"
+            for name, other in zip(found, others, strict=True)
         ]
-    return names
+    return found
 
 
 def prefixed_skips(skipped: Sequence[Skip], prefix: str) -> list[Skip]:

@@ -73,6 +73,13 @@ class RelabelOptions(StoreOptions):
         choices=("metric", "box"),
     )
     camera_frame: bool = option(False, "Keep rotations in the camera's frame, not turned to the viewing ray.")
+    frame: str | None = option(
+        None,
+        "The frame of a source's rotations, if it does not say: viewing-ray, camera or depth-camera.",
+        "NAME",
+        choices=("viewing-ray", "camera", "depth-camera"),
+        recorded=False,
+    )
     repair: str | Iterable[str] = option(
         (),
         "swap-xy or swap-sides: mend the landmarks that need it. May be repeated.",

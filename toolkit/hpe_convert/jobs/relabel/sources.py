@@ -14,14 +14,15 @@ from hpe_convert.jobs.relabel.labelling import Labeller, euler_convention
 from hpe_convert.jobs.relabel.options import READING, RelabelOptions
 from hpe_convert.jobs.relabel.placing import Faults
 from hpe_convert.store import HeadColumns, Provenance, Shard, make_shard, split_evenly
-from hpe_convert.store.export_record import ExportRecord
+from hpe_convert.store.export_record import EXPORT_RECORD, ExportRecord
 from hpe_convert.store.migration import state_from_notes
 from hpe_convert.store.shard import text_array
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
 from hpe_datasets.readers.formats import open_reader
-from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions, RotationFrame, read_each
+from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions, read_each
+from hpe_datasets.rotation_frames import RotationFrame, parse_frame
 
 type Work = Callable[[], tuple[Shard, Faults]]
 
@@ -80,6 +81,12 @@ class DatasetSource(Source):
         if not listing.items and not listing.skipped:
             raise InputError(f"{path}: found no {reader.name} samples. Expected {reader.expects}.")
         provenance = Provenance(tree.path.name, reader.name, reader.credit, reader.terms)
+        if record := ExportRecord.read(tree.path):
+            provenance = provenance._replace(credit=record.source.credit, terms=record.source.terms)
+            reader.state_frame(record.rotation_frame, EXPORT_RECORD)
+        if options.camera_frame and reader.rotation_frame == "unknown":
+            reader.state_frame("camera", "--camera-frame")
+        reader.state_frame(parse_frame(options.frame or "", "--frame"), "--frame")
         super().__init__(
             tree.path,
             listing,
@@ -96,9 +103,6 @@ class DatasetSource(Source):
                 f"{path}: nothing says where the heads are. Expected x1, y1, x2, y2, or nose_x, nose_y, or "
                 "landmarks; name yours with --column. If each image is a crop of one head, give --box image."
             )
-        if record := ExportRecord.read(tree.path):
-            self.provenance = provenance._replace(credit=record.source.credit, terms=record.source.terms)
-            self.rotation_frame = record.rotation_frame
 
     def head_count(self, item: Item) -> int:
         return self._reader.head_count(item)

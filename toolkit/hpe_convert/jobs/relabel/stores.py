@@ -27,6 +27,7 @@ from hpe_convert.store.splits import split_files
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 from hpe_datasets.records import Heads, Item, Listing
+from hpe_datasets.rotation_frames import parse_frame, settled_frame
 
 _EVIDENCE = ("landmarks", "landmarks_manual", "source_box_xyxy", "rotation_camera", "corrected")
 
@@ -64,7 +65,9 @@ class StoreSource(Source):
             store.path,
             Listing(items, [], fingerprint([manifest, np.asarray(self._in_part, bool).tobytes()])),
             manifest.source._replace(name=store.path.name),
-            manifest.rotation_frame,
+            settled_frame(
+                manifest.rotation_frame, parse_frame(options.frame or "", "--frame"), path, "--frame"
+            ),
             edge,
             manifest.protocol,
             manifest.source_formats,

@@ -31,6 +31,7 @@ from hpe_convert.train.data import views
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.io.images import decode_image
+from hpe_datasets.rotation_frames import joint_frame
 
 type StoreLike = AnyPath | Store
 type Columns = dict[str, Array]
@@ -48,7 +49,7 @@ def open_stores(stores: StoreLike | Sequence[StoreLike]) -> list[Store]:
     for store in opened:
         if not store.has_images:
             raise InputError(f"{store.path} holds labels only: it was written with --no-images")
-    if len({store.manifest.rotation_frame for store in opened}) > 1:
+    if not joint_frame(store.manifest.rotation_frame for store in opened):
         frames = "; ".join(f"{store.path}: {store.manifest.rotation_frame}" for store in opened)
         raise InputError(f"these stores' rotations are in different frames, and cannot be mixed ({frames})")
     return opened
