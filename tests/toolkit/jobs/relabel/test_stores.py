@@ -110,7 +110,7 @@ def test_merging_tells_shared_ids_apart_and_keeps_groups(store, faces, tmp_path)
 def test_what_cannot_be_merged_or_copied(rows, store, tmp_path):
     for sources, message in (
         ([store, store], "given twice"),
-        ([store, convert(rows, tmp_path, "camera", camera_frame=True)], "viewing_ray and camera"),
+        ([store, convert(rows, tmp_path, "camera", camera_frame=True)], "unknown and camera"),
         ([store, convert(rows, tmp_path, "boxed", edge="box")], "edge rule"),
     ):
         with pytest.raises(InputError, match=message):

@@ -23,6 +23,8 @@ USUAL_CONVENTION, USUAL_SIZE_PX = "300w-lp", 64
 
 @dataclass(frozen=True)
 class ExportOptions(WriteOptions, ParallelOptions):
+    preload = ("hpe_convert.jobs.export.job",)
+
     format: str | None = option(None, f"{', '.join(FORMATS)}.  [default: by the extension of OUT]", "NAME")
     _: KW_ONLY
     convention: str | None = option(
