@@ -36,6 +36,8 @@ class Csv(Exporter):
         files = text_array([folder + file for file in self.write_images(batch, folder)])
         heads, count = batch.heads, batch.shard.head_count
         text = {"image": files[heads.image], "id": heads.id, "group": heads.group, "note": heads.note}
+        meaning = {"rotation_frame": self.store.manifest.rotation_frame, "convention": self.convention}
+        text |= {name: text_array([value] * count) for name, value in meaning.items()}
         convention = get_convention(self.convention)
         pose = batch.standard_deg if convention == STANDARD else convention.from_matrix(batch.pose.rotation)
         numbers = dict(zip(convention.columns, pose.reshape(count, -1).T, strict=True))
