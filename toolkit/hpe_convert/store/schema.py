@@ -137,6 +137,7 @@ class ImageColumns(Group):
     size_wh = Column((2,), np.int64)
     digest = OptionalColumn((), np.uint64)  # Of the source's whole image, also in a crop; 0 if unknown.
     to_source = OptionalColumn((2, 3), np.float32, moves.map_to_source)
+    time_s = OptionalColumn((), np.float64)  # Of a frame, from the start of its video.
 
 
 class HeadColumns(Group):
@@ -161,6 +162,10 @@ class HeadColumns(Group):
     landmarks_manual = OptionalColumn((68, 2), np.float32, moves.points, MIRROR_ORDER)
     hidden_fraction = OptionalColumn((), np.float32)
     fit_residual_mm = OptionalColumn((), np.float32)
+    expected_error_deg = OptionalColumn(
+        (), np.float32
+    )  # A model's own word: nine poses in ten are within it.
+    track = OptionalColumn((), str)  # Shared by one person's heads in a video; empty in a still.
 
     @property
     def pose(self) -> Pose:
