@@ -7,7 +7,7 @@ import pytest
 from support import run_cli
 
 from hpe_convert.finders.detector import Detector, is_sure
-from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, detector_folder, detector_is_cached
+from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, SHA256, detector_folder, detector_is_cached
 from hpe_convert.jobs.canthus import CanthusMeter
 from hpe_convert.metrics import face_size_px, nme_percent
 from hpe_convert.synth.thermal import UNIT, thermal_faces
@@ -68,7 +68,7 @@ def test_tracking_follows_one_face_and_finds_a_second(detector):
 def wheel(detector, tmp_path, monkeypatch):
     """A wheel with the real files in it, and an empty cache."""
     with zipfile.ZipFile(path := tmp_path / "mediapipe-0.10.21-py3-none-any.whl", "w") as archive:
-        for name in (BOX_MODEL, MESH_MODEL):
+        for name in SHA256:
             archive.write(detector_folder() / name, f"mediapipe/modules/{name}")
     monkeypatch.setenv("HPE_CONVERT_CACHE", str(tmp_path / "cache"))
     return path
@@ -84,12 +84,9 @@ def test_offline_sources(wheel, tmp_path, form):
     assert detector_is_cached()
 
 
-def test_other_files_are_refused_and_a_missing_detector_says_what_to_run(tmp_path, monkeypatch):
+def test_other_files_are_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("HPE_CONVERT_CACHE", str(tmp_path / "cache"))
     for name in (BOX_MODEL, MESH_MODEL):
         (tmp_path / name).write_bytes(b"something else")
     run = run_cli("model", "fetch", "detector", "--from", tmp_path)
     assert (run.exit_code, "SHA-256" in run.stderr) == (2, True)
-    np.save(tmp_path / "a.npy", np.zeros((9, 9)))
-    run = run_cli("canthus", tmp_path / "a.npy", tmp_path / "out")
-    assert (run.exit_code, "hpe-convert model fetch detector" in run.stderr) == (2, True)

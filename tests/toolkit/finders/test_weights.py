@@ -1,4 +1,4 @@
-"""Fetching the detector from a package index that runs on this machine, with stand-ins for its two files."""
+"""Fetching the detector from a package index that runs on this machine, with stand-ins for its files."""
 
 import base64
 import hashlib
@@ -7,13 +7,20 @@ import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
 from support import run_cli
 
 from hpe_convert.finders import package_index, weights
-from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, detector_is_cached, fetch_detector
+from hpe_convert.finders.weights import (
+    BOX_MODEL,
+    FAR_BOX_MODEL,
+    MESH_MODEL,
+    detector_is_cached,
+    fetch_detector,
+)
 
-MODELS = {BOX_MODEL: b"boxes", MESH_MODEL: b"mesh"}
+MODELS = {BOX_MODEL: b"boxes", MESH_MODEL: b"mesh", FAR_BOX_MODEL: b"far boxes"}
 LINUX = "mediapipe-0.10.21-cp311-cp311-manylinux_2_28_x86_64.whl"
 MAC = "mediapipe-0.10.21-cp310-cp310-macosx_11_0_universal2.whl"
 PAGE = "/simple/mediapipe/"
@@ -60,9 +67,8 @@ class Index(HTTPServer):
 
 @pytest.fixture
 def index(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        weights, "SHA256", {name: hashlib.sha256(data).hexdigest() for name, data in MODELS.items()}
-    )
+    for name, data in MODELS.items():
+        monkeypatch.setitem(weights.SHA256, name, hashlib.sha256(data).hexdigest())
     monkeypatch.setenv("HPE_CONVERT_CACHE", str(tmp_path))
     monkeypatch.setenv("no_proxy", "*")
     for variable in package_index.INDEX_VARIABLES:
@@ -87,6 +93,26 @@ def test_the_index_is_asked_once_and_again_for_a_damaged_cache(index):
     (fetch_detector() / MESH_MODEL).write_bytes(b"cut")
     assert (fetch_detector() / MESH_MODEL).read_bytes() == b"mesh"
     assert index.asked == [(PAGE, None), (f"/files/{LINUX}", None)] * 2
+
+
+def test_first_use_fetches_and_says_so_once(index, capsys):
+    for _ in range(2):
+        assert (weights.require_detector() / FAR_BOX_MODEL).read_bytes() == b"far boxes"
+    assert capsys.readouterr().err.count("Fetching the face detector") == 1
+
+
+def test_the_two_files_of_an_older_cache_serve_thermal_frames_offline(index, tmp_path):
+    for name in weights.THERMAL_MODELS:
+        (tmp_path / name).write_bytes(MODELS[name])
+    assert fetch_detector(tmp_path) == weights.require_detector()
+    assert (index.asked, detector_is_cached()) == ([], False)
+
+
+def test_a_job_that_cannot_fetch_says_what_to_run(index, tmp_path):
+    index.files.clear()
+    np.save(tmp_path / "a.npy", np.zeros((9, 9)))
+    run = run_cli("canthus", tmp_path / "a.npy", tmp_path / "out")
+    assert (run.exit_code, "hpe-convert model fetch detector --from" in run.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("variable", ["PIP_INDEX_URL", "UV_INDEX_URL", "UV_DEFAULT_INDEX"])

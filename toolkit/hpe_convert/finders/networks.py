@@ -1,15 +1,16 @@
-"""MediaPipe's face box and face mesh networks, run by OpenCV on one thermal channel."""
+"""MediaPipe's face box and face mesh networks, shown one thermal channel."""
 
 import math
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from hpe_convert.finders.litert import LiteModel
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.radiometric import stretch
 from hpe_datasets.landmarks import MIRROR_ORDER
@@ -21,7 +22,7 @@ _IBUG = np.array([
     33, 160, 158, 133, 153, 144, 362, 385, 387, 263, 373, 380,
     61, 39, 37, 0, 267, 269, 291, 405, 314, 17, 84, 181, 78, 82, 13, 312, 308, 317, 14, 87,
 ])  # fmt: skip
-_MESH_PX = 192
+_MESH_PX, _VERTICES = 192, 468
 _DETAIL_SIGMA_PX = 2.5
 _DETAIL_GAIN = 2.0
 
@@ -89,7 +90,7 @@ class MeshNetwork:
     """Landmarks of the face in a crop."""
 
     def __init__(self, path: Path) -> None:
-        self._net = cv2.dnn.readNetFromTFLite(str(path))
+        self._net = LiteModel(path, (3 * _VERTICES, 1))
 
     def __call__(self, frame: Array, crop: Crop, tones: Tones, mirror: bool = False) -> Face:
         step = _MARGINS[tones] * crop.side / _MESH_PX
@@ -108,32 +109,26 @@ class MeshNetwork:
         tone = stretch(pixels, float(around[len(around) // 50]), float(face[-len(face) // 100]))
         if tones is not Tones.POSITIVE:
             tone = 1 - tone if tones is Tones.NEGATIVE else _sharp_negative(tone)
-        self._net.setInput(_blob(tone))
-        vertices, logit = self._net.forward(["conv2d_21", "conv2d_31"])
+        vertices, logit = self._net(_in_three_channels(tone))
         points = vertices.reshape(-1, 3)[_IBUG[MIRROR_ORDER] if mirror else _IBUG].astype(np.float64)
         landmarks = np.column_stack([(points[:, :2] - 0.5) @ linear.T + shift, points[:, 2] * step])
-        return Face(landmarks, float(logit.ravel()[0]), tones)
+        return Face(landmarks, float(logit[0]), tones)
 
 
 class BoxNetwork:
     """Places that may hold a face. It is fully convolutional, so a larger input finds smaller faces."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._nets: dict[int, cv2.dnn.Net] = {}  # One for each scale: changing the input's shape is slow.
+        self._net = lru_cache(maxsize=8)(partial(_box_model, path))  # One for each shape of input.
 
     def __call__(self, picture: Array, scale: float, min_logit: float) -> list[tuple[float, Crop]]:
         """Logit and crop of each place in `picture` (0 to 1), which is the frame resized by `scale`."""
         height, width = picture.shape
         padded = np.pad(picture, ((0, -height % 16), (0, -width % 16)), mode="edge")
-        side = max(padded.shape)
-        if side not in self._nets:
-            self._nets[side] = cv2.dnn.readNetFromTFLite(str(self._path))
-        self._nets[side].setInput(_blob(2 * padded - 1))
-        offsets, logits = self._nets[side].forward(["regressors", "classificators"])
-        likely = np.flatnonzero(logits.ravel() >= min_logit)
-        likely = likely[np.argsort(-logits.ravel()[likely])]
-        scores, boxes = logits.ravel()[likely], offsets.reshape(-1, 16)[likely, :3].astype(np.float64)
+        offsets, logits = self._net(*padded.shape)(_in_three_channels(2 * padded - 1))
+        likely = np.flatnonzero(logits >= min_logit)
+        likely = likely[np.argsort(-logits[likely])]
+        scores, boxes = logits[likely], offsets.reshape(-1, 16)[likely, :3].astype(np.float64)
         boxes[:, :2] += _anchors(*padded.shape)[likely]
         found = []
         while len(boxes):
@@ -142,6 +137,11 @@ class BoxNetwork:
             found.append((float(scores[0]), Crop(x - 0.5, y - 0.5, size)))
             scores, boxes = scores[~same], boxes[~same]
         return found
+
+
+def _box_model(path: Path, height: int, width: int) -> LiteModel:
+    count = len(_anchors(height, width))
+    return LiteModel(path, (16 * count, count), (height, width))
 
 
 @lru_cache(maxsize=16)
@@ -164,5 +164,5 @@ def _sharp_negative(tone: Array) -> Array:
     return np.asarray(np.clip(0.55 + skin - broad + _DETAIL_GAIN * (tone - broad), 0, 1))
 
 
-def _blob(picture: Array) -> Array:
-    return np.repeat(picture.astype(np.float32, copy=False)[None, None], 3, axis=1)
+def _in_three_channels(picture: Array) -> Array:
+    return cv2.cvtColor(picture.astype(np.float32, copy=False), cv2.COLOR_GRAY2RGB)

@@ -1,8 +1,10 @@
-"""The detector's two model files: where they are cached, and how they get there."""
+"""The detector's model files: where they are cached, and how they get there."""
 
 import hashlib
 import os
+import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from hpe_convert.runtime.stage import write_whole
@@ -15,10 +17,13 @@ REQUIREMENT = f"{PROJECT}=={VERSION}"
 _WHEEL_TAGS = "cp311-manylinux_2_28_x86_64"
 BOX_MODEL = "face_detection_short_range.tflite"
 MESH_MODEL = "face_landmark.tflite"
+FAR_BOX_MODEL = "face_detection_full_range_sparse.tflite"
 SHA256 = {
     BOX_MODEL: "bbff11cebd1eb27a1e004cae0b0e63ec8c551cbf34a4451148b4908b8db3eca8",
     MESH_MODEL: "1055cb9d4a9ca8b8c688902a3a5194311138ba256bcc94e336d8373a5f30c814",
+    FAR_BOX_MODEL: "2c3728e6da56f21e21a320433396fb06d40d9088f2247c05e5635a688d45dfe1",
 }
+THERMAL_MODELS = (BOX_MODEL, MESH_MODEL)  # Enough for thermal frames, and all that a cache of 0.1.0 holds.
 
 
 def detector_folder() -> Path:
@@ -27,26 +32,24 @@ def detector_folder() -> Path:
     return Path(os.environ.get("HPE_CONVERT_CACHE") or user_cache / "hpe-convert") / "detector"
 
 
-def detector_is_cached() -> bool:
-    """Whether both model files are in the cache and intact."""
-    paths = [detector_folder() / name for name in SHA256]
+def detector_is_cached(models: Iterable[str] = SHA256) -> bool:
+    """Whether these model files are in the cache and intact."""
+    paths = [detector_folder() / name for name in models]
     return all(path.is_file() and _is_genuine(path.name, path.read_bytes()) for path in paths)
 
 
-def require_detector() -> Path:
-    """The folder of the intact model files."""
-    if not detector_is_cached():
-        raise InputError(
-            f"the face detector is not in {detector_folder()}. "
-            "Run `hpe-convert model fetch detector`, or give --keypoints"
-        )
+def require_detector(models: Iterable[str] = THERMAL_MODELS) -> Path:
+    """The folder of the intact model files. They are fetched on first use, with a line that says so."""
+    if not detector_is_cached(models):
+        print(f"Fetching the face detector ({REQUIREMENT}, 36 MB) into {detector_folder()}", file=sys.stderr)
+        fetch_detector()
     return detector_folder()
 
 
 def fetch_detector(source: str | Path | None = None) -> Path:
     """Put the detector's models into the cache, checked by SHA-256, and return their folder.
 
-    `source` is a MediaPipe wheel, or a folder with such a wheel or the two files in it. Without one, the
+    `source` is a MediaPipe wheel, or a folder with such a wheel or the model files in it. Without one, the
     wheel comes from the package index ($PIP_INDEX_URL, $UV_DEFAULT_INDEX or $UV_INDEX_URL), unless it is cached.
     """
     if source is not None:
@@ -75,6 +78,8 @@ def _cache(source: Path) -> None:
     models = {}
     for name in SHA256:
         copies = [file for file in tree.files if Path(file.name).name == name]
+        if not copies and name not in THERMAL_MODELS:
+            continue
         if not copies:
             raise InputError(f"{source}: holds no {name}; the wheel of {REQUIREMENT} does, later ones do not")
         models[name] = tree.read(copies[0])
