@@ -82,10 +82,17 @@ def test_a_rejected_head_beside_others_stays_to_be_ignored(write, tmp_path):
     assert store.manifest["corrections"]["unmatched"] == []
 
 
-def test_ids_that_match_nothing_are_told_of(rendered, write, tmp_path, caplog):
-    store = relabel(rendered.path, tmp_path / "out", corrections=write(HEADER + ROWS + "typo#0,reject\n"))
+def test_ids_that_match_nothing_stop_the_run(rendered, write, tmp_path):
+    file = write(HEADER + ROWS + "typo#0,reject\n")
+    with pytest.raises(InputError, match="1 of the 4 decisions"):
+        relabel(rendered.path, tmp_path / "out", corrections=file)
+    store = relabel(rendered.path, tmp_path / "out", corrections=file, allow_unmatched=True)
     assert store.manifest["corrections"]["unmatched"] == ["typo#0"]
-    assert "1 of the 4 decisions" in caplog.text
+    # A head that the run itself leaves out needs no excuse.
+    assert (
+        len(relabel(rendered.path, tmp_path / "part", corrections=write(HEADER + ROWS), only=["image00000"]))
+        == 1
+    )
 
 
 def test_a_changed_file_is_not_mistaken_for_the_old_one(rendered, write, tmp_path):
@@ -115,7 +122,7 @@ def test_as_a_spreadsheet_saves_it(rendered, write, tmp_path):
         (HEADER + "a,correct\n", "needs angles"),
         (HEADER + "a,accept\na#0,reject\n", "line 3: a second, different decision"),
         ("id,nme\na,1\n", "no column 'decision'"),
-        ("id,decision,version\na,accept,2\n", "newer hpe-convert"),
+        ("id,decision,version\na,accept,3\n", "newer hpe-convert"),
         ("id,decision,yaw,pitch,roll,frame\na,correct,1,2,3,camera\n", "camera frame"),
     ],
 )

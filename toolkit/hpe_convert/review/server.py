@@ -79,7 +79,7 @@ def open_session(store: AnyPath | Store, corrections: AnyPath | None, options: R
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
         raise InputError(f"{path} cannot be written. Name another file with --corrections.")
-    file = CorrectionsFile(path, store.manifest.rotation_frame)
+    file = CorrectionsFile(path, store)
     file.read()
     result = validate(
         store,

@@ -13,11 +13,13 @@ from hpe_convert.cube import Pose
 from hpe_convert.drawing.view import doubtful_view
 from hpe_convert.jobs.validate import Validation
 from hpe_convert.runtime.stage import write_whole
+from hpe_convert.store import Store
+from hpe_convert.store.anchors import anchor_of, id_key
 from hpe_convert.store.corrections import (
+    Corrections,
     Decision,
     corrected_pose,
     format_corrections,
-    id_key,
     load_corrections,
 )
 from hpe_convert.store.moves import known_affine
@@ -33,8 +35,8 @@ _UNCHANGED = 1e-6
 class CorrectionsFile:
     """The decisions on disk. They are read anew when the file changes, so edits made elsewhere are kept."""
 
-    def __init__(self, path: Path, rotation_frame: str) -> None:
-        self.path, self.rotation_frame = path, rotation_frame
+    def __init__(self, path: Path, store: Store) -> None:
+        self.path, self._store, self.rotation_frame = path, store, store.manifest.rotation_frame
         self._decisions: dict[str, Decision] = {}
         self._stamp: tuple[int, ...] | None = None
 
@@ -53,9 +55,25 @@ class CorrectionsFile:
                         f"{self.path}: the editor would lose the column {corrections.other_columns[0]!r}. "
                         "Remove it, or call it 'comment'."
                     )
-                self._decisions = dict(corrections.decisions)
+                self._decisions = self._by_own_ids(corrections)
             self._stamp = stamp
         return self._decisions
+
+    def _by_own_ids(self, corrections: Corrections) -> dict[str, Decision]:
+        """The file may have been made on a store that numbered or prefixed the same heads in another way."""
+        heads, decisions = self._store.heads, corrections.decisions
+        keys = corrections.match(heads, self._store.images)
+        others = decisions.keys() - keys.values()
+        if clashes := others.intersection(map(id_key, heads.id)):
+            raise InputError(
+                f"{self.path}: its {min(clashes)} is another head than this store's. Use another file."
+            )
+        if len(set(keys.values())) < len(keys):
+            raise InputError(
+                f"{self.path}: one of its decisions fits several heads. Apply it before merging."
+            )
+        own = {id_key(heads.id[row]): decisions[key] for row, key in keys.items()}
+        return own | {key: decisions[key] for key in others}
 
     def put(self, key: str, decision: Decision | None) -> None:
         """Replace or remove one head's decision. On return it is on disk; a kill before that leaves the old file."""
@@ -112,7 +130,9 @@ class Session:
         """`reject` the head, `clear` its decision, or `accept` it at a pose in the view."""
         key = self.keys[rank]
         earlier = self.file.read().get(key)
-        decision = (earlier or Decision("reject"))._replace(kind="reject")
+        decision = (earlier or Decision("reject"))._replace(
+            kind="reject", anchor=anchor_of(self.store.heads, self.store.images, self.rows[rank])
+        )
         if action == "accept" and pose:
             values = self._values(rank, pose, np.array(decision.values))
             decision = decision._replace(

@@ -156,6 +156,15 @@ class StoreOptions(WriteOptions, ParallelOptions):
         None, "Apply the corrections made in `review`.", "FILE", recorded=False
     )
 
+    allow_unmatched: bool = option(
+        False, "Let --corrections hold decisions about heads that the source lacks.", recorded=False
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.corrections is None:
+            self.refuse("a run without --corrections", {"allow_unmatched"})
+
     @property
     def crops(self) -> bool:
         return self.crop is not None or self.size is not None

@@ -5,13 +5,14 @@ correction holds for any crop. An empty cell keeps the head's own value.
 """
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import h5py
 import numpy as np
 
 from hpe_convert import transforms
@@ -19,22 +20,22 @@ from hpe_convert.boxes import BOX_SIDE_EDGES, head_box
 from hpe_convert.cube import Pose
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.runtime.output_dir import fingerprint
-from hpe_convert.store.format import loaded
+from hpe_convert.store.anchors import Anchor, Claim, find_heads, id_key
 from hpe_convert.store.labels import pose_columns
 from hpe_convert.store.migration import CORRECTED_NOTE, REJECTED_NOTE
 from hpe_convert.store.moves import known_affine
-from hpe_convert.store.schema import HeadColumns, Placement, split_head_id
+from hpe_convert.store.schema import HeadColumns, ImageColumns, Placement, split_head_id
 from hpe_convert.store.shard import Shard
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix
-from hpe_datasets.errors import InputError, Skip
+from hpe_datasets.errors import InputError
 from hpe_datasets.io.tables import Table, format_csv, read_file, read_table
 from hpe_datasets.rotation_frames import joint_frame
 
-CORRECTIONS_VERSION = 1
+CORRECTIONS_VERSION = 2
 DECISIONS = ("accept", "correct", "reject")
 NUMBERS = ("yaw", "pitch", "roll", "nose_x", "nose_y", "edge")
-COLUMNS = ("id", "decision", *NUMBERS, "frame", "comment", "version")
+COLUMNS = ("id", "decision", *NUMBERS, "frame", "comment", "at_x", "at_y", "picture", "version")
 MAX_CORRECTIONS_BYTES = 256 << 20
 _LARGEST = 1e6
 
@@ -46,6 +47,7 @@ class Decision(NamedTuple):
     values: tuple[float, ...] = (np.nan,) * len(NUMBERS)
     frame: str = ""
     comment: str = ""
+    anchor: Anchor = Anchor()
 
     def problem(self) -> str:
         """Why this decision cannot be applied; empty if it can."""
@@ -54,6 +56,7 @@ class Decision(NamedTuple):
             (self.kind not in DECISIONS, f"the decision is {self.kind!r}, not one of {', '.join(DECISIONS)}"),
             (0 < given[:3].sum() < 3, "give all of yaw, pitch and roll, or none"),
             (given[3] != given[4], "give both nose_x and nose_y, or neither"),
+            (np.isnan(self.anchor.x) != np.isnan(self.anchor.y), "give both at_x and at_y, or neither"),
             (self.values[5] <= 0, "the edge must be positive"),
             ((np.abs(self.values) > _LARGEST).any(), f"a number is beyond {_LARGEST:g}"),
             (self.kind == "correct" and not given.any(), "a correction needs angles, a nose or an edge"),
@@ -69,6 +72,7 @@ class Corrections:
     name: str
     decisions: Mapping[str, Decision]
     other_columns: tuple[str, ...] = ()
+    ids_follow_rows: bool = False  # As in the `Plan` that they are applied to.
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -86,14 +90,32 @@ class Corrections:
                 f"{rotation_frame} frame. Use the --camera-frame and --protocol of the store that was reviewed."
             )
 
-    def apply(self, shard: Shard) -> Shard:
-        """The shard with its heads corrected, and without those that were rejected."""
-        ids = shard.heads.id if shard.head_count else ()
-        found = {
-            row: self.decisions[key] for row, key in enumerate(map(id_key, ids)) if key in self.decisions
-        }
-        if not found:
-            return shard
+    @cached_property
+    def _claims(self) -> dict[str, Claim]:
+        return {key: Claim(one.anchor, one.values[3:5]) for key, one in self.decisions.items()}
+
+    def match(self, heads: HeadColumns, images: ImageColumns) -> dict[int, str]:
+        """By head row, the id in the file of the decision about it."""
+        keys: dict[int, str] = {}
+        for key, row, people in find_heads(self._claims, heads, images):
+            is_numbered = len(people) > 1 and people == [*map(str, range(len(people)))]
+            if self.ids_follow_rows and is_numbered and np.isnan(self.decisions[key].anchor.x):
+                raise InputError(
+                    f"{self.name} does not say where {key} is, and its number follows the order of the source's "
+                    "rows. Apply the file to the store that was reviewed, or give the head's nose as at_x and at_y."
+                )
+            if keys.setdefault(row, key) != key:
+                raise InputError(
+                    f"{self.name}: both {keys[row]} and {key} are about the head {heads.id[row]}"
+                )
+        return keys
+
+    def apply(self, shard: Shard) -> tuple[Shard, list[tuple[str, str]]]:
+        """The shard with its heads corrected and without the rejected ones; and each decision's id with its head's."""
+        keys = self.match(shard.heads, shard.image_columns) if shard.head_count else {}
+        if not keys:
+            return shard, []
+        found = {row: self.decisions[key] for row, key in keys.items()}
         copies = {name: c.copy() for name, c in shard.columns.items() if name.startswith(HeadColumns.prefix)}
         shard = replace(shard, columns=shard.columns | copies)
         heads = shard.heads
@@ -110,31 +132,37 @@ class Corrections:
         ignore[rejected] = True
         lost = np.isin(image, np.setdiff1d(image[rejected], image[~ignore]))
         reasons = {int(row): ("rejected", heads.note[row]) for row in np.flatnonzero(lost)}
-        return shard.without(reasons)
+        return shard.without(reasons), [(key, heads.id[row]) for row, key in keys.items()]
 
-    def outcome(self, shard_paths: Iterable[Path], skipped: Sequence[Skip]) -> dict[str, Any]:
-        """`summary`, and the ids that matched no head of the finished shards, which are also warned of."""
-        unmatched = set(self.decisions)
-        for path in shard_paths:
-            with path.open("rb") as stream, h5py.File(stream, "r") as file:
-                unmatched.difference_update(map(id_key, loaded(file[HeadColumns.id.name][()])))
-        gone = {id_key(skip.id) for skip in skipped if skip.reason == "rejected"}
-        missed = sorted(name for name in unmatched if gone.isdisjoint((name, split_head_id(name)[0])))
-        if missed:
-            logging.getLogger(__name__).warning(
-                f"warning: {len(missed):,} of the {len(self.decisions):,} decisions in {self.name} match no head "
-                f"of this store, such as {missed[0]!r}. The manifest lists them."
+    def outcome(
+        self, matches: Iterable[Sequence[str]], gone: Iterable[str], allow_unmatched: bool
+    ) -> dict[str, Any]:
+        """`summary`, and the ids that matched no head. `gone` are the images and heads that were left out.
+
+        Raises `InputError` for a decision that fits two heads, and for a change that fits none and is not `gone`.
+        """
+        head_of: dict[str, str] = {}
+        for key, head in matches:
+            if head_of.setdefault(key, head) != head:
+                raise InputError(
+                    f"{self.name}: {key} may be {head_of[key]} or {head}. Apply the file before merging."
+                )
+        unmatched, left_out = sorted(self.decisions.keys() - head_of.keys()), set(map(id_key, gone))
+        lost = [
+            key
+            for key in unmatched
+            if self.decisions[key].kind != "accept" and left_out.isdisjoint((key, split_head_id(key)[0]))
+        ]
+        if lost and not allow_unmatched:
+            raise InputError(
+                f"{len(lost):,} of the {len(self.decisions):,} decisions in {self.name} match no head of the source "
+                f"by id, place and picture, such as {lost[0]!r}. If it is meant to lack them, pass --allow-unmatched."
             )
         if self.other_columns:
             logging.getLogger(__name__).warning(
                 f"warning: {self.name} has columns that mean nothing here: {', '.join(self.other_columns)}"
             )
-        return self.summary | {"unmatched": missed}
-
-
-def id_key(head_id: str) -> str:
-    """An id as it comes back from a CSV file."""
-    return head_id.encode(errors="backslashreplace").decode().strip()
+        return self.summary | {"unmatched": unmatched}
 
 
 def _noted(earlier: str, note: str, comment: str) -> str:
@@ -182,19 +210,23 @@ def load_corrections(path: AnyPath) -> Corrections:
     name = str(Path(path))
     table = read_table(read_file(path, MAX_CORRECTIONS_BYTES), ["id"], text=COLUMNS[1:], name=name)
     kinds = [kind.lower() for kind in table.text("decision")]
-    if newer := set(_text(table, "version")) - {"", "1", "1.0", "1,0"}:
+    if newer := {re.sub(r"[.,]0$", "", text) for text in _text(table, "version")} - {"", "1", "2"}:
         raise InputError(f"{name}: corrections of version {min(newer)} need a newer hpe-convert")
-    values = np.full((len(table), len(NUMBERS)), np.nan)
-    for number, column in enumerate(NUMBERS):
+    values = np.full((len(table), len(NUMBERS) + 2), np.nan)
+    for number, column in enumerate((*NUMBERS, "at_x", "at_y")):
         if column in table and len(table):
             values[:, number] = table.numbers(column)[:, 0]
             if (wrong := np.isnan(values[:, number]) & (table.text(column) != "")).any():
                 raise InputError(f"{name}, line {table.lines[wrong][0]}: {column} is not a number")
 
     decisions: dict[str, Decision] = {}
-    frames, comments = _text(table, "frame"), _text(table, "comment")
+    frames, comments, pictures = (_text(table, column) for column in ("frame", "comment", "picture"))
     for row, head in enumerate(table.text("id")):
-        decision = Decision(kinds[row], tuple(values[row].tolist()), frames[row].lower(), comments[row])
+        if not re.fullmatch(r"(x[0-9a-f]{16})?", pictures[row].lower()):
+            raise InputError(f"{name}, line {table.lines[row]}: picture is not as `review` wrote it")
+        *numbers, x, y = values[row].tolist()
+        anchor = Anchor(x, y, int(pictures[row][1:] or "0", 16))
+        decision = Decision(kinds[row], tuple(numbers), frames[row].lower(), comments[row], anchor)
         earlier = decisions.setdefault(head if "#" in head else f"{head}#0", decision)
         problem = decision.problem() if head else "the id is empty"
         if problem or (earlier is not decision and repr(earlier) != repr(decision)):
@@ -218,6 +250,10 @@ def format_corrections(decisions: Mapping[str, Decision]) -> bytes:
             *(round(value, 4) for value in one.values),
             one.frame,
             one.comment,
+            *one.anchor[:2],
+            f"x{one.anchor.digest:016x}"
+            if one.anchor.digest
+            else "",  # The letter keeps it text in a spreadsheet.
             CORRECTIONS_VERSION,
         )
         for name, one in sorted(decisions.items())

@@ -28,6 +28,8 @@ class Plan:
     splits: split files by the split's name.
     manifest: further entries of the manifest.
     source_formats: the format of each source, where several were merged.
+    gone: ids that earlier runs left out, so that a correction may name them.
+    ids_follow_rows: whether the heads of an image are numbered in the order of a file that people may sort.
     inputs: paths that the run reads, which it must never overwrite.
     """
 
@@ -44,6 +46,8 @@ class Plan:
     manifest: Mapping[str, Any] = field(default_factory=dict)
     inputs: Sequence[AnyPath | None] = ()
     source_formats: Sequence[str] = ()
+    gone: Sequence[str] = ()
+    ids_follow_rows: bool = False
 
 
 def split_evenly(

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,9 @@ def store_names(shard_count: int, others: Iterable[str] = ()) -> list[str]:
 
 def run(plan: Plan, out: AnyPath, options: StoreOptions) -> Store:
     """Write the plan's store, keeping the whole shards of an earlier run of the same plan."""
-    corrections = None if options.corrections is None else load_corrections(options.corrections)
+    corrections = None
+    if options.corrections is not None:
+        corrections = replace(load_corrections(options.corrections), ids_follow_rows=plan.ids_follow_rows)
     described = json.dumps(_describe(plan, options, corrections))
     key = fingerprint([described, plan.fingerprint, len(plan.tasks), *plan.skipped, *plan.files.values()])
     names = store_names(len(plan.tasks), [*plan.files, *map(_split_name, plan.splits)])
@@ -88,7 +90,13 @@ def stage_store(
         for name, is_whole in zip(kept, threads.map(partial(_is_whole, folder), kept), strict=True):
             if not is_whole:
                 del folder.receipts[name]
-    _finish(folder, plan, manifest, corrections, run_tasks(folder, tasks, options, plan.job, "shard"))
+    written = run_tasks(folder, tasks, options, plan.job, "shard")
+    skipped = sorted([*plan.skipped, *(Skip(*skip) for part in written for skip in part["skipped"])])
+    if corrections:
+        matches = (match for part in written for match in part["corrected"])
+        gone = [*plan.gone, *(skip.id for skip in skipped)]
+        manifest = manifest.updated(corrections=corrections.outcome(matches, gone, options.allow_unmatched))
+    _finish(folder, plan, manifest, written, skipped)
 
 
 def _is_whole(folder: OutputDir, name: str) -> bool:
@@ -110,20 +118,27 @@ class _ShardWriter:
     def __call__(self, number: int, task: Task, stage: Stage) -> dict[str, Any]:
         # An exception that a task kept holds its frames, and with them the last shard's images.
         gc.collect(1)
-        shard, entry = Shard.join([self._finish_part(part) for part in task()]), None
+        corrected: list[tuple[str, str]] = []
+        shard, entry = Shard.join([self._finish_part(part, corrected) for part in task()]), None
         if shard.image_count:
             file = encode_shard(shard, [image for image in shard.images if isinstance(image, bytes)])
             entry = ShardEntry(
                 shard_name(number), shard.image_count, shard.head_count, file.checksum, file.seal
             )
             stage.write(entry.file, *file.pieces, sync=True)
-        return {"entry": entry, "columns": sorted(shard.columns), "skipped": shard.skipped}
+        return {
+            "entry": entry,
+            "columns": sorted(shard.columns),
+            "skipped": shard.skipped,
+            "corrected": corrected,
+        }
 
-    def _finish_part(self, part: Shard) -> Shard:
+    def _finish_part(self, part: Shard, corrected: list[tuple[str, str]]) -> Shard:
         if part.image_columns.digest is None and any(map(len, part.images)):
             part.image_columns.digest = np.array([image_digest(image) for image in part.images], np.uint64)
         if self.corrections:
-            part = self.corrections.apply(part)
+            part, matches = self.corrections.apply(part)
+            corrected += matches
         if not self.options.images:
             part.images = [b""] * part.image_count
         if self.options.crops:
@@ -155,10 +170,9 @@ def _finish(
     folder: OutputDir,
     plan: Plan,
     manifest: Manifest,
-    corrections: Corrections | None,
     written: Sequence[dict[str, Any]],
+    skipped: Sequence[Skip],
 ) -> None:
-    skipped = sorted([*plan.skipped, *(Skip(*skip) for part in written for skip in part["skipped"])])
     shards = [ShardEntry(*part["entry"]) for part in written if part["entry"]]
     if not shards:
         folder.discard()
@@ -174,9 +188,6 @@ def _finish(
         files=list(plan.files),
         shards=shards,
     )
-    if corrections:
-        paths = filter(None, (folder.find(shard.file) for shard in shards))
-        manifest = manifest.updated(corrections=corrections.outcome(paths, skipped))
     # A split of the same name may since have been made anew, and the same run must not undo that.
     splits = {
         _split_name(name): data for name, data in plan.splits.items() if not folder.find(_split_name(name))

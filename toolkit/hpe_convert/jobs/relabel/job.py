@@ -9,7 +9,7 @@ from typing import Any
 
 from hpe_convert.jobs.relabel import merging
 from hpe_convert.jobs.relabel.options import RelabelOptions
-from hpe_convert.jobs.relabel.selection import HeadFilter, read_ids, select
+from hpe_convert.jobs.relabel.selection import HeadFilter, Selection, read_ids
 from hpe_convert.jobs.relabel.sources import DatasetSource, Source, Work
 from hpe_convert.jobs.relabel.stores import StoreSource
 from hpe_convert.runtime.options import AnyPath, takes
@@ -47,7 +47,10 @@ def _recorded(options: RelabelOptions, only: list[str] | None, exclude: list[str
         "image_root": options.image_root and Path(options.image_root).absolute().name,
         "only": only and {"ids": len(only), "sha256": fingerprint(only)},
         "exclude": exclude and {"ids": len(exclude), "sha256": fingerprint(exclude)},
-        "within": {name: f"{low:g}:{high:g}" for name, (low, high) in options.ranges.items()},
+        "within": {
+            name: " ".join(f"{low:g}:{high:g}" for low, high in ranges)
+            for name, ranges in options.ranges.items()
+        },
     }
     return {name: value for name, value in entries.items() if value}
 
@@ -103,6 +106,8 @@ def _joint_plan(sources: Sequence[Source], options: RelabelOptions, given: Mappi
         # Splits name heads, so they hold for any store made from the whole of one store.
         splits=sources[0].splits if len(sources) == 1 and options.split is None else {},
         inputs=[*(path for source in sources for path in source.inputs), *lists],
+        ids_follow_rows=any(source.ids_follow_rows for source in sources),
+        gone=[name for source in sources for name in source.gone()] if options.corrections else (),
         source_formats=list(dict.fromkeys(name for source in sources for name in source.formats)),
     )
 
@@ -115,30 +120,23 @@ def _tasks(
 ) -> tuple[list[Task], list[Skip], str]:
     """The plan's tasks, what it leaves out, and its fingerprint."""
     tasks: list[Task] = []
-    skipped, stamps, missing = [], [], set(only or ())
-    for source, name, prefix in zip(sources, merging.names(sources), merging.prefixes(sources), strict=True):
-        heads = HeadFilter(options.ranges, options.crops)
-        listing, unmatched = select(source.listing, only, exclude, heads)
-        missing &= unmatched
-        left_out = listing.skipped
-        if len(listing.items) < len(source.listing.items):
-            counts = {item.id: source.head_count(item) for item in source.listing.items}
-            whole = ("not_listed", "excluded")
-            left_out = [s._replace(heads=counts[s.id]) if s.reason in whole else s for s in left_out]
-        skipped += merging.prefixed_skips(left_out, prefix)
-        stamps.append(listing.fingerprint)
-        for items, work in source.parts(listing.items):
-            tasks.append(partial(_shard, work, heads.for_images(item.id for item in items), name, prefix))
+    skipped, stamps, prefixes = [], [], merging.prefixes(sources)
+    selection = Selection(sources, prefixes, only, exclude, HeadFilter(options.ranges, options.crops))
+    for source, name, prefix in zip(sources, merging.names(sources), prefixes, strict=True):
+        skipped += merging.prefixed_skips(source.listing.skipped, prefix)
+        stamps.append(source.listing.fingerprint)
+        for items, work in source.parts(selection.items(source, prefix)):
+            heads = selection.heads.for_pictures(prefix + source.picture_id(item) for item in items)
+            tasks.append(partial(_shard, work, heads, name, prefix))
             stamps.append(fingerprint(zip(*items, strict=True)))
-    detail = "listed with --only, but the source has no such sample"
-    skipped += [Skip(listed, "not_in_source", detail) for listed in sorted(missing)]
-    return tasks, skipped, fingerprint(stamps)
+    return tasks, skipped + selection.skipped, fingerprint(stamps)
 
 
 def _shard(work: Work, heads: HeadFilter, source_name: str, prefix: str) -> Iterator[Shard]:
     shard, faults = work()
+    shard = merging.prefixed(shard, prefix)
     if shard.head_count:
-        shard = heads.apply(shard, faults)
         if source_name and shard.heads.source is None:
             shard.heads.source = text_array([source_name] * shard.head_count)
-    yield merging.prefixed(shard, prefix)
+        shard = heads.apply(shard, faults)
+    yield shard

@@ -1,7 +1,9 @@
 """The options of `relabel`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 from hpe_convert.errors import InputError
 from hpe_convert.runtime.options import AnyPath, StoreOptions, name_value_pairs, option
@@ -11,16 +13,18 @@ QUANTITIES = ("yaw", "pitch", "roll", "edge")
 READING = frozenset({"protocol", "convention", "columns", "image_root", "exif"})
 
 type IdList = AnyPath | Iterable[str]
+type Range = tuple[float, float]
 
 
-def _ranges(texts: list[str]) -> dict[str, tuple[float, float]]:
-    ranges = {}
-    for name, text in name_value_pairs(texts).items():
+def _ranges(texts: list[str]) -> dict[str, list[Range]]:
+    ranges: dict[str, list[Range]] = {}
+    for text in texts:
+        ((name, bounds),) = name_value_pairs([text]).items()
         try:
-            low, high = text.split(":")
-            ranges[name] = float(low or "-inf"), float(high or "inf")
+            low, high = bounds.split(":")
+            ranges.setdefault(name.lower(), []).append((float(low or "-inf"), float(high or "inf")))
         except ValueError:
-            raise ValueError(f"{text!r} is not a range such as -90:90 or 40:") from None
+            raise ValueError(f"{bounds!r} is not a range such as -90:90 or 40:") from None
     return ranges
 
 
@@ -94,9 +98,9 @@ class RelabelOptions(StoreOptions):
         "LIST",
         recorded=False,
     )
-    within: Mapping[str, tuple[float, float]] | None = option(
+    within: Mapping[str, Range | Sequence[Range]] | None = option(
         None,
-        "Keep heads with yaw, pitch, roll or edge in this range. May be repeated.",
+        "Keep heads with yaw, pitch, roll or edge in this range. May be repeated, also for one name.",
         "NAME=LOW:HIGH",
         parse=_ranges,
         repeated=True,
@@ -107,13 +111,19 @@ class RelabelOptions(StoreOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, (low, high) in self.ranges.items():
-            if name not in QUANTITIES or not low <= high:
-                raise InputError(
-                    f"--within takes one of {', '.join(QUANTITIES)} and a rising range, as in yaw=-90:90, "
-                    f"not {name}={low:g}:{high:g}"
-                )
+        for name, ranges in self.ranges.items():
+            for low, high in ranges:
+                if name not in QUANTITIES or not low <= high:
+                    raise InputError(
+                        f"--within takes one of {', '.join(QUANTITIES)} and a rising range, as in yaw=-90:90, "
+                        f"not {name}={low:g}:{high:g}"
+                    )
 
     @property
-    def ranges(self) -> dict[str, tuple[float, float]]:
-        return {name.lower(): (float(low), float(high)) for name, (low, high) in (self.within or {}).items()}
+    def ranges(self) -> dict[str, list[Range]]:
+        """A head is kept if each of these quantities is in one of its ranges."""
+        ranges: dict[str, list[Range]] = {}
+        for name, given in (self.within or {}).items():
+            pairs: Any = [given] if isinstance(given[0], Real) else given
+            ranges.setdefault(name.lower(), []).extend((float(low), float(high)) for low, high in pairs)
+        return ranges

@@ -1,20 +1,22 @@
 """Which images and heads of a source to keep."""
 
+import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from hpe_convert.jobs.relabel.options import QUANTITIES, IdList
+from hpe_convert.jobs.relabel.options import QUANTITIES, IdList, Range
 from hpe_convert.jobs.relabel.placing import Faults
+from hpe_convert.jobs.relabel.sources import Source
 from hpe_convert.store import Shard, split_head_id
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import InputError, Skip
 from hpe_datasets.io.id_lists import MAX_LIST_BYTES, read_id_list
-from hpe_datasets.io.names import NameIndex
+from hpe_datasets.io.names import NameIndex, without_kind_folders
 from hpe_datasets.io.tables import read_file, read_header, read_table
-from hpe_datasets.records import Listing
+from hpe_datasets.records import Item
 
 _NOT_LISTED = ("not_listed", "not in the list given with --only")
 _EXCLUDED = ("excluded", "in the list given with --exclude")
@@ -35,13 +37,13 @@ def read_ids(ids: IdList | None) -> list[str] | None:
 class HeadFilter:
     """The choices that can be applied only to single heads, once they are read."""
 
-    within: Mapping[str, tuple[float, float]]
+    within: Mapping[str, Sequence[Range]]
     crops: bool
-    only: dict[str, set[str]] = field(default_factory=dict)  # By image, where not all its heads are wanted.
+    only: dict[str, set[str]] = field(default_factory=dict)  # By picture, where not all its heads are wanted.
     exclude: set[str] = field(default_factory=set)
 
-    def for_images(self, image_ids: Iterable[str]) -> HeadFilter:
-        only = {name: self.only[name] for name in image_ids if name in self.only} if self.only else {}
+    def for_pictures(self, picture_ids: Iterable[str]) -> HeadFilter:
+        only = {name: self.only[name] for name in picture_ids if name in self.only} if self.only else {}
         return HeadFilter(self.within, self.crops, only, self.exclude)
 
     def apply(self, shard: Shard, faults: Faults) -> Shard:
@@ -64,66 +66,123 @@ class HeadFilter:
         if self.within:
             pose = shard.heads.pose
             values = np.column_stack([matrix_to_angles(pose.rotation), pose.edge_px])
-            for name, (low, high) in self.within.items():
+            for name, ranges in self.within.items():
                 # Rounded, so that a head labelled exactly at a bound stays inside it.
                 column = values[:, QUANTITIES.index(name)].round(3)
-                for row in np.flatnonzero(~((low <= column) & (column <= high))).tolist():
-                    found[row] = "out_of_range", f"{name} is {column[row]:.1f}, outside {low:g} to {high:g}"
+                inside = np.any([(low <= column) & (column <= high) for low, high in ranges], axis=0)
+                bounds = " and ".join(f"{low:g} to {high:g}" for low, high in ranges)
+                for row in np.flatnonzero(~inside).tolist():
+                    found[row] = "out_of_range", f"{name} is {column[row]:.1f}, outside {bounds}"
         if self.only or self.exclude:
-            images = shard.image_columns.id[shard.heads.image]
-            for row, (image, head) in enumerate(zip(images, shard.heads.id, strict=True)):
+            for row, head in enumerate(shard.heads.id):
                 if head in self.exclude:
                     found[row] = _EXCLUDED
-                elif head not in self.only.get(image, (head,)):
+                elif head not in self.only.get(split_head_id(head)[0], (head,)):
                     found[row] = _NOT_LISTED
         return found
 
 
-def _matched(names: Iterable[str], listing: Listing) -> tuple[set[str], dict[str, set[str]], set[str]]:
-    """The ids of the images that are named whole; by image, the ids of its heads that are; and the other names.
+class _Named:
+    """What a list names in all the sources, by the ids that the new store will have.
 
-    A name that fits several images is refused, as neither keeping nor dropping them all would be safe.
+    A picture is a source's whole image, so its name also stands for every crop of it. A name that fits several is
+    refused, as neither keeping nor dropping them all would be safe.
     """
-    ids = [entry.id for entries in (listing.items, listing.skipped) for entry in entries]
-    index = NameIndex(ids, [item.path for item in listing.items] + [skip.id for skip in listing.skipped])
-    whole, heads, unmatched = set(), dict[str, set[str]](), set()
-    for name in names:
-        image, person = split_head_id(name)
-        # Before any other spelling is tried, a head's id is its image's, exactly.
-        of_head = index.exact(image) if image and not index.exact(name) else []
-        rows = of_head or index.candidates(name) or (of_head := index.candidates(image) if image else [])
-        usable = [row for row in rows if row < len(listing.items)]
-        found = sorted({ids[row] for row in usable or rows[:1]})
-        if len(found) > 1:
-            raise InputError(
-                f"the list names {name}, which may be {found[0]} or {found[1]}. Give its whole id."
+
+    def __init__(self, names: Sequence[str], sources: Sequence[Source], prefixes: Sequence[str]) -> None:
+        self.whole, self.heads, self.unmatched = set[str](), dict[str, set[str]](), list[str]()
+        pairs = list(zip(sources, prefixes, strict=True))
+        ids = [prefix + own.picture_id(item) for own, prefix in pairs for item in own.listing.items]
+        paths = [prefix + item.path for own, prefix in pairs for item in own.listing.items]
+        usable = len(ids)
+        skipped = [prefix + skip.id for own, prefix in pairs for skip in own.listing.skipped]
+        index = NameIndex(ids := ids + skipped, paths + skipped)
+        own_folders = {path.name for own in sources for path in (own.path, own.path.with_suffix(""))}
+        foreign = _in_other_folders(names, index, ids, own_folders)
+        for name in names:
+            picture, person = split_head_id(name)
+            # Before any other spelling is tried, a head's id is its picture's, exactly.
+            of_head = index.exact(picture) if picture and not index.exact(name) else []
+            rows = (
+                of_head or index.candidates(name) or (of_head := index.candidates(picture) if picture else [])
             )
-        if not found:
-            unmatched.add(name)
-        elif of_head:
-            heads.setdefault(found[0], set()).add(f"{found[0]}#{person}")
-        else:
-            whole.add(found[0])
-    return whole, heads, unmatched
+            found = sorted({ids[row] for row in [row for row in rows if row < usable] or rows[:1]})
+            if len(found) > 1:
+                raise InputError(
+                    f"the list names {name}, which may be {found[0]} or {found[1]}. Give its whole id."
+                )
+            if not found or name in foreign:
+                self.unmatched.append(name)
+            elif of_head:
+                self.heads.setdefault(found[0], set()).add(f"{found[0]}#{person}")
+            else:
+                self.whole.add(found[0])
 
 
-def select(
-    listing: Listing, only: list[str] | None, exclude: list[str] | None, heads: HeadFilter
-) -> tuple[Listing, set[str]]:
-    """The listing without the unwanted images, and the names in `only` that match nothing in it.
+def _in_other_folders(names: Sequence[str], index: NameIndex, ids: Sequence[str], own: set[str]) -> set[str]:
+    """Names with more folders than the ids have, where those say that another dataset's pictures are meant."""
+    extra: dict[str, str] = {}
+    for name in names:
+        picture = split_head_id(name)[0] or name
+        if not (index.same(picture) or index.deeper(picture)) and (rows := index.candidates(picture)):
+            folders = without_kind_folders(picture.replace("\\", "/")).split("/")
+            depth = without_kind_folders(ids[rows[0]]).count("/")
+            extra[name] = "".join(folders[: -1 - depth][-1:])
+    if len(distinct := set(extra.values()) - {""}) > 1 and not distinct & own:
+        first, second, *_ = sorted(distinct)
+        raise InputError(
+            f"the list names pictures under both {first}/ and {second}/, and the source has neither folder. "
+            "Keep the names that are meant for it."
+        )
+    return (
+        {name for name, folder in extra.items() if folder and folder not in own} if distinct & own else set()
+    )
 
-    Wishes about single heads are added to `heads`.
-    """
-    items, skipped, unmatched = listing.items, list(listing.skipped), set[str]()
-    if only is not None:
-        whole, single, unmatched = _matched(only, listing)
-        heads.only = {image: names for image, names in single.items() if image not in whole}
-        wanted = whole | single.keys()
-        skipped += [Skip(item.id, *_NOT_LISTED) for item in items if item.id not in wanted]
-        items = [item for item in items if item.id in wanted]
-    if exclude:
-        whole, single, _ = _matched(exclude, listing)
-        heads.exclude = set[str]().union(*single.values())
-        skipped += sorted(Skip(item.id, *_EXCLUDED) for item in items if item.id in whole)
-        items = [item for item in items if item.id not in whole]
-    return Listing(items, skipped, listing.fingerprint), unmatched
+
+class Selection:
+    """The images that `only` and `exclude` leave, and the filter for their heads."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        prefixes: Sequence[str],
+        only: list[str] | None,
+        exclude: list[str] | None,
+        heads: HeadFilter,
+    ) -> None:
+        self.heads, self.skipped = heads, list[Skip]()
+        self._wanted: set[str] | None = None
+        self._excluded: set[str] = set()
+        if only is not None:
+            named = _Named(only, sources, prefixes)
+            heads.only = {picture: ids for picture, ids in named.heads.items() if picture not in named.whole}
+            self._wanted = named.whole | named.heads.keys()
+            detail = "listed with --only, but the source has no such sample"
+            self.skipped = [Skip(name, "not_in_source", detail) for name in named.unmatched]
+        if exclude:
+            named = _Named(exclude, sources, prefixes)
+            heads.exclude, self._excluded = set[str]().union(*named.heads.values()), named.whole
+            if len(named.unmatched) == len(exclude):
+                raise InputError(
+                    f"no name given with --exclude, such as {exclude[0]}, is in {sources[0].path}"
+                )
+            if named.unmatched:
+                logging.getLogger(__name__).warning(
+                    f"note: {len(named.unmatched):,} of the {len(exclude):,} names given with --exclude are not in "
+                    f"the source, such as {named.unmatched[0]}"
+                )
+
+    def items(self, source: Source, prefix: str) -> list[Item]:
+        """A source's wanted images. The others are added to `skipped`."""
+        if self._wanted is None and not self._excluded:
+            return source.listing.items
+        kept = []
+        for item in source.listing.items:
+            picture = prefix + source.picture_id(item)
+            is_unlisted = self._wanted is not None and picture not in self._wanted
+            if is_unlisted or picture in self._excluded:
+                why = _NOT_LISTED if is_unlisted else _EXCLUDED
+                self.skipped.append(Skip(prefix + item.id, *why, heads=source.head_count(item)))
+            else:
+                kept.append(item)
+        return kept

@@ -1,7 +1,7 @@
 """What `relabel` needs to know of a source, and the source that is a dataset's own files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
 from hpe_datasets.readers.formats import open_reader
+from hpe_datasets.readers.label_file import LoadedReader
 from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions, read_each
 from hpe_datasets.rotation_frames import RotationFrame, parse_frame
 
@@ -41,6 +42,7 @@ class Source(ABC):
     inputs: Sequence[Path]
     has_images: bool = True
     needs_convention: bool = False  # Whether --convention says how its rotations are written.
+    ids_follow_rows: bool = False  # Whether sorting the label file could renumber an image's heads.
     files: Mapping[str, bytes] = field(default_factory=dict)
     splits: Mapping[str, bytes] = field(default_factory=dict)
     manifest: Mapping[str, Any] = field(default_factory=dict)
@@ -52,6 +54,14 @@ class Source(ABC):
     @abstractmethod
     def parts(self, items: list[Item]) -> Iterator[tuple[list[Item], Work]]:
         """These items of the listing cut into shards, each with the picklable call that labels it."""
+
+    def picture_id(self, item: Item) -> str:
+        """The id of the whole image that an item is, or is a crop of."""
+        return item.id
+
+    def gone(self) -> Iterable[str]:
+        """The ids of images and heads that are known to have been left out before."""
+        return ()
 
     def head_stems(self) -> set[str]:
         """Every id that is, or starts, the id of an image or head."""
@@ -97,6 +107,7 @@ class DatasetSource(Source):
             formats=[reader.name],
             inputs=[tree.path, image_root or tree.path],
             needs_convention=reader.applies_convention,
+            ids_follow_rows=isinstance(reader, LoadedReader),
         )
         if box != "image" and not reader.has_positions:
             raise InputError(

@@ -1,8 +1,8 @@
 """An existing store as a source: to crop, filter, merge, correct or repair."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 
@@ -58,9 +58,12 @@ class StoreSource(Source):
             self._labeller = Labeller(edge, box, convention, tuple(options.repair))
         self._images = options.images and store.has_images
 
-        store.load(ImageColumns.id, HeadColumns.image)
+        store.load(ImageColumns.id, ImageColumns.path, HeadColumns.image)
         self._head_counts = np.bincount(store.heads.image, minlength=store.image_count)
-        items = [Item(name, "", None, row) for row, name in enumerate(store.images.id)]
+        items = [
+            Item(name, path, None, row)
+            for row, (name, path) in enumerate(zip(store.images.id, store.images.path, strict=True))
+        ]
         super().__init__(
             store.path,
             Listing(items, [], fingerprint([manifest, np.asarray(self._in_part, bool).tobytes()])),
@@ -83,6 +86,17 @@ class StoreSource(Source):
 
     def head_count(self, item: Item) -> int:
         return int(self._head_counts[item.label])
+
+    @cached_property
+    def _picture_ids(self) -> dict[int, str]:
+        heads = self._store.heads
+        return {row: split_head_id(name)[0] for row, name in zip(heads.image.tolist(), heads.id, strict=True)}
+
+    def picture_id(self, item: Item) -> str:
+        return self._picture_ids[item.label] if self._store.is_cropped else item.id
+
+    def gone(self) -> Iterable[str]:
+        return [*self._store.skipped()["id"], *(self._store.manifest.corrections or {}).get("unmatched", ())]
 
     def head_stems(self) -> set[str]:
         return super().head_stems() | {split_head_id(name)[0] for name in self._store.heads.id}
