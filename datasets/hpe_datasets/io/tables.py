@@ -1,12 +1,13 @@
-"""Delimited text: read as people save it, and written so that text stays text in a spreadsheet."""
+"""Delimited text and JSON Lines: read as people save it, and written so that text stays text in a spreadsheet."""
 
 import csv
 import io
 import os
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -15,14 +16,17 @@ import orjson
 
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
-from hpe_datasets.io.text import NOT_UTF8, decode_text
+from hpe_datasets.io.json_lines import MAX_COLUMNS, first_keys, is_json_lines, read_json_lines
+from hpe_datasets.io.table_layout import SPACES, Layout, find_bare_rows, find_header
+from hpe_datasets.io.table_layout import column_key as column_key
+from hpe_datasets.io.text import NOT_UTF8, decode_text, require_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_TABLE_BYTES = 4 << 30
 _HEADER_SEARCH_LINES = 100
-_SEPARATORS = (",", ";", "\t", "|")
+_HEADER_SEARCH_BYTES = 1 << 20
 # A leading apostrophe is the escape, so text that looks escaped already gets another one. So does text
 # that starts with a space, which can hide a formula and would be lost on reading.
 _FORMULA = re.compile(r"'*[\s=+\-@]")
@@ -86,18 +90,22 @@ def _cells(texts: list[str]) -> list[str]:
     return ['"' + escape_cell(text).replace('"', '""') + '"' if text else "" for text in texts]
 
 
-def column_key(name: str) -> str:
-    """A column's name as `Table` knows it: `Nose X` and `nose-x` are both `nose_x`."""
-    return re.sub(r"[\s\-]+", "_", name.strip().lstrip("#").strip().lower())
-
-
 @dataclass(frozen=True)
 class Table:
-    """The non-empty rows of a table, under names made by `column_key`. The frame's index is the line number."""
+    """The non-empty rows of a table, under names made by `column_key`. The frame's index is the line number.
+
+    `titles` are the header's cells as written. `twins` are the columns that share a name, each with the names that
+    they have in the frame. Such a name is refused only when it is asked for.
+    """
 
     name: str
     frame: pd.DataFrame
     decimal_mark: str = "."
+    titles: Sequence[str] = ()
+    twins: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def with_frame(self, frame: pd.DataFrame) -> Table:
+        return replace(self, frame=frame)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -112,7 +120,7 @@ class Table:
     def text(self, column: str) -> Array:
         """A column named in `read_table`'s `text`, as an array of `str`; an empty cell is an empty string."""
         cells = [str(cell).strip() for cell in self._column(column).to_numpy(object, na_value="").tolist()]
-        return np.array([unescape_cell(cell) if "'" in cell else cell for cell in cells], object)
+        return np.array(list(map(unescape_cell, cells)) if "'" in "".join(cells) else cells, object)
 
     def numbers(self, *columns: str) -> Floats:
         """Columns as (rows, len(columns)). A cell that is empty or not a number is NaN."""
@@ -138,6 +146,11 @@ class Table:
         return cells.to_numpy(float, na_value=np.nan)
 
     def _column(self, column: str) -> pd.Series:
+        if column in self.twins:
+            raise InputError(
+                f"{self.name}: more than one column is called {column} ({', '.join(self.twins[column])}). "
+                "Rename all but one."
+            )
         if column not in self:
             raise InputError(f"{self.name}: no column {column!r}; it has {', '.join(self.frame.columns)}")
         return self.frame[column]
@@ -154,13 +167,20 @@ def read_file(path: str | os.PathLike[str], limit_bytes: int = MAX_TABLE_BYTES) 
 
 def read_header(start: bytes, keys: Collection[str]) -> list[str]:
     """The columns that `read_table` would find in a file that starts like this; none if it has no such header."""
+    if is_json_lines(start):
+        names = [column_key(key) for key in first_keys(start)]
+        return names if any(name in keys for name in names) else []
     # A table in another encoding is still a table, and reading it says what is wrong.
-    header = _find_header([line.decode("utf-8-sig", "replace") for line in _first_lines(start)], keys)
-    return header[2] if header else []
+    layout = find_header(_as_text(_first_lines(start)), keys)
+    return [column_key(title) for title in layout.titles] if layout else []
 
 
 def _first_lines(data: bytes) -> list[bytes]:
-    return data[: 1 << 20].splitlines(keepends=True)[:_HEADER_SEARCH_LINES]
+    return data[:_HEADER_SEARCH_BYTES].splitlines(keepends=True)[:_HEADER_SEARCH_LINES]
+
+
+def _as_text(lines: Iterable[bytes]) -> list[str]:
+    return [line.decode("utf-8-sig", "replace") for line in lines]
 
 
 def read_table(
@@ -169,39 +189,74 @@ def read_table(
     *,
     text: Collection[str] = (),
     name: str = "",
+    needs_header: bool = True,
 ) -> Table:
-    """Read CSV or TSV from a path or from bytes, with any usual separator, decimal mark and letter case.
+    """Read JSON Lines, or delimited text with any usual separator, decimal mark and letter case.
 
     The header is the line that has one of the columns `keys`; a title above it is passed over.
     Those columns and the ones in `text` are kept as written, so that an id `007` is not the number 7.
+    A column with no title is `column_1`, `column_2` and so on, as all are if there is no header.
     """
-    import pandas as pd
-
     if not isinstance(source, bytes):
         source, name = read_file(source), name or str(source)
-    lines = [decode_text(line, name) for line in _first_lines(source)]
-    header = _find_header(lines, keys)
-    if header is None:
+    require_text(source, name)
+    if is_json_lines(source):
+        return _json_table(source, name, keys, {*keys, *text})
+    first_lines = _first_lines(source)
+    lines = _as_text(first_lines)
+    layout = find_header(lines, keys) or (None if needs_header else find_bare_rows(lines))
+    if layout is None:
+        if not source.strip():
+            raise InputError(f"{name}: the file is empty")
         raise InputError(f"{name}: found no header row with a column called {' or '.join(list(keys)[:3])}")
-    line, separator, columns = header
-    if repeated := sorted({column for column in columns if column and columns.count(column) > 1}):
-        raise InputError(f"{name}, line {line + 1}: more than one column is called {', '.join(repeated)}")
-    names = [column or f"column_{number + 1}" for number, column in enumerate(columns)]
-    has_commas = separator != "," and any(re.search(r"\d,\d", row) for row in lines[line + 1 :])
-    decimal_mark = "," if has_commas else "."
+    if len(layout.titles) > MAX_COLUMNS:
+        raise InputError(f"{name}: {len(layout.titles):,} columns; the limit is {MAX_COLUMNS:,}")
+    above = b"".join(first_lines[: layout.skipped_lines])
+    decode_text(above, name)
+    names, twins = _distinct_names(layout.titles)
+    as_text = [column for column in names if column_key(column) in {*keys, *text, "column_1"}]
+    rows = lines[layout.skipped_lines :]
+    decimal_mark = "," if layout.separator != "," and any(re.search(r"\d,\d", row) for row in rows) else "."
     stream = io.BytesIO(source)
-    stream.seek(sum(map(len, _first_lines(source)[: line + 1])))
+    stream.seek(len(above))
+    frame = _parsed(stream, name, layout, names, as_text, decimal_mark)
+    return Table(name, frame, decimal_mark, layout.titles, twins)
+
+
+def _distinct_names(titles: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """A name for each column, and `Table.twins`. Of twins, all but one keep their letter case."""
+    names = [column_key(title) or f"column_{at + 1}" for at, title in enumerate(titles)]
+    places, twins = defaultdict(list), {}
+    for at, name in enumerate(names):
+        places[name].append(at)
+    for name, shared in places.items():
+        if len(shared) > 1:
+            first, *others = sorted(shared, key=lambda at: titles[at] != name)
+            spellings = [titles[at] for at in shared]
+            for at in others:
+                names[at] = titles[at] if spellings.count(titles[at]) == 1 else f"{name} (column {at + 1})"
+            # Of numbered points, x_0 is in pixels and X_0 in space.
+            if not (re.search(r"(^|_)[xy]_\d+$", name) and spellings.count(name) == 1):
+                twins[name] = [names[at] for at in (first, *others)]
+    return names, twins
+
+
+def _parsed(
+    stream: io.BytesIO, name: str, layout: Layout, names: list[str], as_text: list[str], decimal_mark: str
+) -> pd.DataFrame:
+    import pandas as pd
+
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             frame = pd.read_csv(
                 stream,
-                sep=separator,
+                sep=r"\s+" if layout.separator == SPACES else layout.separator,
                 decimal=decimal_mark,
                 names=names,
                 index_col=False,
-                dtype=dict.fromkeys([*keys, *text], object),
+                dtype=dict.fromkeys(as_text, object),
                 keep_default_na=False,
                 na_values=[""],
                 skip_blank_lines=False,
@@ -209,29 +264,35 @@ def read_table(
             )
     except UnicodeDecodeError as error:
         raise InputError(f"{name}: {NOT_UTF8}") from error
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+    except (ValueError, OverflowError, pd.errors.ParserWarning) as error:
         if "out of memory" in str(error):
             raise MemoryError(f"no memory to read {name}") from error
+        raise InputError(_misfit(str(error), name, layout)) from error
+    frame.index += layout.skipped_lines + 1
+    if frame.iloc[:, 0].isna().any():  # Else no row is empty, and a copy is spared.
+        frame = frame.dropna(how="all")
+    if layout.separator == SPACES and (short := frame.iloc[:, -1].isna()).any():
         raise InputError(
-            f"{name}: a row does not fit the {len(names)} columns of the header, as happens with unquoted "
-            f"decimal commas. Counting from the header: {str(error).strip()}"
-        ) from error
-    frame.index += line + 2
-    return Table(name, frame.dropna(how="all"), decimal_mark)
+            f"{name}, line {short.idxmax()}: fewer than {len(names)} values. "
+            "With spaces as the separator, nothing shows which one is missing."
+        )
+    return frame
 
 
-def _find_header(lines: Sequence[str], keys: Collection[str]) -> tuple[int, str, list[str]] | None:
-    """The number, separator and column names of the line that has one of the columns `keys`.
+def _misfit(complaint: str, name: str, layout: Layout) -> str:
+    """The parser's complaint in our words, with the line counted from the top of the file."""
+    if found := re.search(r"EOF inside string starting at row (\d+)", complaint):
+        return f"{name}, line {int(found[1]) + layout.skipped_lines + 1}: a quotation mark is never closed"
+    found = re.search(r"in line (\d+)", complaint)
+    place = f"{name}, line {int(found[1]) + layout.skipped_lines}" if found else name
+    cause = "names that have spaces" if layout.separator == SPACES else "decimal commas"
+    return f"{place}: a row does not fit the table's {len(layout.titles)} columns, as happens with unquoted {cause}"
 
-    A title may have such a word too, as in `File,labels.xlsx`, so it is the first one with the most names.
-    """
-    found = []
-    for number, line in enumerate(lines):
-        splits = {
-            separator: [*map(column_key, next(csv.reader([line[:100_000]], delimiter=separator), []))]
-            for separator in _SEPARATORS
-        }
-        separator = max(splits, key=lambda separator: len(splits[separator]))
-        if any(column in keys for column in splits[separator]):
-            found.append((number, separator, splits[separator]))
-    return max(found, key=lambda line: sum(cell[:1].isalpha() for cell in line[2]), default=None)
+
+def _json_table(data: bytes, name: str, keys: Collection[str], text: Collection[str]) -> Table:
+    frame = read_json_lines(data, name, text)
+    titles = list(frame.columns)
+    names, twins = _distinct_names(titles)
+    if not any(key in names for key in keys):
+        raise InputError(f"{name}: no line has a key called {' or '.join(list(keys)[:3])}")
+    return Table(name, frame.set_axis(names, axis=1), titles=titles, twins=twins)

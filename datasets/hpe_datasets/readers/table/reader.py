@@ -1,11 +1,6 @@
 """Anyone's labels as a table: CSV, TSV or JSON Lines, with a row per head."""
 
-import codecs
-import io
 import logging
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -14,17 +9,14 @@ from hpe_datasets.conventions import Euler, describe_conventions, get_convention
 from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.io.files import File, FileTree, split_suffix
 from hpe_datasets.io.images import IMAGE_SUFFIXES
+from hpe_datasets.io.json_lines import NO_HEADS
 from hpe_datasets.io.names import IMAGE_COLUMNS, without_image_suffix
 from hpe_datasets.io.tables import MAX_TABLE_BYTES, Table, column_key, read_header, read_table
-from hpe_datasets.io.text import parse_json
 from hpe_datasets.readers.label_file import LoadedReader, split_head_ids
 from hpe_datasets.readers.table import columns as pose_columns
 from hpe_datasets.records import Listing
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
-_CHUNK_ROWS = 20_000
-_MOST_COLUMNS = 2_000
-_NO_HEADS = "_no_heads"  # Marks the row of a JSON line whose list of heads is empty.
 _TELLING_ROWS = 10
 
 
@@ -50,21 +42,18 @@ class PoseTable(LoadedReader):
         data, name = self.tree.read(self.label_file, MAX_TABLE_BYTES), str(self.label_path)
         text = [*pose_columns.TEXT, *(mapping[ours] for ours in pose_columns.TEXT if ours in mapping)]
         keys = [mapping["image"]] if "image" in mapping else IMAGE_COLUMNS
-        if self.label_path.suffix.lower() in _JSON_SUFFIXES:
-            table = read_json_lines(data, name, {*text, *keys})
-        else:
-            if not read_header(data, keys) and (header := read_header(data, pose_columns.TELLING)):
-                raise InputError(
-                    f"{name}: no column is called {keys[0]}. Name the one with the image paths, as in --column "
-                    f"image={header[0] or 'NAME'}. For Charlotte-ThermalFace's tables, give --format landmarks."
-                )
-            table = read_table(data, keys, text=text, name=name)
+        if not read_header(data, keys) and (header := read_header(data, pose_columns.TELLING)):
+            raise InputError(
+                f"{name}: no column is called {keys[0]}. Name the one with the image paths, as in --column "
+                f"image={header[0] or 'NAME'}. For Charlotte-ThermalFace's tables, give --format landmarks."
+            )
+        table = read_table(data, keys, text=text, name=name)
         return pose_columns.renamed(table, mapping)
 
     def list_items(self) -> Listing:
         table, empty = self._read(), []
-        if _NO_HEADS in table:
-            headless = table.frame[_NO_HEADS].notna()
+        if NO_HEADS in table:
+            headless = table.frame[NO_HEADS].notna()
             empty = table.text(self._image_column(table))[headless].tolist()
             table = Table(table.name, table.frame[~headless])
         if not len(table):
@@ -111,52 +100,3 @@ class PoseTable(LoadedReader):
         if "image" in map(column_key, self.options.columns):
             return "image"
         return max(names, key=lambda name: split_suffix(str(table.frame[name].iloc[0]))[1] in IMAGE_SUFFIXES)
-
-
-def read_json_lines(data: bytes, name: str, text: set[str]) -> Table:
-    """One object a line as a table. A list becomes the columns `KEY_0`, `KEY_1`, ... and an object `KEY_NAME`."""
-    import pandas as pd
-
-    rows, frames = _json_rows(data, name), []
-    while chunk := list(islice(rows, _CHUNK_ROWS)):
-        lines, cells = zip(*chunk, strict=True)
-        if len(set[str]().union(*cells)) > _MOST_COLUMNS:
-            raise InputError(f"{name}: over {_MOST_COLUMNS:,} values in a row")
-        columns: dict[str, pd.Series] = {}
-        for key, column in pd.DataFrame(cells, lines, dtype=object).items():
-            if (known := column_key(str(key))) not in text:
-                column = column.infer_objects()
-            columns[known] = column.where(column.notna(), columns[known]) if known in columns else column
-        frames.append(pd.DataFrame(columns))
-    return Table(name, pd.concat(frames) if frames else pd.DataFrame())
-
-
-def _json_rows(data: bytes, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in enumerate(io.BytesIO(data), 1):
-        if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
-            continue
-        try:
-            row = parse_json(line)
-            if not isinstance(row, dict):
-                raise ValueError("expected an object")
-            if b"[" not in line and line.count(b"{") == 1:
-                yield number, row
-                continue
-            heads = row.pop("heads") if isinstance(row.get("heads"), list) else [{}]
-            for head in heads or [{_NO_HEADS: 1}]:
-                yield number, _flattened(row | head)
-        except (ValueError, TypeError, RecursionError) as error:
-            raise InputError(f"{name}, line {number}: not one JSON object a line ({error})") from error
-
-
-def _flattened(row: dict[str, Any]) -> dict[str, Any]:
-    for key in [key for key, value in row.items() if type(value) in (list, dict)]:
-        value = row.pop(key)
-        if isinstance(value, dict):
-            row |= _flattened({f"{key}_{name}": cell for name, cell in value.items()})
-        else:
-            # A point that is null stands for both of its numbers.
-            width = max((len(cell) for cell in value if isinstance(cell, list)), default=1)
-            cells = (c for cell in value for c in (cell if isinstance(cell, list) else [cell] * width))
-            row |= {f"{key}_{at}": cell for at, cell in enumerate(islice(cells, _MOST_COLUMNS + 1))}
-    return row
