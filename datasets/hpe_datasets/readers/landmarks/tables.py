@@ -1,7 +1,9 @@
 """Tables with a face a row, in columns `x0, y0, x1, y1, ...`, as Charlotte-ThermalFace has them."""
 
-from collections.abc import Iterator
-from itertools import count, product, takewhile
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import count, takewhile
 
 import numpy as np
 
@@ -13,11 +15,9 @@ from hpe_datasets.readers.landmarks.files import to_ibug, unknown_scheme, withou
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
 _NAME_COLUMNS = (*IMAGE_COLUMNS, "name", "id")
-_POINT_PATTERNS = [
-    f"{prefix}{pattern}"
-    for prefix in ("landmark_", "landmark", "lm_", "lm", "pt_", "pt", "p", "")
-    for pattern in ("{n}_{axis}", "{n}{axis}", "{axis}_{n}", "{axis}{n}")
-]
+_NUMBER_THEN_AXIS = re.compile(r"(?P<prefix>\D*)(?P<number>\d{1,4})[_.]?(?P<axis>[xy])")
+_AXIS_THEN_NUMBER = re.compile(r"(?P<prefix>\D*)(?P<axis>[xy])[_.]?(?P<number>\d{1,4})")
+_VALUE = re.compile(r"(?P<prefix>(?:landmarks?|(?:key)?points|k?pts)_?|)(?P<number>\d{1,4})")
 _SUMMARY_ROWS = ("total", "sum", "mean", "average")
 _CHARLOTTE_POINTS = 73
 
@@ -27,14 +27,38 @@ def is_landmark_table(start: bytes) -> bool:
     return bool(read_header(start, ["x20"]))
 
 
+def numbered_points(columns: Iterable[str]) -> dict[int, tuple[str, str]]:
+    """By a point's number, its columns of x and y: the largest family among these.
+
+    A family is such as `x0`, `x_0`, `0_x` or `part_0_x`, or the bare `0, 1, 2, ...` of x and y in turn.
+    """
+    families = defaultdict[tuple[int, str], dict[tuple[int, str], str]](dict)
+    values = defaultdict[str, dict[int, str]](dict)
+    for column in columns:
+        for form, pattern in enumerate((_NUMBER_THEN_AXIS, _AXIS_THEN_NUMBER)):
+            if found := pattern.fullmatch(column):
+                families[form, found["prefix"]][int(found["number"]), found["axis"]] = column
+        if found := _VALUE.fullmatch(column):
+            values[found["prefix"]][int(found["number"])] = column
+    choices = [
+        {
+            n: (family[n, "x"], family[n, "y"])
+            for n, axis in sorted(family)
+            if axis == "x" and (n, "y") in family
+        }
+        for family in families.values()
+    ]
+    for run in values.values():
+        names = [run[number] for number in takewhile(run.__contains__, count(min(run)))]
+        if min(run) <= 1 and len(names) == len(run) and len(names) % 2 == 0:
+            choices.append(dict(enumerate(zip(names[::2], names[1::2], strict=True))))
+    return max(choices, key=len, default={})
+
+
 def point_columns(table: Table) -> list[str]:
-    """The longest run of columns of numbered points, counted from 0 or 1: x, y of the first point, and so on."""
-    runs = []
-    for pattern, first in product(_POINT_PATTERNS, (0, 1)):
-        names = (pattern.format(n=number, axis=axis) for number in count(first) for axis in "xy")
-        run = list(takewhile(table.__contains__, names))
-        runs.append(run[: len(run) // 2 * 2])
-    return max(runs, key=len)
+    """The run of columns of numbered points, counted from 0 or 1: x, y of the first point, and so on."""
+    points = numbered_points(table.frame.columns)
+    return [name for n in takewhile(points.__contains__, count(int(0 not in points))) for name in points[n]]
 
 
 def read_landmark_table(data: bytes, name: str) -> Iterator[tuple[str, str, Floats | BadSample]]:
