@@ -14,7 +14,8 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import batched, groupby
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -24,10 +25,11 @@ from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.io import video
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree, common_folder, distinct_ids, split_suffix
 from hpe_datasets.io.images import JPEG, PNG, TIFF, check_image, encode_image
+from hpe_datasets.io.matrices import MATRIX_SUFFIXES, is_matrix
 from hpe_datasets.io.names import FRAME_SUFFIXES, NameIndex
-from hpe_datasets.io.orientation import decode_upright, turn_upright, upright_size
+from hpe_datasets.io.orientation import CLOCKWISE, decode_upright, turn, turn_upright, upright_size
 from hpe_datasets.io.radiometric import ThermalImage, decode_thermal, one_channel
-from hpe_datasets.io.stacks import NPY, Stack, npy_stack, tiff_stack
+from hpe_datasets.io.stacks import NPY, Stack, matrix_stack, npy_stack, tiff_stack
 
 # Labels, notes and what file managers leave. Any other file may hold frames, and so is read or listed.
 _SIDECAR_SUFFIXES = frozenset(
@@ -35,6 +37,8 @@ _SIDECAR_SUFFIXES = frozenset(
     | {".xml", ".xmp", ".aae", ".yaml", ".yml", ".toml", ".ini", ".db", ".log", ".srt"}
     | {".xls", ".xlsx", ".ods", ".md", ".rst", ".html", ".pdf", ".docx", ".py", ".ipynb", ".m", ".sh"}
 )
+_READ_SUFFIXES = FRAME_SUFFIXES | MATRIX_SUFFIXES
+_STACK_SUFFIXES = (".npy", ".tif", ".tiff")
 _BIWI_SIDECARS = ("_pose.bin", "_depth.bin")
 _JOURNAL = ".journal"  # Marks a folder of results.
 _CANTHUS_RECORD, _CANTHUS_OVERLAYS = "canthi.json", "overlays/"  # Version 0.1.0 wrote these with no journal.
@@ -82,6 +86,7 @@ class Frame:
     entry: Entry
     size_wh: tuple[int, int]
     _content: bytes | Array
+    _orientation: int = 1  # A turn that the user asked for, after the file's own.
 
     @classmethod
     def of(cls, entry: Entry, content: bytes | Array) -> Self:
@@ -91,21 +96,32 @@ class Frame:
         header = check_image(content, entry.name, whole=content.startswith((JPEG, PNG)))
         return cls(entry, upright_size(content, header.size_wh), content)
 
+    def turned(self, clockwise_deg: int) -> Self:
+        size_wh = self.size_wh[::-1] if clockwise_deg % 180 else self.size_wh
+        if isinstance(self._content, bytes):
+            return replace(self, size_wh=size_wh, _orientation=CLOCKWISE[clockwise_deg])
+        return replace(self, size_wh=size_wh, _content=turn(self._content, CLOCKWISE[clockwise_deg]))
+
     def pixels(self) -> Array:
         """(h, w) grey or (h, w, 3) BGR, at the source's bit depth."""
-        content = self._content
-        return decode_upright(content, self.entry.name) if isinstance(content, bytes) else content
+        if isinstance(self._content, bytes):
+            return turn(decode_upright(self._content, self.entry.name), self._orientation)
+        return self._content
 
-    def thermal(self) -> ThermalImage:
+    def thermal(self, emissivity: float | None = None) -> ThermalImage:
         """One channel in which more is warmer. An R-JPEG gives its temperatures, often fewer than its pixels."""
         if isinstance(self._content, bytes):
-            return decode_thermal(self._content, self.entry.name)
+            values, unit = decode_thermal(self._content, self.entry.name, emissivity)
+            return ThermalImage(turn(values, self._orientation), unit)
         return ThermalImage(one_channel(self._content, self.entry.name))
 
     def encoded(self) -> bytes:
         """An image file with no orientation tag: the source's own bytes, where it has such."""
         if isinstance(self._content, bytes):
             check_image(self._content, self.entry.name)
+            if self._orientation != 1:
+                pixels = self.pixels()
+                return encode_image(pixels, lossless=pixels.ndim == 2 or not self._content.startswith(JPEG))
             return turn_upright(self._content, self.entry.name)
         return encode_image(self._content, lossless=self._content.ndim == 2 or not self.entry.is_video)
 
@@ -120,15 +136,32 @@ class FrameSource(ABC):
     A fault of a file gives an `Unread`. A fault of the moment raises `OSError` or `MemoryError`.
     """
 
+    clockwise_deg = 0
+
     def __init__(self, path: Path, entries: Sequence[Entry]) -> None:
         self.path, self.entries = path, entries
 
-    @abstractmethod
     def frames(self, *, start: int = 0, stride: int = 1) -> Iterator[Frame | Unread]:
         """The frames of all entries, in order.
 
         Of a whole video or stack: those whose number is a multiple of `stride` and not below `start`.
         """
+        for frame in self._frames(start, stride):
+            yield (
+                frame.turned(self.clockwise_deg) if self.clockwise_deg and isinstance(frame, Frame) else frame
+            )
+
+    @abstractmethod
+    def _frames(self, start: int, stride: int) -> Iterator[Frame | Unread]:
+        """`frames`, before the user's turn."""
+
+    def turned(self, clockwise_deg: int) -> Self:
+        """The same source with every frame turned, as those of a camera that is mounted sideways need."""
+        if clockwise_deg % 90:
+            raise InputError(f"--rotate must be 90, 180 or 270, not {clockwise_deg}")
+        turned = copy.copy(self)
+        turned.clockwise_deg = (self.clockwise_deg + clockwise_deg) % 360
+        return turned
 
     def part(self, entries: Iterable[Entry]) -> Self:
         """The same source with just these entries, which may be single frames in rising order."""
@@ -145,7 +178,7 @@ class FrameSource(ABC):
 
     def stamp(self) -> str:
         """Changes when the entries or their files do, and not when the source is moved."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(bytes(self.clockwise_deg))
         for entry in self.entries:
             digest.update(ascii(entry).encode())
         return digest.hexdigest()
@@ -162,9 +195,13 @@ class FrameSource(ABC):
         """A video's frames a second; None for anything else, and where it is not known."""
         return None
 
+    def stack_length(self, entry: Entry) -> int:
+        """How many frames an array or a TIFF has. 1 for anything else, and where it is not known."""
+        return 1
+
 
 class FileFrames(FrameSource):
-    """Listing opens no picture. Whether a TIFF or an array is a stack shows when it is read."""
+    """Listing opens only text that may be a matrix. Whether a TIFF or an array is a stack shows when it is read."""
 
     def __init__(self, path: str | os.PathLike[str], entries: Sequence[Entry] | None = None) -> None:
         """Given `entries`, it lists nothing."""
@@ -185,7 +222,16 @@ class FileFrames(FrameSource):
         except InputError:
             return None  # Reading its frames gives the reason.
 
-    def frames(self, *, start: int = 0, stride: int = 1) -> Iterator[Frame | Unread]:
+    def stack_length(self, entry: Entry) -> int:
+        if not (file := entry.file) or not file.size or split_suffix(file.name)[1] not in _STACK_SUFFIXES:
+            return 1
+        try:
+            with self._stack(file) as stack:
+                return stack.length if stack else 1
+        except BadSample:
+            return 1  # Reading its frames gives the reason.
+
+    def _frames(self, start: int, stride: int) -> Iterator[Frame | Unread]:
         start += -start % stride
         for (file, is_whole), run in groupby(self.entries, lambda entry: (entry.file, entry.number is None)):
             assert file is not None
@@ -203,24 +249,33 @@ class FileFrames(FrameSource):
     def _pictures(
         self, file: File, entries: list[Entry], start: int, stride: int
     ) -> Iterator[Frame | Unread]:
-        if split_suffix(file.name)[1] not in FRAME_SUFFIXES:
+        if split_suffix(file.name)[1] not in _READ_SUFFIXES:
             raise BadSample("unsupported_format", f"{file.name}: files of this format are not read")
-        magic = self.tree.read_start(file, min(file.size, len(NPY)))
-        if magic.startswith((NPY, *TIFF)):
-            with self.tree.open(file) as stream:
-                if self.tree.is_zip and magic != NPY:  # Going back in a zip member means unpacking it again.
-                    stream = io.BytesIO(self.tree.read(file, MAX_IMAGE_BYTES))
-                stack = (
-                    npy_stack(stream, file.size, file.name) if magic == NPY else tiff_stack(stream, file.name)
-                )
-                if stack.length > 1 and entries[0].number is None:
-                    yield from _from_stack(stack, map(entries[0].frame, range(start, stack.length, stride)))
-                    return
-                if stack.length > 1 or magic == NPY:
-                    yield from _from_stack(stack, entries)
-                    return
+        with self._stack(file) as stack:
+            if stack and stack.length > 1 and entries[0].number is None:
+                yield from _from_stack(stack, map(entries[0].frame, range(start, stack.length, stride)))
+                return
+            if stack and (stack.length > 1 or not stack.is_image):
+                yield from _from_stack(stack, entries)
+                return
         data = self.tree.read(file, MAX_IMAGE_BYTES)
         yield from [Frame.of(entry, data) for entry in entries]
+
+    @contextmanager
+    def _stack(self, file: File) -> Iterator[Stack | None]:
+        """The frames of a file of a kind that may hold many."""
+        if split_suffix(file.name)[1] in MATRIX_SUFFIXES:
+            yield matrix_stack(self.tree.read(file, MAX_IMAGE_BYTES), file.name)
+        elif (magic := self.tree.read_start(file, min(file.size, len(NPY)))) == NPY:
+            with self.tree.open(file) as stream:
+                yield npy_stack(stream, file.size, file.name)
+        elif not magic.startswith(TIFF):
+            yield None
+        elif self.tree.is_zip:  # Going back in a zip member means unpacking it again.
+            yield tiff_stack(io.BytesIO(self.tree.read(file, MAX_IMAGE_BYTES)), file.name)
+        else:
+            with self.tree.open(file) as stream:
+                yield tiff_stack(stream, file.name)
 
     def _whole_video(self, file: File, entry: Entry, start: int, stride: int) -> Iterator[Frame | Unread]:
         path, number = self._video_path(file), start
@@ -266,12 +321,15 @@ def _from_stack(stack: Stack, entries: Iterable[Entry]) -> Iterator[Frame | Unre
 
 def _entries(tree: FileTree) -> list[Entry]:
     results = _result_folders(tree)
-    files = [file for file in tree.files if not (file.name.startswith(results) or _is_sidecar(file.name))]
-    paths = [file.name for file in files if split_suffix(file.name)[1] in FRAME_SUFFIXES]
+    own = [file for file in tree.files if not file.name.startswith(results)]
+    files = [file for file in own if not _is_sidecar(file.name) or is_matrix(tree, file)]
+    paths = [file.name for file in files if split_suffix(file.name)[1] in _READ_SUFFIXES]
     if not paths:
         other = f" ({files[0].name} is in a format that is not read)" if files else ""
+        if not files and (text := [f.name for f in own if split_suffix(f.name)[1] in MATRIX_SUFFIXES]):
+            other = f" ({text[0]} is text, but no matrix with a number for each pixel)"
         raise InputError(
-            f"{tree.path}: found no images or videos{other}. Expected {', '.join(sorted(FRAME_SUFFIXES))}"
+            f"{tree.path}: found no images or videos{other}. Expected {', '.join(sorted(_READ_SUFFIXES))}"
         )
     ids = distinct_ids([split_suffix(path)[0] for path in paths], paths)
     # Beside clip/000012.png, the frames of clip.mp4 need other ids.

@@ -10,6 +10,7 @@ import numpy as np
 
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample
+from hpe_datasets.io.tiff import tiff_pages
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
@@ -43,6 +44,8 @@ def check_image(data: bytes, name: str = "image", *, whole: bool = True) -> Imag
             header, ends = _jpeg_header(data)
         elif data.startswith(PNG):
             header, ends = _png_header(data)
+        elif data.startswith(TIFF):
+            header, ends = ImageHeader("tiff", next(tiff_pages(io.BytesIO(data))).size_wh), None
         else:
             header, ends = _other_header(data), None
     except (IndexError, struct.error) as error:
@@ -55,7 +58,7 @@ def check_image(data: bytes, name: str = "image", *, whole: bool = True) -> Imag
     if width * height > MAX_PIXELS:
         raise BadSample("too_large", f"{name}: {width} x {height} pixels; the limit is {MAX_PIXELS:,}")
     if whole and ends is None:
-        _decode(data, name, header)
+        decode_pixels(data, name, header)
     elif whole and not ends:
         raise BadSample("truncated_image", f"{name}: no {header.kind.upper()} end marker")
     return header
@@ -92,7 +95,7 @@ def _other_header(data: bytes) -> ImageHeader:
     try:
         with (
             warnings.catch_warnings(action="ignore"),
-            Image.open(io.BytesIO(data), formats=["BMP", "TIFF", "WEBP", "PPM"]) as image,
+            Image.open(io.BytesIO(data), formats=["BMP", "WEBP", "PPM"]) as image,
         ):
             return ImageHeader(str(image.format).lower(), image.size)
     except UnidentifiedImageError as error:
@@ -108,7 +111,7 @@ def _other_header(data: bytes) -> ImageHeader:
 
 def decode_image(data: bytes, name: str = "image") -> Array:
     """Pixels as stored: (h, w) grey or (h, w, 3) BGR, at the file's bit depth. No EXIF turn is made."""
-    return _decode(data, name, check_image(data, name, whole=False))
+    return decode_pixels(data, name, check_image(data, name, whole=False))
 
 
 def require_memory(pixel_count: int) -> None:
@@ -119,7 +122,8 @@ def require_memory(pixel_count: int) -> None:
     np.empty(_DECODER_BYTES + _DECODER_BYTES_PER_PIXEL * pixel_count, np.uint8)
 
 
-def _decode(data: bytes, name: str, header: ImageHeader) -> Array:
+def decode_pixels(data: bytes | bytearray, name: str, header: ImageHeader) -> Array:
+    """`decode_image` for a file whose header has been checked."""
     import cv2
 
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
@@ -131,8 +135,15 @@ def _decode(data: bytes, name: str, header: ImageHeader) -> Array:
         pixels = None
     if pixels is None:
         require_memory(header.size_wh[0] * header.size_wh[1])
-        raise BadSample("broken_image", f"{name}: the pixels cannot be decoded")
-    return pixels
+        cause = ": it is damaged, or of a rare type or compression" if header.kind == "tiff" else ""
+        raise BadSample("broken_image", f"{name}: the pixels cannot be decoded{cause}")
+    return as_float32(pixels) if pixels.dtype == np.float64 else pixels
+
+
+def as_float32(values: Array) -> Array:
+    """What is too large for it becomes infinite, and so counts as missing."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.ascontiguousarray(values, np.float32)
 
 
 def encode_image(pixels: Array, *, lossless: bool = False) -> bytes:

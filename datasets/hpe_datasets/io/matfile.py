@@ -43,9 +43,9 @@ def read_mat(data: bytes, names: Collection[bytes], file_name: str) -> dict[byte
                         raise ValueError(f"{name.decode()} does not end")
                 kind, values, _ = _field(element, values_at)
                 dimensions = struct.unpack(f"<{len(shape) // 4}i", shape)
-                variables[name] = (
-                    np.frombuffer(values, _TYPES[kind]).astype(float).reshape(dimensions, order="F")
-                )
+                numbers = np.frombuffer(values, _TYPES[kind]).reshape(dimensions, order="F")
+                with np.errstate(invalid="ignore"):  # Damage can make a NaN of the kind that signals.
+                    variables[name] = numbers.astype(float)
     except (ValueError, KeyError, struct.error, zlib.error) as error:
         raise BadSample("unreadable_label", f"{file_name}: a damaged MATLAB file ({error})") from error
     return variables

@@ -26,7 +26,7 @@ KIND_FOLDER = re.compile(
     re.IGNORECASE,
 )
 # An image also goes by the name of its label file.
-_LABEL_SUFFIXES = frozenset({".mat", ".txt", ".bin", ".json", ".ljson", ".pts"})
+_LABEL_SUFFIXES = frozenset({".mat", ".txt", ".bin", ".json", ".ljson", ".pts", ".csv", ".tsv"})
 _SUFFIXES = "|".join(sorted(suffix[1:] for suffix in FRAME_SUFFIXES | _LABEL_SUFFIXES))
 _ENDING = re.compile(rf"(?:\.(?:{_SUFFIXES}))+(?=(?:#\d+)?$)", re.IGNORECASE)
 _BIWI_ENDING = re.compile(r"(frame_\d+)_(?:rgb|pose)$")

@@ -24,9 +24,10 @@ _STEPS = {
     7: (True, True, True),
     8: (True, False, True),
 }
+CLOCKWISE = {0: 1, 90: 6, 180: 3, 270: 8}  # The orientation that a turn of so many degrees shows upright.
 _ORIENTATION_TAG = 0x0112
 _APP1_MARKER = 0xE1
-_EXIF, _FLIR = b"Exif\0\0", b"FLIR\0"
+_EXIF, FLIR = b"Exif\0\0", b"FLIR\0"
 # A JPEG comment, in an R-JPEG whose picture was turned while its temperatures were left as they were.
 _GRID_NOTE = b"\xff\xfe\x00\x19FLIR grid orientation "
 
@@ -47,7 +48,7 @@ def display_orientation(matrix: Array) -> int:
     return next(orientation for orientation in _STEPS if _STEPS[orientation] == steps)
 
 
-def _jpeg_segments(data: bytes, kind: bytes) -> Iterator[slice]:
+def jpeg_segments(data: bytes, kind: bytes) -> Iterator[slice]:
     """Where the APP1 segments of one kind are, with their markers."""
     at = 2
     while at + 4 < len(data) and data[at + 1] != JPEG_SCAN_MARKER:
@@ -60,7 +61,7 @@ def _jpeg_segments(data: bytes, kind: bytes) -> Iterator[slice]:
 def _exif_block(data: bytes) -> bytes:
     """Found by hand in 2 microseconds. Pillow takes 20 or more, of the 55 that `relabel` spends on an image."""
     if data.startswith(JPEG):
-        for segment in _jpeg_segments(data, _EXIF):
+        for segment in jpeg_segments(data, _EXIF):
             return data[segment][4:]
     elif data.startswith(PNG):
         at = len(PNG)
@@ -121,7 +122,7 @@ def turn_upright(data: bytes, name: str = "image", *, lossless: bool = False) ->
     if (orientation := orientation_of(data)) == 1:
         return data
     pixels, is_jpeg = decode_upright(data, name), data.startswith(JPEG)
-    if is_jpeg and (flir := b"".join(data[segment] for segment in _jpeg_segments(data, _FLIR))):
+    if is_jpeg and (flir := b"".join(data[segment] for segment in jpeg_segments(data, FLIR))):
         return JPEG + flir + _GRID_NOTE + b"%d" % orientation + encode_image(pixels)[len(JPEG) :]
     return encode_image(pixels, lossless=lossless or not is_jpeg or pixels.ndim == 2)
 
@@ -132,6 +133,6 @@ def drop_orientation(data: bytes, name: str = "image") -> bytes:
         return data
     if not data.startswith(JPEG):
         return encode_image(decode_image(data, name), lossless=True)
-    for segment in reversed(list(_jpeg_segments(data, _EXIF))):
+    for segment in reversed(list(jpeg_segments(data, _EXIF))):
         data = data[: segment.start] + data[segment.stop :]
     return data

@@ -6,15 +6,19 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hpe_datasets.arrays import Array
-from hpe_datasets.errors import BadSample, InputError, raise_if_passing
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.errors import BadSample, InputError
+from hpe_datasets.io.files import split_suffix
+from hpe_datasets.io.flir import ZERO_CELSIUS_K, is_r_jpeg, read_flir
 from hpe_datasets.io.images import IMAGE_SUFFIXES, JPEG, check_image
+from hpe_datasets.io.matrices import MATRIX_SUFFIXES
 from hpe_datasets.io.orientation import decode_upright, grid_orientation, turn
-from hpe_datasets.io.stacks import NPY, as_picture, npy_stack, tiff_stack
+from hpe_datasets.io.stacks import NPY, as_picture, matrix_stack, npy_stack, tiff_stack
 
 THERMAL_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
-_KELVIN = -273.15
+_KELVIN = -ZERO_CELSIUS_K
 # Distances between 8-bit colours. JPEG moves a palette's colours by less; two hues lie further apart.
 _SAME_COLOUR = 45
 _OTHER_HUE = 90
@@ -52,29 +56,44 @@ class ThermalImage(NamedTuple):
     unit: str | None = None
 
 
+def rescale_points(points_xy: Array, scale_xy: ArrayLike) -> Floats:
+    """Zero-based points (..., 2) on a grid that shows the same view with `scale_xy` times as many pixels."""
+    scale = np.asarray(scale_xy, float)
+    return np.asarray(points_xy * scale + (scale - 1) / 2)
+
+
 def get_unit(name: str) -> Unit:
     if name.lower() not in UNITS:
         raise InputError(f"unknown unit {name!r}; choose from {', '.join(UNITS)}")
     return UNITS[name.lower()]
 
 
-def decode_thermal(data: bytes, name: str = "image") -> ThermalImage:
+def decode_thermal(data: bytes, name: str = "image", emissivity: float | None = None) -> ThermalImage:
     """An image file of any bit depth, a `.npy` array or a FLIR R-JPEG, upright. Raises `BadSample`.
 
-    An R-JPEG gives its temperature grid, which is often smaller than its picture.
+    An R-JPEG gives its temperature grid, which is often smaller than its picture, at its own
+    `emissivity` or the given one.
     """
     if data.startswith(NPY):
         if (stack := npy_stack(io.BytesIO(data), len(data), name)).length > 1:
             raise BadSample("not_a_frame", f"{name}: a stack of {stack.length} frames; save one frame a file")
         return ThermalImage(one_channel(stack.read(0), name))
     kind = check_image(data, name, whole=data.startswith(JPEG)).kind
-    if kind == "jpeg" and b"FLIR\x00\x01\x00" in data:
-        return ThermalImage(
-            one_channel(turn(_read_flir(data, name), grid_orientation(data)), name), "celsius"
-        )
+    if is_r_jpeg(data):
+        celsius = turn(read_flir(data, name, emissivity), grid_orientation(data))
+        return ThermalImage(one_channel(celsius, name), "celsius")
     if kind == "tiff" and tiff_stack(io.BytesIO(data), name).length > 1:
         raise BadSample("several_frames", f"{name}: a TIFF with several pages; save one frame a file")
     return ThermalImage(one_channel(decode_upright(data, name), name))
+
+
+def decode_thermal_file(data: bytes, path: str) -> ThermalImage:
+    """As `decode_thermal`, and a matrix of text too, which only its path tells."""
+    if split_suffix(path)[1] not in MATRIX_SUFFIXES:
+        return decode_thermal(data, path)
+    if (stack := matrix_stack(data, path)).length > 1:
+        raise BadSample("several_frames", f"{path}: holds {stack.length} frames; save one frame a file")
+    return ThermalImage(stack.read(0))
 
 
 def one_channel(pixels: Array, name: str = "frame") -> Array:
@@ -161,19 +180,3 @@ def _palette_table(colormap: int) -> tuple[Array, Array]:
     palette = cv2.applyColorMap(np.arange(256, dtype=np.uint8), colormap).reshape(256, 3)
     distance, level = KDTree(palette).query(np.moveaxis(np.mgrid[4:256:8, 4:256:8, 4:256:8], 0, -1))
     return np.asarray(level, np.uint8), np.asarray(distance)
-
-
-def _read_flir(data: bytes, name: str) -> Array:
-    try:
-        import flyr
-    except ImportError as error:
-        raise BadSample(
-            "missing_extra",
-            f'{name}: a FLIR R-JPEG needs an extra. In the checkout, run: pip install ".[flir]"',
-        ) from error
-    try:
-        with np.errstate(all="ignore"):
-            return np.asarray(flyr.unpack(io.BytesIO(data)).celsius)
-    except Exception as error:  # flyr lets out whatever its parsing runs into.
-        raise_if_passing(error)
-        raise BadSample("broken_image", f"{name}: its FLIR data cannot be read ({error!r})") from error

@@ -25,6 +25,10 @@ class Tracker:
     people: int = 0
     tracks: list[tuple[int, Sequence[float], int]] = field(default_factory=list)  # Person, place and frame.
 
+    def forget(self) -> None:
+        """Whoever is seen next is someone new."""
+        self.tracks = []
+
     def update(self, sightings: Sequence[Sighting | None]) -> list[int]:
         """The person of each sighting in the next frame. One without a place is someone new."""
         self.frames += 1

@@ -129,6 +129,13 @@ class WriteOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FrameOptions(Options):
+    """How a job that takes any frames opens them."""
+
+    rotate: int = option(0, "Turn every frame clockwise first: 90, 180 or 270.", "DEGREES")
+
+
+@dataclass(frozen=True, kw_only=True)
 class ParallelOptions(Options):
     # Modules to import, or `module:function`s to call, in a worker before it is given a task.
     preload: ClassVar[tuple[str, ...]] = ()

@@ -11,11 +11,11 @@ from hpe_datasets.io.frames import Entry, FileFrames, Frame, FrameSource, Unread
 from hpe_datasets.io.orientation import drop_orientation
 
 
-def open_frames(source: str | os.PathLike[str] | Store) -> FrameSource:
-    """The frames of an image, a video, a stack, a folder or zip of those, or a store."""
+def open_frames(source: str | os.PathLike[str] | Store, rotate_deg: int = 0) -> FrameSource:
+    """The frames of an image, a video, a stack, a folder or zip of those, or a store, turned clockwise."""
     if isinstance(source, Store) or is_store(Path(source)):
-        return StoreFrames(open_store(source))
-    return FileFrames(source)
+        return StoreFrames(open_store(source)).turned(rotate_deg)
+    return FileFrames(source).turned(rotate_deg)
 
 
 class StoreFrames(FrameSource):
@@ -31,7 +31,7 @@ class StoreFrames(FrameSource):
     def stamp(self) -> str:
         return hashlib.sha256((self._manifest_digest + super().stamp()).encode()).hexdigest()
 
-    def frames(self, *, start: int = 0, stride: int = 1) -> Iterator[Frame | Unread]:
+    def _frames(self, start: int, stride: int) -> Iterator[Frame | Unread]:
         self.path.stat()  # A store that has gone since it was listed is a passing fault, not a wrong path.
         store = open_store(self.path)
         for entry in self.entries:

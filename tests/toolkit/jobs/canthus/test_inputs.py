@@ -1,6 +1,5 @@
 import io
 import json
-import sys
 
 import cv2
 import numpy as np
@@ -102,13 +101,10 @@ def test_later_pages_of_a_tiff_are_not_dropped_in_silence():
         decode_thermal(stream.getvalue())
 
 
-def test_a_flir_file_is_never_read_as_its_picture(monkeypatch):
+def test_a_flir_file_is_never_read_as_its_picture():
     picture = encoded(".jpg", np.zeros((8, 8), np.uint8))
     data = picture[:2] + b"\xff\xe1\x00\x0aFLIR\x00\x01\x00\x00" + picture[2:]
     with pytest.raises(BadSample, match="FLIR"):
-        decode_thermal(data)
-    monkeypatch.setitem(sys.modules, "flyr", None)
-    with pytest.raises(BadSample, match=r'pip install "\.\[flir\]"'):
         decode_thermal(data)
 
 

@@ -2,7 +2,6 @@ import json
 
 import cv2
 import numpy as np
-import pytest
 from support.canthus import read_rows
 
 from hpe_convert.jobs.canthus import CanthusMeter, canthus
@@ -65,7 +64,6 @@ def test_other_views_of_a_frame_get_the_same_answer(samples, detector):
 
 
 def test_real_files_of_other_formats(samples):
-    pytest.importorskip("flyr")
     values, unit = decode_thermal((samples / "radiometric" / "no_faces" / "ax8.jpg").read_bytes())
     assert (values.shape, unit) == ((60, 80), "celsius")
     assert 24 < values.min() < values.max() < 26

@@ -48,11 +48,11 @@ def test_a_video_goes_on_where_it_stopped_with_the_same_tracks(finder, request, 
 
     calls, update = [], CanthusMeter.update
 
-    def stop_once(*arguments):
+    def stop_once(*arguments, **more):
         calls.append(None)
         if len(calls) == 10:
             raise KeyboardInterrupt
-        return update(*arguments)
+        return update(*arguments, **more)
 
     monkeypatch.setattr(CanthusMeter, "update", stop_once)
     with pytest.raises(KeyboardInterrupt):

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,9 @@ from hpe_convert.scoring import canthus_result as layout
 from hpe_convert.store import Store, is_store
 from hpe_convert.store.frames import open_frames
 from hpe_datasets.errors import InputError
+from hpe_datasets.io.frames import FrameSource
 from hpe_datasets.io.radiometric import UNITS, get_unit
+from hpe_datasets.io.recordings import Recording, find_recordings
 from hpe_datasets.io.tables import write_csv
 
 NOTICE = (
@@ -69,11 +71,13 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
     if options.unit is not None:
         get_unit(options.unit)
     store = Store(source) if is_store(Path(source)) else None
-    frames = open_frames(source if store is None else store)
-    has_video = any(entry.is_video for entry in frames.entries)
-    if not has_video:
-        options.refuse("a source without video", ["window_s"])
+    frames = open_frames(source if store is None else store, options.rotate)
+    recordings = find_recordings(frames, options.sequences)
+    if not recordings:
+        options.refuse("a source without a recording", ["window_s", "fps"])
     origin, points = open_keypoints(options.keypoints, frames, store)
+    if origin == "labels":
+        options.refuse("a store's own labels", ["rotate", "pixels"])
     options = replace(options, protocol=options.protocol or "default")
     if options.ring_mm is None and options.protocol != "paper" and store is not None:
         options = replace(options, ring_mm=store.manifest.options.get("ring_mm"))  # So that regions compare.
@@ -94,11 +98,13 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
     paired = pair_keypoints(points, frames, store) if points else {}
     ids = [entry.id for entry in frames.entries] if options.overlays else []
     overlays = [f"{layout.OVERLAYS}/{name}" for name in safe_names(ids)]
-    tasks, waiting = [], iter(overlays)
-    for number, part in enumerate(frames.parts(_TASK_IMAGES if points else _TASK_IMAGES_TO_DETECT)):
+    tasks, overlay_of = [], dict(zip(ids, overlays, strict=True))
+    parts = _parts(frames, recordings, _TASK_IMAGES if points else _TASK_IMAGES_TO_DETECT)
+    for number, (part, recording) in enumerate(parts):
         own = (pair for entry in part.entries for pair in paired[entry.id].items())
         people = {frame: points.readers[name] for frame, name in own} if points else None
-        tasks.append(Task(str(number), part, people, [*islice(waiting, len(part.entries))], options, key))
+        drawn = [overlay_of[entry.id] for entry in part.entries] if overlays else []
+        tasks.append(Task(str(number), part, recording, people, drawn, options, key))
     pictures = (
         name + (".mp4" if entry.is_video else ".png")
         for name, entry in zip(overlays, frames.entries, strict=False)
@@ -117,7 +123,7 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
             record["units"] = units or ["celsius" if options.unit else "intensity"]
             # One frame or video may well be given the keypoints of its whole set.
             keys = points.readers if points and len(frames.entries) > 1 else ()
-            header = layout.columns(record["units"], has_video or bool(tally["numbered_frames"]))
+            header = layout.columns(record["units"], bool(recordings or tally["numbered_frames"]))
             record["frames"] = tally["frames"]
             record |= _write_tables(folder, header, pieces, keys, paired.values())
             # Faces that the detector doubts, as it does all with glasses, count only where there are no others.
@@ -135,6 +141,19 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
         folder.stage.write(layout.RECORD, json.dumps(record, indent=1).encode(), sync=True)
         folder.publish()
     return CanthusResult(Path(out), record)
+
+
+def _parts(
+    frames: FrameSource, recordings: list[Recording], most_stills: int
+) -> Iterator[tuple[FrameSource, Recording | None]]:
+    """The source cut up for workers, in order. A recording is a part by itself."""
+    waiting = dict(enumerate(recordings))
+    place_of = {entry.id: at for at, recording in waiting.items() for entry in recording.entries}
+    for at, run in groupby(frames.entries, lambda entry: place_of.get(entry.id)):
+        if at is None:
+            yield from ((part, None) for part in frames.part(run).parts(most_stills))
+        elif recording := waiting.pop(at, None):
+            yield frames.part(recording.entries), recording
 
 
 def _run(

@@ -99,6 +99,11 @@ class CanthusMeter:
         self._tracker = Tracker(**state.get("tracker", {}))
         self._window: deque[tuple[int, int, float]] = deque(state.get("window", ()))  # Frame, person, value.
 
+    def cut(self) -> None:
+        """The next frame shows another scene, so whoever is in it gets a new number."""
+        self._detector.reset()
+        self._tracker.forget()
+
     def state(self) -> dict[str, Any]:
         """All that is remembered of a video so far, as a JSON value."""
         return {
@@ -118,9 +123,11 @@ class CanthusMeter:
         """
         return self._measure(frame, keypoints, unit or self.unit, track=False)
 
-    def update(self, frame: ArrayLike, keypoints: ArrayLike | None = None) -> list[Measurement]:
+    def update(
+        self, frame: ArrayLike, keypoints: ArrayLike | None = None, *, unit: str | None = None
+    ) -> list[Measurement]:
         """As `measure`, for the next frame of a video: faces are tracked, and get a `window_value`."""
-        found = self._measure(frame, keypoints, self.unit, track=True)
+        found = self._measure(frame, keypoints, unit or self.unit, track=True)
         people = self._tracker.update([_sighting(face.location) for face in found])
         while self._window and self._window[0][0] <= self._tracker.frames - self.window_frames:
             self._window.popleft()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from hpe_convert.runtime.options import AnyPath, Options, ParallelOptions, WriteOptions, option
+from hpe_convert.runtime.options import AnyPath, FrameOptions, Options, ParallelOptions, WriteOptions, option
 
 if TYPE_CHECKING:
     from dl3dmm import FaceModel
@@ -34,7 +34,7 @@ class MeterOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CanthusOptions(MeterOptions, WriteOptions, ParallelOptions):
+class CanthusOptions(MeterOptions, FrameOptions, WriteOptions, ParallelOptions):
     keypoints: AnyPath | None = option(
         None,
         "OpenPose JSON (file or folder), a table, 'detector', or 'labels' for a store's own landmarks.  "
@@ -42,7 +42,22 @@ class CanthusOptions(MeterOptions, WriteOptions, ParallelOptions):
         "PATH",
         recorded=False,
     )
+    pixels: str = option(
+        "picture",
+        "What keypoints and results count in an R-JPEG: its picture, or its temperature grid.",
+        "NAME",
+        choices=("picture", "grid"),
+    )
+    sequences: str = option(
+        "auto",
+        "What stacks and numbered files are: recordings or stills.  [default: told from their pixels]",
+        "KIND",
+        choices=("auto", "recordings", "stills"),
+    )
+    fps: float | None = option(
+        None, "A recording's frames a second.  [default: a video's own, else 25]", "N", within=(0.01, 1000)
+    )
     overlays: bool = option(False, "Draw every frame under OUT/overlays.")
     window_s: float = option(
-        1.0, "The span of a video's window reading.", "SECONDS", flag="--window", within=(0.001, 60)
+        1.0, "The span of a recording's window reading.", "SECONDS", flag="--window", within=(0.001, 60)
     )

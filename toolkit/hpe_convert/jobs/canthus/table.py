@@ -10,11 +10,13 @@ from hpe_convert.jobs.canthus.meter import Measurement
 from hpe_convert.scoring.canthus_result import ANGLES, PER_SIDE, RINGS, SIDES
 from hpe_datasets.arrays import Floats
 from hpe_datasets.conventions import matrix_to_angles
+from hpe_datasets.io.radiometric import rescale_points
 
 Row = dict[str, Any]
 
 
-def as_row(image: str, frame: int | None, face: Measurement) -> Row:
+def as_row(image: str, frame: int | None, face: Measurement, scale_xy: Floats) -> Row:
+    """`scale_xy` takes the pixels that were measured to those that are reported."""
     reading, place = face.reading, face.location
     row: Row = {"image": image, "frame": frame, "face": face.face, "reason": face.reason, "unit": face.unit}
     values = {
@@ -22,14 +24,25 @@ def as_row(image: str, frame: int | None, face: Measurement) -> Row:
         f"window_{face.unit}": face.window_value,
         "face_max": reading.face_max,
     }
-    numbers = dict(zip(("face_max_x", "face_max_y"), reading.face_max_xy, strict=True))
+    numbers = dict(
+        zip(
+            ("face_max_x", "face_max_y"),
+            rescale_points(np.array(reading.face_max_xy), scale_xy).tolist(),
+            strict=True,
+        )
+    )
     for index, side in enumerate(SIDES):
         values[f"{side}_reading"], row[f"{side}_reason"] = reading.sides[index], reading.side_reasons[index]
         if place:
-            points = [*place.canthi[index].tolist(), *reading.refined[index].tolist()]
+            points = (
+                rescale_points(np.array([place.canthi[index], reading.refined[index]]), scale_xy)
+                .ravel()
+                .tolist()
+            )
             numbers |= {f"{side}_{name}": value for name, value in zip(PER_SIDE, points, strict=False)}
             row[f"{side}_visible"] = bool(place.visible[index])
-            row |= {f"{side}_region_k{k}": _polygon_text(place.regions[index, k - 1]) for k in RINGS}
+            hulls = rescale_points(place.regions[index], scale_xy)
+            row |= {f"{side}_region_k{k}": _polygon_text(hulls[k - 1]) for k in RINGS}
     if place:
         numbers |= dict(zip(ANGLES, matrix_to_angles(place.rotation).tolist(), strict=True))
     row |= {name: round(value, 2) for name, value in numbers.items()}

@@ -1,4 +1,4 @@
-"""One worker's share of a run: some images, or one video. It is written in pieces, so memory stays flat."""
+"""One worker's share of a run: some images, or one recording. It is written in pieces, so memory stays flat."""
 
 import json
 import os
@@ -20,6 +20,8 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample
 from hpe_datasets.io.frames import Entry, Frame, FrameSource, Unread
 from hpe_datasets.io.images import encode_image
+from hpe_datasets.io.radiometric import rescale_points
+from hpe_datasets.io.recordings import Cuts, Recording
 from hpe_datasets.io.video import join_videos, write_video
 
 PIECE_FRAMES = 250
@@ -63,6 +65,7 @@ class Task:
 
     name: str
     frames: FrameSource
+    recording: Recording | None
     people: Mapping[str, Callable[[], Floats]] | None
     overlays: list[str]
     options: CanthusOptions
@@ -71,25 +74,27 @@ class Task:
 
     def __call__(self, stage: Stage) -> Counter[str]:
         is_video, saved = self.frames.entries[0].is_video, stage.drafts / f"{self.name}.json"
-        counts, state = json.loads(saved.read_bytes()) if saved.exists() else ({}, None)
+        counts, state, last = json.loads(saved.read_bytes()) if saved.exists() else ({}, None, None)
         tally = Counter[str](counts)
-        fps = self.frames.fps(self.frames.entries[0]) or _USUAL_FPS
+        fps = self.options.fps or self.frames.fps(self.frames.entries[0]) or _USUAL_FPS
         meter = _meter_for(self.options, self.run_key, threading.get_ident())
         meter.reset(state)
         meter.window_frames = max(1, round(self.options.window_s * fps))
-        frames = self.frames.frames(start=tally["pieces"] * PIECE_FRAMES)
+        frames, cuts = self._frames_from(tally["pieces"] * PIECE_FRAMES), Cuts(self.recording, last)
         for first in frames:
-            if is_video and tally["pieces"]:
-                write_whole(saved, json.dumps([tally, meter.state()]).encode())
+            if self.recording and tally["pieces"]:
+                write_whole(saved, json.dumps([tally, meter.state(), cuts.state()]).encode())
             piece, draft = Piece(), self._draft(tally["pieces"])
-            measured = self._measure(chain([first], islice(frames, PIECE_FRAMES - 1)), meter, piece, tally)
+            measured = self._measure(
+                chain([first], islice(frames, PIECE_FRAMES - 1)), meter, cuts, piece, tally
+            )
             if not self.overlays:
                 deque(measured, maxlen=0)
             elif is_video:
                 self._draw_video(measured, stage, draft, fps)
             else:
                 self._draw_stills(measured, stage)
-            stage.write(f"{draft}.json", json.dumps(vars(piece)).encode(), sync=is_video)
+            stage.write(f"{draft}.json", json.dumps(vars(piece)).encode(), sync=bool(self.recording))
             tally["pieces"] += 1
             if piece.ends_video:
                 break
@@ -103,11 +108,21 @@ class Task:
         for number in range(tally.get("pieces", 0)):
             yield Piece(**json.loads((stage.folder / f"{self._draft(number)}.json").read_bytes()))
 
+    def _frames_from(self, start: int) -> Iterator[Frame | Unread]:
+        if len(self.frames.entries) == 1:
+            return self.frames.frames(start=start)
+        return self.frames.part(self.frames.entries[start:]).frames()
+
     def _draft(self, piece_number: int) -> str:
         return f"{DRAFTS}/{self.name}-{piece_number}"
 
     def _measure(
-        self, frames: Iterable[Frame | Unread], meter: CanthusMeter, piece: Piece, tally: Counter[str]
+        self,
+        frames: Iterable[Frame | Unread],
+        meter: CanthusMeter,
+        cuts: Cuts,
+        piece: Piece,
+        tally: Counter[str],
     ) -> Measured:
         for frame in frames:
             entry = frame.entry
@@ -120,9 +135,15 @@ class Task:
                     raise BadSample("wrong_unit", "no face is at a human temperature")
                 values, unit = frame.thermal()
                 people, is_known = self._people(entry, piece)
-                # A video's frame without keypoints still counts as time, and is in the overlay.
-                if entry.is_video:
-                    faces = meter.update(values, people)
+                on_grid = self.options.pixels == "grid"
+                scale_xy = np.ones(2) if on_grid else np.divide(frame.size_wh, values.shape[::-1])
+                if people is not None and people.size:
+                    people = np.dstack([rescale_points(people[..., :2], 1 / scale_xy), people[..., 2]])
+                # A recording's frame without keypoints still counts as time, and is in a video's overlay.
+                if self.recording:
+                    if cuts.is_cut(values):
+                        meter.cut()
+                    faces = meter.update(values, people, unit=unit)
                 else:
                     faces = meter.measure(values, people, unit=unit) if is_known else []
             except BadSample as bad:
@@ -133,6 +154,10 @@ class Task:
                     return
                 continue
             if is_known:
+                number = entry.number
+                if number is None and self.recording:
+                    number = tally["pieces"] * PIECE_FRAMES + len(piece.ids) - 1
+                piece.rows += [as_row(entry.name, number, face, scale_xy) for face in faces]
                 _note(entry, faces, piece, tally)
             if is_known or entry.is_video:
                 yield entry, values, faces
@@ -168,7 +193,6 @@ class Task:
 
 
 def _note(entry: Entry, faces: list[Measurement], piece: Piece, tally: Counter[str]) -> None:
-    piece.rows += [as_row(entry.name, entry.number, face) for face in faces]
     if not faces:
         piece.skipped.append((entry.name, "no_face", ""))
     clear = [

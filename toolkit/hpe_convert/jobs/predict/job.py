@@ -59,7 +59,7 @@ def predictions(checkpoint: AnyPath, source: AnyPath, options: PredictOptions) -
     require_extra("train")
     from hpe_convert.jobs.predict.networks import Networks
 
-    frames = open_frames(source)
+    frames = open_frames(source, options.rotate)
     _check_apart(frames.path, options)
     read = [*_files(checkpoint), *(_files(options.boxes) if options.boxes else [])]
     stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in read if path.is_file()]

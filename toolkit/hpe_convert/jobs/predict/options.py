@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from math import inf
 
-from hpe_convert.runtime.options import AnyPath, ParallelOptions, WriteOptions, option
+from hpe_convert.runtime.options import AnyPath, FrameOptions, ParallelOptions, WriteOptions, option
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(WriteOptions, ParallelOptions):
+class PredictOptions(FrameOptions, WriteOptions, ParallelOptions):
     table: AnyPath | None = option(None, "Write a row per head.", "FILE.csv", recorded=False)
     overlays: AnyPath | None = option(None, "Write the pictures with cubes drawn.", "DIR", recorded=False)
     store: AnyPath | None = option(None, "Write a store, as `review` opens.", "DIR", recorded=False)

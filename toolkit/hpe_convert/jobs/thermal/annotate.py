@@ -11,8 +11,8 @@ from hpe_convert.store import Placement, Shard, ThermalColumns, make_shard
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import Skip
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, FileTree, split_suffix
-from hpe_datasets.io.images import encode_image
-from hpe_datasets.io.radiometric import decode_thermal
+from hpe_datasets.io.images import IMAGE_SUFFIXES, encode_image
+from hpe_datasets.io.radiometric import decode_thermal_file
 from hpe_datasets.landmarks import INNER, NOSE_TIP
 from hpe_datasets.records import EDGE_MM, Heads, Item, load_image, read_each
 
@@ -65,8 +65,8 @@ class Annotator:
         yield make_shard(items, [data for data, _ in loaded], sizes_wh, heads, skipped, columns)
 
     def _load(self, item: Item) -> tuple[bytes, tuple[int, int]]:
-        if self.images and item.image and split_suffix(item.image.name)[1] == ".npy":
-            values = decode_thermal(self.tree.read(item.image, MAX_IMAGE_BYTES), item.path).values
+        if self.images and item.image and split_suffix(item.image.name)[1] not in IMAGE_SUFFIXES:
+            values = decode_thermal_file(self.tree.read(item.image, MAX_IMAGE_BYTES), item.path).values
             return encode_image(values, lossless=True), (values.shape[1], values.shape[0])
         return load_image(self.tree, item, self.images, lossless=True)
 

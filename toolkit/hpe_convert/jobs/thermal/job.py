@@ -23,6 +23,8 @@ from hpe_convert.store.thermal_fit import fit_summary as fit_summary
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
+from hpe_datasets.io.previews import prefer_temperatures
+from hpe_datasets.io.radiometric import rescale_points
 from hpe_datasets.readers.landmarks.sets import list_landmarks
 from hpe_datasets.records import Item
 
@@ -45,6 +47,7 @@ def thermal(source: AnyPath, out: AnyPath, options: ThermalOptions) -> Store:
     offsets = None if isinstance(calibration, bool) else _load_calibration(Path(calibration))
 
     found = list_landmarks(tree, images=options.images, subject=options.subject)
+    found.items, scales_xy, found.skipped = prefer_temperatures(tree, found.items, found.skipped)
     if options.images and found.items and not any(item.image for item in found.items):
         raise InputError(
             f"{source}: found landmarks for {len(found.items):,} frames but none of their images, such as "
@@ -52,6 +55,7 @@ def thermal(source: AnyPath, out: AnyPath, options: ThermalOptions) -> Store:
         )
     landmarks = np.reshape([item.label.landmarks for item in found.items], (-1, 68, 2))
     landmarks = np.ascontiguousarray(landmarks[..., ::-1]) if options.swap_axes else landmarks
+    landmarks = rescale_points(landmarks, scales_xy[:, None])
     items = [item._replace(label=item.label.group) for item in found.items]
 
     why_not = f"it needs {dl3dmm.MIN_FRAMES} sound frames of {dl3dmm.MIN_SUBJECTS} subjects"
