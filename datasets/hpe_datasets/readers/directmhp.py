@@ -12,7 +12,9 @@ from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.io.files import File, FileTree
 from hpe_datasets.io.names import TreeIndex, without_image_suffix
 from hpe_datasets.io.text import parse_json
+from hpe_datasets.landmarks import LANDMARK_COUNT
 from hpe_datasets.readers.label_file import LoadedReader, split_head_ids
+from hpe_datasets.readers.stated import FRAME_KEY, honour
 from hpe_datasets.records import Listing
 
 MAX_JSON_BYTES = 1 << 30
@@ -27,7 +29,6 @@ class DirectMhp(LoadedReader):
     expects = "COCO JSON whose annotations have bbox and euler_angles, with its images in images/"
     suffixes = (".json",)
     convention = CONVENTIONS["directmhp"]
-    rotation_frame = "camera"
     credit = "Format: Zhou, Jiang and Lu, 'DirectMHP', 2023. Credit the dataset that the file describes too."
     terms = "AGORA and CMU Panoptic are for non-commercial research; do not redistribute."
 
@@ -70,6 +71,10 @@ class DirectMhp(LoadedReader):
                 f"{self.label_path}: not DirectMHP's JSON ({cause}). Expected {self.expects}."
             ) from error
         image_ids, people = split_head_ids(str(head.get("head_id", "")) for head in heads)
+        stated = info if isinstance(info := document.get("info"), dict) else {}
+        honour(self, stated)
+        if FRAME_KEY not in stated and not any("edge_px" in head for head in heads):  # Not an export of ours.
+            self.state_frame("camera", "DirectMHP's format")
         if people is not None:
             columns["person"] = people
         listing = self.list_paths(paths, columns, np.arange(1, len(heads) + 1), image_ids)
@@ -89,10 +94,10 @@ def _is_coco(tree: FileTree, file: File) -> bool:
 
 
 def _columns(heads: Sequence[dict[str, Any]], images: Sequence[dict[str, Any]]) -> dict[str, Array]:
-    """`nose_xy`, `edge_px`, `group` and `note` are what `export` adds, so that nothing is lost on the way back."""
+    """`nose_xy`, `edge_px`, `group`, `note` and `source` are what `export` adds, so that nothing is lost on the way back."""
     box = _vectors([head.get("bbox") for head in heads], 4)
     box[:, 2:] += box[:, :2]
-    return {
+    columns = {
         "pose": _vectors([head.get("euler_angles") for head in heads], 3),
         "source_box_xyxy": box,
         "nose_xy": _vectors([head.get("nose_xy") for head in heads], 2),
@@ -104,6 +109,12 @@ def _columns(heads: Sequence[dict[str, Any]], images: Sequence[dict[str, Any]]) 
             [str(h.get("group", _sequence(i))) for h, i in zip(heads, images, strict=True)], object
         ),
     }
+    if any("source" in head and "head_id" in head for head in heads):
+        columns["source"] = np.array([str(head.get("source", "")) for head in heads], object)
+    if "head_id" in heads[0] and len(heads[0].get("keypoints", ())) == 3 * LANDMARK_COUNT:
+        points = _vectors([head.get("keypoints") for head in heads], 3 * LANDMARK_COUNT).reshape(len(heads), -1, 3)
+        columns["landmarks"] = np.where(points[..., 2:] > 0, points[..., :2], np.nan)
+    return columns
 
 
 def _sequence(image: dict[str, Any]) -> object:

@@ -15,13 +15,19 @@ from hpe_datasets.io.images import encode_image
 from hpe_datasets.io.stacks import read_npy_header
 from hpe_datasets.readers.label_file import LoadedReader, split_head_ids
 from hpe_datasets.readers.pose_para import FSANET_LIMIT_DEG, FSANET_MARGIN
+from hpe_datasets.readers.stated import STATED_KEYS, honour
 from hpe_datasets.records import Heads, Item, Listing
 
 # The share of a crop's side that the face takes, with the margin on either side.
 FACE_SHARE = 1 / (1 + 2 * FSANET_MARGIN)
 MAX_NPZ_BYTES = 8 << 30
+_REMARK = "approximate: placed from a stretched crop"
 _SMALL_BYTES = 256 << 20
 _UNREADABLE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+
+
+def _with_remark(note: str) -> str:
+    return note if note.startswith(_REMARK) else "; ".join(filter(None, [_REMARK, note]))
 
 
 class FsaNet(LoadedReader):
@@ -54,7 +60,7 @@ class FsaNet(LoadedReader):
         with zipfile.ZipFile(source) as archive:
             if (expanded := sum(member.file_size for member in archive.infolist())) > limit:
                 raise ValueError(f"it expands to {expanded:,} bytes; the limit is {limit:,}")
-            for name in ("pose", "image", "head_id", "group"):
+            for name in ("pose", "image", "head_id", "group", "note", "source", *STATED_KEYS):
                 if f"{name}.npy" in archive.namelist() or name in ("pose", "image"):
                     with archive.open(f"{name}.npy") as stream:
                         shape, _, dtype = read_npy_header(stream)
@@ -70,7 +76,7 @@ class FsaNet(LoadedReader):
                 f"image holds {pixels.size} values of type {pixels.dtype}, where uint8 pixels belong"
             )
         arrays["pose"] = arrays["pose"].astype(float)
-        return {name: array for name, array in arrays.items() if array.shape[:1] == (count,)}
+        return {name: array for name, array in arrays.items() if name in ('pose', 'image') or array.shape == (() if name in STATED_KEYS else (count,))}
 
     def list_items(self) -> Listing:
         try:
@@ -80,6 +86,7 @@ class FsaNet(LoadedReader):
             raise InputError(
                 f"{self.label_path}: not FSA-Net's npz ({error}). Expected {self.expects}."
             ) from error
+        honour(self, {key: arrays[key].item() for key in STATED_KEYS if key in arrays})
         count, height, width, _ = arrays["image"].shape
         size = np.array([width, height])
         face = np.r_[size * (1 - FACE_SHARE), size * (1 + FACE_SHARE)] / 2 - 0.5
@@ -87,10 +94,9 @@ class FsaNet(LoadedReader):
             "pose": arrays["pose"],
             "pixels": arrays["image"],
             "source_box_xyxy": np.tile(face, (count, 1)),
-            "note": np.full(count, "approximate: placed from a stretched crop", object),
+            "note": np.array([_with_remark(str(note)) for note in arrays.get("note", [""] * count)], object),
         }
-        if "group" in arrays:
-            columns["group"] = arrays["group"].astype(str).astype(object)
+        columns |= {name: arrays[name].astype(str).astype(object) for name in ("group", "source") if name in arrays}
         image_ids, people = split_head_ids(arrays.get("head_id", np.array([""])).astype(str).tolist())
         if people is not None:
             columns["person"] = people

@@ -15,6 +15,7 @@ from hpe_datasets.io.files import File, FileTree
 from hpe_datasets.io.names import TreeIndex
 from hpe_datasets.landmarks import LANDMARK_COUNT, NOSE_TIP
 from hpe_datasets.readers.label_file import LoadedReader, split_head_ids
+from hpe_datasets.readers.stated import FRAME_KEY, honour
 from hpe_datasets.records import Item, Listing
 
 # Measured between opentrack's copy of AFLW2000 and the original: `coords` is the point between the eyes and a
@@ -24,6 +25,7 @@ NOSE_EDGES = np.array([0.0, 0.163, -0.197])
 FIRST_PIXEL = 1
 MAX_ROWS = 10_000_000
 _BLOCK_ROWS = 32
+_BIWI_DATASETS, _BIWI_VIDEOS = {"images", "rois", "quats", "coords", "sequence_starts"}, 24
 
 
 @contextmanager
@@ -84,6 +86,9 @@ class Opentrack(LoadedReader):
                 raise ValueError(
                     f"{count:,} poses, of at most {MAX_ROWS:,}, and images of shape {images.shape}"
                 )
+            honour(self, file.attrs)
+            if FRAME_KEY not in file.attrs and self._is_biwi(file):
+                self.state_frame("camera", "opentrack's BIWI converter")
             columns = self._columns(file, count)
             image_ids, people = (
                 split_head_ids(file["head_id"].asstr()[:count]) if "head_id" in file else (None, None)
@@ -94,6 +99,17 @@ class Opentrack(LoadedReader):
                 paths = images.asstr("utf-8")[()]
                 return self.list_paths(paths, columns, np.arange(count), image_ids)
         return self.list_rows(count, columns, image_ids, self.label_file.size // count)
+
+    def _is_biwi(self, file: Any) -> bool:
+        """The converter leaves no mark but its few datasets, the name of its source, and a sequence per video."""
+        has_its_videos = "sequence_starts" in file and len(file["sequence_starts"]) == _BIWI_VIDEOS + 1
+        return set(file) <= _BIWI_DATASETS and (has_its_videos or "biwi" in self.label_path.stem.lower())
+
+    def _people(self, file: Any, count: int) -> Array:
+        """The numbers in `individual` hold within a `sequence`, as in opentrack's Panoptic files, or else a file."""
+        scopes = file["sequence"][()].astype(str) if "sequence" in file else [self.label_path.stem] * count
+        people = file["individual"][()].astype(str)
+        return np.array([f"{scope}/individual{name}" for scope, name in zip(scopes, people, strict=True)], object)
 
     def _columns(self, file: Any, count: int) -> dict[str, Array]:
         def read(name: str, *shape: int) -> Array:
@@ -115,9 +131,14 @@ class Opentrack(LoadedReader):
             columns["nose_xy"] = np.where(np.isfinite(nose), nose, columns.get("nose_xy", np.nan))
         elif "pt2d_68" in file:
             columns["landmarks"] = read("pt2d_68", LANDMARK_COUNT, 2) - FIRST_PIXEL
-        for name in ("group", "note"):  # What `export` adds.
+        for name in ("group", "note", "source"):  # What `export` adds.
             if name in file and file[name].shape == (count,):
                 columns[name] = file[name].asstr()[()]
+        for name in ("individual", "sequence"):
+            if name in file and file[name].shape != (count,):
+                raise ValueError(f"{name} has shape {file[name].shape}, where {(count,)} belongs")
+        if "group" not in columns and "individual" in file:
+            columns["group"] = self._people(file, count)
         if "group" not in columns and "sequence_starts" in file:
             sequence = np.searchsorted(file["sequence_starts"][: count + 1], np.arange(count), "right") - 1
             columns["group"] = np.array([f"{self.label_path.stem}/sequence{n}" for n in sequence], object)

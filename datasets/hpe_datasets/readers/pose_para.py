@@ -139,11 +139,18 @@ def decode_poses(pose_para: Sequence[Floats], height_px: Array) -> Poses:
 
 
 def fsanet_box(pt2d: Floats | None, file: File) -> Floats:
-    """FSA-Net's crop before clipping. It takes the one-based points for array indices, and so does this."""
-    if pt2d is None or pt2d.ndim != 2 or len(pt2d) != 2 or not (known := (pt2d > 0).all(axis=0)).any():
+    """The bounds of FSA-Net's slice before clipping, with its script's faults.
+
+    That takes the one-based points for array indices, truncates before and after adding the margin, and tells
+    missing points by just one axis: the one on which more of them are missing.
+    """
+    is_pairs = pt2d is not None and pt2d.ndim == 2 and len(pt2d) == 2
+    if pt2d is None or not is_pairs or not (known := min(pt2d > 0, key=np.count_nonzero)).any():
         raise BadSample("incomplete_label", f"{file.name}: no pt2d, which FSA-Net's crop box is made from")
-    low, high = pt2d[:, known].min(axis=1), pt2d[:, known].max(axis=1)
-    return np.concatenate([low - FSANET_MARGIN * (high - low), high + FSANET_MARGIN * (high - low)])
+    points = np.trunc(pt2d[:, known].astype(float))
+    low, high = points.min(axis=1), points.max(axis=1)
+    margin = FSANET_MARGIN * (high - low)
+    return np.trunc(np.concatenate([low - margin, high + margin]))
 
 
 def clip_boxes(boxes_xyxy: Sequence[Floats], sizes_wh: Array) -> Floats:

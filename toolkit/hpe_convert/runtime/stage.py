@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 DRAFTS = ".drafts"
 
@@ -29,9 +30,7 @@ class Stage:
     def write(self, name: str, *pieces: bytes | memoryview, sync: bool = False) -> None:
         """`sync` waits for the disk, which suits a few large files."""
         path = self._prepared(name)
-        if os.path.lexists(path):  # A worker that was given up for lost may still have it open.
-            os.unlink(path)
-        with open(path, "xb", buffering=1 << 20 if len(pieces) > 1 else -1) as stream:
+        with _new_file(path, buffer_bytes=1 << 20 if len(pieces) > 1 else 1 << 13) as stream:
             stream.writelines(pieces)
             if sync:
                 stream.flush()
@@ -51,6 +50,14 @@ class Stage:
             (self.folder / parent).mkdir(exist_ok=True)
             self._folders.add(parent)
         return f"{self.folder}/{name}"
+
+
+def _new_file(path: str, buffer_bytes: int) -> BinaryIO:
+    try:
+        return open(path, "xb", buffering=buffer_bytes)
+    except FileExistsError:  # A worker that was given up for lost may still have it open.
+        os.unlink(path)
+        return open(path, "xb", buffering=buffer_bytes)
 
 
 def files_under(folder: Path, prefix: str = "") -> Iterator[str]:

@@ -25,6 +25,8 @@ def export(
     from hpe_convert.jobs.export import job
 
     result = job.export(store, out, **options)
+    for note in result.notes:
+        typer.echo(note, err=True)
     if as_json:
         shared.print_json(asdict(result) | {"path": str(result.path)})
         return

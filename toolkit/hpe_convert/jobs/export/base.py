@@ -12,9 +12,10 @@ from typing import IO, Any, ClassVar, NamedTuple
 import numpy as np
 import orjson
 
-from hpe_convert.boxes import clip_boxes
+from hpe_convert.boxes import box_size, clip_boxes
 from hpe_convert.cube import Pose
-from hpe_convert.jobs.export.options import ExportOptions
+from hpe_convert.jobs.export.options import USUAL_CONVENTION, ExportOptions
+from hpe_convert.jobs.export.pictures import covered_image, plain_image
 from hpe_convert.pixels import is_jpeg
 from hpe_convert.runtime.stage import DRAFTS, Stage
 from hpe_convert.store import HeadColumns, Shard, Store
@@ -23,11 +24,18 @@ from hpe_datasets.io.images import check_image
 from hpe_datasets.io.orientation import drop_orientation
 from hpe_datasets.rotations import wrap_deg
 
-VERTEX_NAMES: tuple[str, ...] = tuple(
-    f"{face}_{corner}"
-    for face in ("front", "back")
-    for corner in ("top_left", "top_right", "bottom_right", "bottom_left")
-)
+
+class Fault(NamedTuple):
+    """Which of a store's heads (H,) cannot be written, and why."""
+
+    wrong: Array
+    reason: str
+    detail: str
+
+
+def outside_image(store: Store) -> Fault:
+    box = clip_boxes(store.heads.box_xyxy, store.images.size_wh[store.heads.image])
+    return Fault(~(box_size(box) > 0).all(axis=1), "outside_image", "the head box does not touch the image")
 
 
 @dataclass
@@ -41,6 +49,7 @@ class Batch:
     image_rows: Array  # In the store.
     head_rows: Array
     stage: Stage
+    unlabelled: Mapping[int, Floats]  # By image, the boxes of the heads in it that are not in this batch.
 
     @property
     def heads(self) -> HeadColumns:
@@ -71,10 +80,16 @@ class Batch:
     def clipped_boxes(self) -> Floats:
         return clip_boxes(self.heads.box_xyxy, self.sizes_wh[self.heads.image])
 
-    def in_image(self) -> Array:
-        """(H, 8) whether each vertex is inside its image, or that image's size is unknown."""
-        cube, size = self.heads.cube, self.sizes_wh[self.heads.image][:, None]
-        return np.asarray(((size == 0) | ((cube >= 0) & (cube <= size))).all(axis=2))
+    def in_image(self, points_xy: Array) -> Array:
+        """Whether each of the heads' points (H, N, 2) is inside its image, or that image's size is unknown."""
+        size = self.sizes_wh[self.heads.image][:, None]
+        return np.asarray(((size == 0) | ((points_xy >= 0) & (points_xy <= size))).all(axis=2))
+
+    def identity(self) -> dict[str, Array]:
+        """The text that brings a head back as it was. The note holds its state."""
+        heads = self.heads
+        columns = {"head_id": heads.id, "group": heads.group, "note": heads.note}
+        return columns if heads.source is None else columns | {"source": heads.source}
 
     def folder(self, name: str) -> str:
         """The part's share of a folder, with a closing slash."""
@@ -133,7 +148,10 @@ class Exporter(ABC):
     holds_images: ClassVar[bool] = False  # In the file of labels.
     reads_images: ClassVar[bool] = True  # Whether a batch needs them.
     keeps_ignored: ClassVar[bool] = True  # Whether the format can mark a head as not to be learnt from.
-    needs_sizes: ClassVar[bool] = False
+    whole_images: ClassVar[bool] = False  # Whether a head with no label would be learnt as background.
+    plain_images: ClassVar[bool] = False  # Whether its trainers read 8 bits only.
+    usual_split: ClassVar[str | None] = None  # Used if the store has it, and none is asked for.
+    convention_name: ClassVar[str] = USUAL_CONVENTION
 
     store: Store
     options: ExportOptions
@@ -145,6 +163,19 @@ class Exporter(ABC):
     def check(self) -> None:  # noqa: B027
         """Raise `InputError` if the store or the options do not suit the format."""
 
+    def faults(self, store: Store) -> Iterable[Fault]:
+        """The heads that the format cannot hold. `store` is the main process's own, which keeps what is read."""
+        return ()
+
+    def file_stem(self, name: str) -> str:
+        """An image's id, changed where the format's readers would misread it as a path."""
+        return name
+
+    def meaning(self) -> dict[str, str]:
+        """What every file must say of its rotations, so that it can be copied away from the export's record."""
+        convention = self.options.convention or self.convention_name
+        return {"rotation_frame": self.store.manifest.rotation_frame, "convention": convention}
+
     @abstractmethod
     def write(self, batch: Batch) -> Any:
         """Write files or drafts. What is returned must be a small JSON value."""
@@ -152,16 +183,29 @@ class Exporter(ABC):
     def finish(self, part: Part) -> None:  # noqa: B027
         """Put a part's drafts together."""
 
-    def describe(self, parts: Sequence[str], stage: Stage) -> dict[str, Any]:
-        """Write what is common to all parts, and say what a reader of the export needs to know."""
+    def describe(self, parts: Sequence[Part], stage: Stage) -> dict[str, Any]:
+        """Write what is common to all parts, and say what a reader of the export needs to know.
+
+        Sentences under `notes` are also shown to the user.
+        """
         return {}
+
+    def pictures(self, batch: Batch) -> list[bytes]:
+        """The batch's images as the format needs them."""
+        images, ids = list(batch.images), batch.shard.image_columns.id
+        if self.images and self.plain_images:
+            images = list(map(plain_image, images, ids, strict=True))
+        for at, boxes in batch.unlabelled.items():
+            kept = batch.heads.box_xyxy[batch.heads.image == at]
+            images[at] = covered_image(images[at], ids[at], boxes, kept)
+        return images
 
     def write_images(self, batch: Batch, folder: str, names: Sequence[str] | None = None) -> list[str]:
         """Write the images under `folder`, if that is wanted, and say what to call each."""
         if not self.images:
             return list(batch.shard.image_columns.path if self.by_path else batch.names)
         files = []
-        for name, data in zip(names or batch.names, batch.images, strict=True):
+        for name, data in zip(names or batch.names, self.pictures(batch), strict=True):
             files.append(name + image_suffix(data))
             batch.stage.write(folder + files[-1], data)
         return files

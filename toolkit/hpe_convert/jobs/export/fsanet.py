@@ -8,6 +8,7 @@ from hpe_convert.boxes import box_centre, box_side, face_box
 from hpe_convert.jobs.export.base import Batch, Exporter, Part
 from hpe_convert.jobs.export.options import USUAL_SIZE_PX
 from hpe_convert.pixels import MAX_JPEG_SHRINK, decode_jpeg, from_shrunk, is_jpeg, shrink_factors, to_bgr8
+from hpe_convert.store.schema import join_columns
 from hpe_convert.transforms import crop_affine
 from hpe_datasets.io.images import decode_image
 from hpe_datasets.readers.fsanet import FACE_SHARE
@@ -18,6 +19,7 @@ class FsaNet(Exporter):
     takes = ("size",)
     holds_images = True
     keeps_ignored = False
+    convention_name = "fsanet"
 
     @property
     def size_px(self) -> int:
@@ -31,7 +33,7 @@ class FsaNet(Exporter):
         face, size, manifest = face_box(*batch.pose), self.size_px, self.store.manifest
         affines = crop_affine(box_centre(face), box_side(face) / FACE_SHARE, size)
         shrinks = shrink_factors(affines).clip(1, MAX_JPEG_SHRINK).tolist()
-        windows = batch.heads.box_xyxy.astype(int).clip(0)
+        windows = np.ceil(batch.heads.box_xyxy).astype(int).clip(0)
         published = manifest.protocol == "fsanet" and manifest.source.format != "biwi"
         crops = np.empty((len(face), size, size, 3), np.uint8)
         ids = batch.shard.image_columns.id
@@ -40,19 +42,17 @@ class FsaNet(Exporter):
             canvas = decode_jpeg(data, shrink, name) if shrink > 1 else to_bgr8(decode_image(data, name))
             for row in rows:
                 left, top, right, bottom = windows[row]
-                window = canvas[top : bottom + 1, left : right + 1]
-                if published and window.size:  # FSA-Net's own crop, stretched as it does.
+                window = canvas[top:bottom, left:right]
+                if published and window.size:  # FSA-Net's own crop: stretched, and without the far edges.
                     crops[row] = cv2.resize(window, (size, size))
                 else:
                     crops[row] = warp_view(canvas, from_shrunk(affines[row], shrink), size)
         batch.draft("crops", crops.ravel().data)
-        batch.draft_columns(
-            {"pose": batch.standard_deg, "head_id": batch.heads.id, "group": batch.heads.group}
-        )
+        batch.draft_columns({"pose": batch.standard_deg} | batch.identity())
 
     def finish(self, part: Part) -> None:
         batches = list(part.columns())
-        labels = {name: np.concatenate([own[name] for own in batches]) for name in batches[0]}
+        labels = join_columns(batches, [len(own["pose"]) for own in batches])
         header = {
             "descr": "|u1",
             "fortran_order": False,
@@ -62,6 +62,6 @@ class FsaNet(Exporter):
             with archive.open("image.npy", "w", force_zip64=True) as stream:
                 np.lib.format.write_array_header_1_0(stream, header)
                 part.join("crops", stream)
-            for name, values in (labels | {"img_size": np.array(self.size_px)}).items():
+            for name, values in (labels | {"img_size": self.size_px} | self.meaning()).items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
                     np.save(stream, values, allow_pickle=False)

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -13,7 +13,7 @@ import numpy as np
 
 from hpe_convert import __version__
 from hpe_convert.errors import InputError
-from hpe_convert.jobs.export.base import Batch, Exporter, Part
+from hpe_convert.jobs.export.base import Batch, Exporter, Fault, Part, outside_image
 from hpe_convert.jobs.export.options import FORMAT_OPTIONS, FORMATS, ExportOptions
 from hpe_convert.jobs.export.released import unjournalled_files
 from hpe_convert.runtime.file_names import safe_names
@@ -21,10 +21,11 @@ from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.output_dir import Kind, OutputDir, OutputFiles, fingerprint
 from hpe_convert.runtime.runner import Task, run_tasks
 from hpe_convert.runtime.stage import DRAFTS, Stage
-from hpe_convert.store import Store, open_store
+from hpe_convert.store import Shard, Store, open_store
 from hpe_convert.store.export_record import EXPORT_RECORD, ExportRecord
 from hpe_convert.store.format import SKIPPED
-from hpe_datasets.arrays import Array
+from hpe_convert.store.splits import split_files
+from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import Skip
 from hpe_datasets.io.tables import format_csv
 
@@ -39,6 +40,7 @@ class Exported:
     format: str
     heads: dict[str, int]
     skipped: dict[str, int]
+    notes: tuple[str, ...] = ()
 
 
 @takes(ExportOptions)
@@ -54,6 +56,8 @@ def export(store: AnyPath | Store, out: AnyPath, options: ExportOptions) -> Expo
         raise InputError(
             f"{format} files hold their images, so neither the store nor the export can be --no-images"
         )
+    if options.split is None and kind.usual_split in split_files(store.path):
+        options = replace(options, split=kind.usual_split)
     single = bool(kind.suffix) and path.suffix.lower() == kind.suffix
     images = options.images and store.has_images and (kind.holds_images or not single)
     # Labels of a crop do not fit the source's file, and merged sources may use one path for two images.
@@ -84,13 +88,17 @@ def export(store: AnyPath | Store, out: AnyPath, options: ExportOptions) -> Expo
         folder = OutputDir(path, EXPORT, key, names=names, inputs=store.files, overwrite=options.overwrite)
     with folder.claim():
         written = run_tasks(folder, _tasks(store, exporter, rows), options, "export", "shard")
+        parts = []
         for part, file in label_files.items():
             values = [of_shard[part] for of_shard in written if part in of_shard]
-            exporter.finish(Part(part, file, len(rows[part]), values, folder.stage))
+            parts.append(Part(part, file, len(rows[part]), values, folder.stage))
+            exporter.finish(parts[-1])
         if skipped:
             folder.stage.write(skipped_file, format_csv(Skip._fields[:3], (skip[:3] for skip in skipped)))
         if not single:
-            _write_record(folder, exporter, exported, list(rows))
+            details = exporter.describe(parts, folder.stage)
+            exported = replace(exported, notes=tuple(details.get("notes", ())))
+            _write_record(folder, exporter, exported, details)
         try:
             folder.publish()
         except InputError:  # A user's file is in the way, and their folder is to stay as it was.
@@ -100,18 +108,24 @@ def export(store: AnyPath | Store, out: AnyPath, options: ExportOptions) -> Expo
 
 
 def _format(given: str | None, path: Path) -> tuple[str, type[Exporter]]:
-    kinds: dict[str, type[Exporter]] = {name: resolve_name(where) for name, where in FORMATS.items()}
-    fitting = [name for name, kind in kinds.items() if kind.suffix and kind.suffix == path.suffix.lower()]
-    name = given.lower() if given else next(iter(fitting), None)
+    """Imports no more formats than it takes to tell."""
+
+    def kind(name: str) -> type[Exporter]:
+        found: type[Exporter] = resolve_name(FORMATS[name])
+        return found
+
+    suffix, name = path.suffix.lower(), given.lower() if given else None
+    fitting = (each for each in FORMATS if suffix and kind(each).suffix == suffix)
     if name == "table":  # As `relabel` calls every format that takes a convention.
-        name = next(each for each in (*fitting, *kinds) if "convention" in kinds[each].takes)
-    if name is None or name not in kinds:
+        name = next(each for each in (*fitting, *FORMATS) if "convention" in kind(each).takes)
+    name = name or next(fitting, None)
+    if name is None or name not in FORMATS:
         problem = f"unknown format {given!r}" if given else "export needs --format"
-        raise InputError(f"{problem}. Choose from: {', '.join(kinds)}")
-    if fitting and name not in fitting:
-        wanted = f" or a {kinds[name].suffix} file" if kinds[name].suffix else ""
+        raise InputError(f"{problem}. Choose from: {', '.join(FORMATS)}")
+    if suffix and kind(name).suffix != suffix and any(kind(each).suffix == suffix for each in FORMATS):
+        wanted = f" or a {kind(name).suffix} file" if kind(name).suffix else ""
         raise InputError(f"{path.name}: a {name} export is a folder{wanted}")
-    return name, kinds[name]
+    return name, kind(name)
 
 
 def _choose_heads(store: Store, exporter: Exporter) -> tuple[dict[str, Array], list[Skip]]:
@@ -134,26 +148,43 @@ def _choose_heads(store: Store, exporter: Exporter) -> tuple[dict[str, Array], l
     if (part_counts > 1).any():
         raise InputError(f"{store.path}: the split {split} puts a head in two parts. Export one with --part.")
 
-    faults = [(part_counts == 0, "not_in_split", "the split does not list this head")]
+    faults = [Fault(part_counts == 0, "not_in_split", "the split does not list this head")]
     if not exporter.keeps_ignored:
-        faults.append(
-            (store.heads.ignore, "ignored", "the format cannot mark a head as not to be learnt from")
-        )
-    if exporter.needs_sizes:
-        unknown = store.images.size_wh.min(axis=1) == 0
-        faults.append((unknown[store.heads.image], "unknown_size", "the format needs the size of the image"))
+        detail = "the format cannot mark a head as not to be learnt from"
+        faults.append(Fault(store.heads.ignore, "ignored", detail))
     wanted, skipped = (part_counts > 0) | (part is None), []
-    for wrong, reason, detail in faults:
-        if (lost := wanted & wrong).any():
-            skipped += [Skip(name, reason, detail) for name in store.heads.id[lost]]
-            wanted &= ~lost
+
+    def leave_out(fault: Fault) -> None:
+        if (lost := wanted & fault.wrong).any():
+            skipped.extend(Skip(name, fault.reason, fault.detail) for name in store.heads.id[lost])
+            wanted[lost] = False
+
+    for fault in (*faults, *exporter.faults(store)):
+        leave_out(fault)
+    if exporter.whole_images:
+        leave_out(_beside_uncovered(store, [own[wanted[own]] for own in rows.values()], exporter.images))
     return {name: own[wanted[own]] for name, own in rows.items() if wanted[own].any()}, skipped
+
+
+def _beside_uncovered(store: Store, parts: Sequence[Array], has_images: bool) -> Fault:
+    """The heads whose image shows another that their part neither labels nor can paint over."""
+    wrong = np.zeros(len(store), bool)
+    if partial_parts := [own for own in parts if len(own) < len(store)]:
+        stays_in_sight = ~np.isfinite(store.heads.box_xyxy).all(axis=1)
+        if not has_images:
+            stays_in_sight |= ~outside_image(store).wrong
+        for own in partial_parts:
+            others = np.delete(np.arange(len(store)), own)
+            bare = others[stays_in_sight[others]]
+            wrong[own] = np.isin(store.heads.image[own], store.heads.image[bare])
+    cause = "whose place is unknown" if has_images else "and only an export with images can cover it"
+    return Fault(wrong, "beside_unlabelled_head", f"the image shows a head that is left out, {cause}")
 
 
 def _tasks(store: Store, exporter: Exporter, rows: dict[str, Array]) -> dict[str, Task]:
     """One for each shard that has heads to write."""
     unnamed = exporter.holds_images or (exporter.by_path and exporter.suffix)
-    names = [] if unnamed else safe_names(store.images.id)
+    names = [] if unnamed else safe_names(map(exporter.file_stem, store.images.id))
     shares: dict[int, list[tuple[str, int, Array]]] = {}
     for part, own in rows.items():
         pieces = np.split(own, own.searchsorted(store.head_starts[1:-1]))
@@ -186,12 +217,20 @@ def _write_shard(
         own_names = [names[row] for row in own_images] if names else []
         image_rows = own_images + store.image_starts[shard_number]
         own = shard.take(own_images, own_heads, head_image)
-        values[part] = exporter.write(Batch(own, part, number, own_names, image_rows, head_rows, stage))
+        others = _unlabelled(shard, own_images, own_heads) if exporter.whole_images and exporter.images else {}
+        values[part] = exporter.write(Batch(own, part, number, own_names, image_rows, head_rows, stage, others))
     return values
 
 
-def _write_record(folder: OutputDir, exporter: Exporter, exported: Exported, parts: Sequence[str]) -> None:
-    details, manifest = exporter.describe(parts, folder.stage), exporter.store.manifest
+def _unlabelled(shard: Shard, own_images: Array, own_heads: Array) -> dict[int, Floats]:
+    """The boxes of a shard's other heads, by their image's position in `own_images`."""
+    others = np.delete(np.arange(shard.head_count), own_heads)
+    image, boxes = shard.heads.image[others], shard.heads.box_xyxy[others]
+    return {at: boxes[image == own_images[at]] for at in np.flatnonzero(np.isin(own_images, image)).tolist()}
+
+
+def _write_record(folder: OutputDir, exporter: Exporter, exported: Exported, details: dict[str, Any]) -> None:
+    manifest = exporter.store.manifest
     written = [folder.stage.sizes(), *(receipt.sizes for receipt in folder.receipts.values())]
     record = ExportRecord(
         format=exported.format,

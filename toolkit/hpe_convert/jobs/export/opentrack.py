@@ -10,6 +10,7 @@ import numpy as np
 from hpe_convert.boxes import bounding_box, face_box
 from hpe_convert.cube import project
 from hpe_convert.jobs.export.base import Batch, Exporter, Part
+from hpe_convert.jobs.export.pictures import plain_image
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import CONVENTIONS
 from hpe_datasets.io.orientation import drop_orientation
@@ -53,6 +54,7 @@ class Opentrack(Exporter):
     holds_images = True
     reads_images = False  # `finish` copies them straight from the store.
     keeps_ignored = False
+    convention_name = "opentrack"
 
     def write(self, batch: Batch) -> bool:
         """Gives whether every head has all its landmarks."""
@@ -66,9 +68,7 @@ class Opentrack(Exporter):
             "coords": np.column_stack([eyes + FIRST_PIXEL, pose.edge_px / EDGE_SIZES]),
             "rois": np.where(complete[:, None], bounding_box(landmarks), face_box(*pose)) + FIRST_PIXEL,
             **({"pt2d_68": landmarks + FIRST_PIXEL} if complete.all() else {}),
-            "head_id": heads.id,
-            "group": heads.group,
-            "note": heads.note,
+            **batch.identity(),
             "image_rows": batch.image_rows[heads.image],
         }
         batch.draft_columns(columns)
@@ -76,6 +76,7 @@ class Opentrack(Exporter):
 
     def finish(self, part: Part) -> None:
         with _QuietFile(part.label_path, "w+") as stream, h5py.File(stream, "w") as file:
+            file.attrs.update(self.meaning())
             images = file.create_dataset("images", (part.head_count,), h5py.vlen_dtype(np.uint8))
             images.attrs.update(category="img", storage="varsize_image_buffer")
             groups: list[str] = []
@@ -90,6 +91,10 @@ class Opentrack(Exporter):
                     if stream.failure:
                         return
                     self._copy_images(images, image_rows[at : at + _BLOCK_ROWS], start + at)
+            # People are numbered over the whole store, so that no number is in two parts.
+            people = {group: number for number, group in enumerate(dict.fromkeys(self.store.heads.group))}
+            file["individual"] = np.array([people[group] for group in groups], np.int32)
+            file["individual"].attrs["category"] = ""
             starts = np.cumsum([0, *(len(list(run)) for _, run in groupby(groups))])
             if len(starts) - 1 == len(set(groups)) < len(groups):
                 file["sequence_starts"] = starts
@@ -97,7 +102,8 @@ class Opentrack(Exporter):
     def _copy_images(self, images: h5py.Dataset, image_rows: Array, start: int) -> None:
         block = np.empty(len(image_rows), images.dtype)
         for at, row in enumerate(image_rows):
-            block[at] = np.frombuffer(drop_orientation(self.store.image_bytes(row)), np.uint8)
+            data = plain_image(drop_orientation(self.store.image_bytes(row)), self.store.images.id[row])
+            block[at] = np.frombuffer(data, np.uint8)
         images.write_direct(block, dest_sel=np.s_[start : start + len(block)])
 
 

@@ -17,8 +17,8 @@ FORMATS = {
     "webdataset": "hpe_convert.jobs.export.webdataset:WebDataset",
     "thermal": "hpe_convert.jobs.export.thermal:Thermal",
 }
-FORMAT_OPTIONS = {"convention", "size"}  # Refused unless the exporter `takes` them.
-USUAL_CONVENTION, USUAL_SIZE_PX = "300w-lp", 64
+FORMAT_OPTIONS = {"convention", "size", "keypoints"}  # Refused unless the exporter `takes` them.
+USUAL_CONVENTION, USUAL_SIZE_PX, USUAL_KEYPOINTS = "300w-lp", 64, "cube"
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,12 @@ class ExportOptions(WriteOptions, ParallelOptions):
     _: KW_ONLY
     convention: str | None = option(
         None, f"How a table writes rotations.  [default: {USUAL_CONVENTION}]", "NAME"
+    )
+    keypoints: str | None = option(
+        None,
+        f"COCO's and YOLO's keypoints: cube, landmarks or canthi.  [default: {USUAL_KEYPOINTS}]",
+        "NAME",
+        choices=("cube", "landmarks", "canthi"),
     )
     split: str | None = option(None, "Write each part of this split by itself.", "NAME")
     part: str | None = option(None, "Write only this part of --split.", "NAME")

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hpe_convert.jobs.export.base import Batch, Exporter, Part, rows_of, to_json
-from hpe_convert.jobs.export.options import USUAL_CONVENTION
 from hpe_convert.runtime.stage import Stage
 from hpe_convert.store import HeadColumns
 from hpe_convert.store.shard import text_array
@@ -25,7 +24,7 @@ class Csv(Exporter):
 
     @property
     def convention(self) -> str:
-        return self.options.convention or USUAL_CONVENTION
+        return self.meaning()["convention"]
 
     def check(self) -> None:
         get_convention(self.convention)
@@ -36,8 +35,9 @@ class Csv(Exporter):
         files = text_array([folder + file for file in self.write_images(batch, folder)])
         heads, count = batch.heads, batch.shard.head_count
         text = {"image": files[heads.image], "id": heads.id, "group": heads.group, "note": heads.note}
-        meaning = {"rotation_frame": self.store.manifest.rotation_frame, "convention": self.convention}
-        text |= {name: text_array([value] * count) for name, value in meaning.items()}
+        if HeadColumns.source.name in self.store.column_names:
+            text["source"] = text_array([""] * count) if heads.source is None else heads.source
+        text |= {name: text_array([value] * count) for name, value in self.meaning().items()}
         convention = get_convention(self.convention)
         pose = batch.standard_deg if convention == STANDARD else convention.from_matrix(batch.pose.rotation)
         numbers = dict(zip(convention.columns, pose.reshape(count, -1).T, strict=True))
@@ -61,7 +61,7 @@ class Csv(Exporter):
         with part.label_path.open("wb") as stream:
             part.join("rows", stream)
 
-    def describe(self, parts: Sequence[str], stage: Stage) -> dict[str, Any]:
+    def describe(self, parts: Sequence[Part], stage: Stage) -> dict[str, Any]:
         return {"convention": self.convention, "rotation": str(get_convention(self.convention))}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hpe_convert.errors import InputError
-from hpe_convert.jobs.export.base import Batch, Exporter, to_json
+from hpe_convert.jobs.export.base import Batch, Exporter, Part, to_json
 from hpe_convert.jobs.export.masks import mask_png
 from hpe_convert.jobs.export.webdataset import image_documents
 from hpe_convert.runtime.stage import Stage
@@ -27,6 +27,7 @@ class Thermal(Exporter):
         truth, folder = batch.shard.thermal, batch.folder("images") if self.images else ""
         documents = image_documents(
             batch,
+            self.meaning(),
             landmarks_fit=truth.landmarks_fit,
             nme=truth.nme,
             camera=truth.camera,
@@ -41,7 +42,7 @@ class Thermal(Exporter):
             start = {"format_version": FORMAT_VERSION, "image": folder + file}
             batch.stage.write(f"{batch.folder('annotations')}{name}.json", to_json(start | document))
 
-    def describe(self, parts: Sequence[str], stage: Stage) -> dict[str, Any]:
+    def describe(self, parts: Sequence[Part], stage: Stage) -> dict[str, Any]:
         return {"conventions": CONVENTIONS, "thermal": self.store.manifest.job_entries.get("thermal")}
 
 

@@ -1,10 +1,10 @@
 """WebDataset tars: for each image, its file and a JSON file of its heads."""
 
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from hpe_convert.jobs.export.base import Batch, Exporter, image_suffix, rows_of, to_json
+from hpe_convert.jobs.export.base import Batch, Exporter, Part, image_suffix, rows_of, to_json
 from hpe_convert.runtime.stage import Stage
 from hpe_convert.store.format import CONVENTIONS
 from hpe_datasets.arrays import Array
@@ -13,12 +13,13 @@ _BLANK = tarfile.TarInfo("").tobuf()
 _REST_SUM = sum(b" " * 8 + _BLANK[156:])  # The checksum's own field counts as spaces.
 
 
-def image_documents(batch: Batch, **extra: Array) -> Iterator[dict[str, Any]]:
+def image_documents(batch: Batch, meaning: Mapping[str, str], **extra: Array) -> Iterator[dict[str, Any]]:
     """Each image with its heads' labels and these further columns, for `to_json`."""
     heads = batch.heads
     columns = {
         "id": heads.id,
         "group": heads.group,
+        "source": heads.source,
         "ignore": heads.ignore,
         "note": heads.note,
         "cube": heads.cube,
@@ -33,7 +34,7 @@ def image_documents(batch: Batch, **extra: Array) -> Iterator[dict[str, Any]]:
     }
     rows = rows_of({name: column for name, column in columns.items() if column is not None} | extra)
     images = zip(batch.shard.image_columns.id, batch.sizes_wh.tolist(), batch.by_image(rows), strict=True)
-    return ({"id": name, "size_wh": size_wh, "heads": own} for name, size_wh, own in images)
+    return ({"id": name, "size_wh": size_wh, **meaning, "heads": own} for name, size_wh, own in images)
 
 
 def _member(name: str, data: bytes) -> tuple[bytes, bytes, bytes]:
@@ -52,9 +53,12 @@ def _header(name: str, size: int) -> bytes:
 
 
 class WebDataset(Exporter):
+    whole_images = True
+
     def write(self, batch: Batch) -> None:
         pieces: list[bytes] = []
-        for name, data, document in zip(batch.names, batch.images, image_documents(batch), strict=True):
+        documents = image_documents(batch, self.meaning())
+        for name, data, document in zip(batch.names, self.pictures(batch), documents, strict=True):
             if self.images:
                 pieces += _member(name + image_suffix(data), data)
             pieces += _member(f"{name}.json", to_json(document))
@@ -62,5 +66,5 @@ class WebDataset(Exporter):
             f"{batch.part or 'shard'}-{batch.number:06d}.tar", *pieces, bytes(2 * tarfile.BLOCKSIZE)
         )
 
-    def describe(self, parts: Sequence[str], stage: Stage) -> dict[str, Any]:
+    def describe(self, parts: Sequence[Part], stage: Stage) -> dict[str, Any]:
         return {"conventions": CONVENTIONS}
