@@ -94,7 +94,7 @@ def _is_coco(tree: FileTree, file: File) -> bool:
 
 
 def _columns(heads: Sequence[dict[str, Any]], images: Sequence[dict[str, Any]]) -> dict[str, Array]:
-    """`nose_xy`, `edge_px`, `group`, `note` and `source` are what `export` adds, so that nothing is lost on the way back."""
+    """`export` adds the nose, edge, group, note, source and landmarks, so that they are not lost on the way back."""
     box = _vectors([head.get("bbox") for head in heads], 4)
     box[:, 2:] += box[:, :2]
     columns = {
@@ -112,7 +112,9 @@ def _columns(heads: Sequence[dict[str, Any]], images: Sequence[dict[str, Any]]) 
     if any("source" in head and "head_id" in head for head in heads):
         columns["source"] = np.array([str(head.get("source", "")) for head in heads], object)
     if "head_id" in heads[0] and len(heads[0].get("keypoints", ())) == 3 * LANDMARK_COUNT:
-        points = _vectors([head.get("keypoints") for head in heads], 3 * LANDMARK_COUNT).reshape(len(heads), -1, 3)
+        points = _vectors([head.get("keypoints") for head in heads], 3 * LANDMARK_COUNT).reshape(
+            len(heads), -1, 3
+        )
         columns["landmarks"] = np.where(points[..., 2:] > 0, points[..., :2], np.nan)
     return columns
 

@@ -76,7 +76,11 @@ class FsaNet(LoadedReader):
                 f"image holds {pixels.size} values of type {pixels.dtype}, where uint8 pixels belong"
             )
         arrays["pose"] = arrays["pose"].astype(float)
-        return {name: array for name, array in arrays.items() if name in ('pose', 'image') or array.shape == (() if name in STATED_KEYS else (count,))}
+        return {
+            name: array
+            for name, array in arrays.items()
+            if name in ("pose", "image") or array.shape == (() if name in STATED_KEYS else (count,))
+        }
 
     def list_items(self) -> Listing:
         try:
@@ -96,7 +100,9 @@ class FsaNet(LoadedReader):
             "source_box_xyxy": np.tile(face, (count, 1)),
             "note": np.array([_with_remark(str(note)) for note in arrays.get("note", [""] * count)], object),
         }
-        columns |= {name: arrays[name].astype(str).astype(object) for name in ("group", "source") if name in arrays}
+        columns |= {
+            name: arrays[name].astype(str).astype(object) for name in ("group", "source") if name in arrays
+        }
         image_ids, people = split_head_ids(arrays.get("head_id", np.array([""])).astype(str).tolist())
         if people is not None:
             columns["person"] = people

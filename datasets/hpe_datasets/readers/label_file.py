@@ -227,7 +227,9 @@ class LoadedReader(Reader):
             person=columns["person"].tolist() if "person" in columns else None,
             note=columns["note"].tolist() if "note" in columns else None,
             ignore=columns.get("ignore"),
-            extra={name: columns[name] for name in ("source_box_xyxy", "landmarks") if name in columns},
+            extra={
+                name: columns[name] for name in ("source_box_xyxy", "landmarks", "source") if name in columns
+            },
         )
         if "pose" in columns:
             with np.errstate(all="ignore"):

@@ -109,7 +109,9 @@ class Opentrack(LoadedReader):
         """The numbers in `individual` hold within a `sequence`, as in opentrack's Panoptic files, or else a file."""
         scopes = file["sequence"][()].astype(str) if "sequence" in file else [self.label_path.stem] * count
         people = file["individual"][()].astype(str)
-        return np.array([f"{scope}/individual{name}" for scope, name in zip(scopes, people, strict=True)], object)
+        return np.array(
+            [f"{scope}/individual{name}" for scope, name in zip(scopes, people, strict=True)], object
+        )
 
     def _columns(self, file: Any, count: int) -> dict[str, Array]:
         def read(name: str, *shape: int) -> Array:

@@ -29,4 +29,6 @@ def honour(reader: LoadedReader, entries: Mapping[str, object]) -> None:
         raise InputError(f"{path}: its convention is {name!r}, which is not that of {reader.name} files")
     given = reader.options.convention
     if given and str(get_convention(given)) not in (str(reader.convention), str(STANDARD)):
-        raise InputError(f"{path}: the file says that its convention is {name}, but --convention says {given}")
+        raise InputError(
+            f"{path}: the file says that its convention is {name}, but --convention says {given}"
+        )

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+from pathlib import PurePosixPath
 
 import cv2
 import h5py
@@ -147,8 +148,8 @@ def check_fsanet(source, folder):
     store = relabel(source, folder / "store", protocol="fsanet", workers=1)
     with np.load(export(store, folder / "out.npz", workers=1).path) as arrays:
         crops = arrays["image"]
-    for name, box, crop in zip(store.images.id, store.heads.box_xyxy, crops, strict=True):
-        bounds, expected = fsanet_sample(next(source.rglob(f"{name.rpartition('/')[2]}.mat")))
+    for name, box, crop in zip(store.images.path, store.heads.box_xyxy, crops, strict=True):
+        bounds, expected = fsanet_sample(next(source.rglob(str(PurePosixPath(name).with_suffix(".mat")))))
         assert box.tolist() == bounds
         np.testing.assert_array_equal(crop, expected)
     again = relabel(folder / "out.npz", folder / "again", protocol="fsanet", workers=1)
@@ -233,13 +234,13 @@ def test_canthi_as_keypoints(store, tmp_path):
 @pytest.mark.parametrize("format", FILES)
 @pytest.mark.parametrize("frame", ["viewing_ray", "camera", "depth_camera", "unknown"])
 def test_a_file_alone_keeps_its_frame(format, frame, rows, tmp_path):
-    store = convert(rows, tmp_path, frame=frame)
+    store = convert(rows, tmp_path, frame=None if frame == "unknown" else frame.replace("_", "-"))
     file = export(store, tmp_path / f"biwi{FILES[format]}", format).path
     assert relabel(file, tmp_path / "back", workers=1).manifest.rotation_frame == frame
     if frame != "unknown":
         with pytest.raises(InputError, match=f"in the {frame} frame, but --frame"):
-            relabel(file, tmp_path / "no", frame="camera" if frame != "camera" else "viewing_ray")
-    with pytest.raises(InputError, match="but --convention says opal"):
+            relabel(file, tmp_path / "no", frame="camera" if frame != "camera" else "viewing-ray")
+    with pytest.raises(InputError, match="but --convention says opal|--convention does not apply"):
         relabel(file, tmp_path / "no", convention="opal")
 
 

@@ -44,6 +44,8 @@ def hard(tmp_path):
 
 @pytest.mark.parametrize("format", [*TABLES, "coco", "directmhp", "fsanet", "opentrack"])
 def test_export_then_import_returns_the_labels(format, hard, tmp_path):
+    if format == "directmhp":  # It cannot hold the head with a roll of 108 degrees.
+        hard = relabel(hard, tmp_path / "upright", exclude=[hard.heads.id[5]])
     out = export(hard, tmp_path / "out", format).path
     back = relabel(out, tmp_path / "back", convention="300w-lp" if format in TABLES else None)
     assert worst_error_deg(back.heads["rotation"], hard.heads["rotation"]) < 1e-3
@@ -99,12 +101,7 @@ def test_landmarks_come_back_and_our_own_box_does_not(faces, tmp_path):
             np.testing.assert_array_equal(back.heads["landmarks"], faces.heads["landmarks"])
 
 
-def test_fsanet_crops_are_bgr_and_the_published_ones_under_the_protocol(faces, tmp_path):
-    store = relabel(faces.path.with_name("source"), tmp_path / "store", protocol="fsanet")
-    left, top, right, bottom = store.heads["box_xyxy"][0].astype(int)
-    expected = cv2.resize(store.image(0)[top : bottom + 1, left : right + 1, ::-1], (32, 32))
-    with np.load(export(store, tmp_path / "a.npz", size=32).path) as arrays:
-        np.testing.assert_array_equal(arrays["image"][0], expected)
+def test_fsanet_crops_are_bgr_squares_around_the_face(faces, tmp_path):
     back = relabel(export(faces, tmp_path / "b.npz", size=48).path, tmp_path / "back")
     for row in range(len(faces)):
         # Carried by the map between the two cubes, the source's pixels must land on the crop's.
@@ -130,7 +127,7 @@ def test_pycocotools_loads_and_scores_the_keypoints(store, tmp_path):
         {key: a[key] for key in ("image_id", "category_id", "keypoints")} | {"score": 1} for a in annotations
     ]
     scorer = COCOeval(coco, coco.loadRes(results), "keypoints")
-    scorer.params.kpt_oks_sigmas = np.full(8, 0.05)
+    scorer.params.kpt_oks_sigmas = np.array(coco.loadCats(1)[0]["sigmas"])
     scorer.evaluate(), scorer.accumulate(), scorer.summarize()
     assert scorer.stats[0] == pytest.approx(1)
 

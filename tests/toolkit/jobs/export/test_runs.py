@@ -130,7 +130,7 @@ def test_images_that_old_labels_only_point_to_are_not_the_exports(store, tmp_pat
 def test_an_old_export_with_added_heads_is_left_alone(store, tmp_path):
     out = export(store, tmp_path / "out", "yolo", workers=1).path
     (out / ".journal").unlink()
-    shutil.copy(next(out.rglob("*.txt")), out / "labels/all/mine.txt")
+    shutil.copy(next(out.glob("labels/**/*.txt")), out / "labels/all/mine.txt")
     before = files_under(out)
     with pytest.raises(InputError, match="heads were added"):
         export(store, out, "yolo", overwrite=True, workers=1)

@@ -73,7 +73,11 @@ class DirectMhp(Exporter):
     def finish(self, part: Part) -> None:
         source = self.store.manifest.source
         start = {
-            "info": {"description": f"{source.name}, exported by hpe-convert", "contributor": source.credit, **self.meaning(),},
+            "info": {
+                "description": f"{source.name}, exported by hpe-convert",
+                "contributor": source.credit,
+                **self.meaning(),
+            },
             "licenses": [{"id": 1, "name": source.terms}] if source.terms else [],
             "categories": [self._category()],
         }

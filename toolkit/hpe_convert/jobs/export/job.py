@@ -217,8 +217,12 @@ def _write_shard(
         own_names = [names[row] for row in own_images] if names else []
         image_rows = own_images + store.image_starts[shard_number]
         own = shard.take(own_images, own_heads, head_image)
-        others = _unlabelled(shard, own_images, own_heads) if exporter.whole_images and exporter.images else {}
-        values[part] = exporter.write(Batch(own, part, number, own_names, image_rows, head_rows, stage, others))
+        others = (
+            _unlabelled(shard, own_images, own_heads) if exporter.whole_images and exporter.images else {}
+        )
+        values[part] = exporter.write(
+            Batch(own, part, number, own_names, image_rows, head_rows, stage, others)
+        )
     return values
 
 

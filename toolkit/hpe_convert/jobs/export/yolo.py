@@ -35,7 +35,9 @@ class Yolo(Exporter):
     def faults(self, store: Store) -> Iterator[Fault]:
         side_px = store.images.size_wh.min(axis=1)[store.heads.image]
         yield Fault(side_px == 0, "unknown_size", "the format needs the size of the image")
-        yield Fault(side_px < _LEAST_SIDE_PX, "too_small", f"Ultralytics needs {_LEAST_SIDE_PX} pixels a side")
+        yield Fault(
+            side_px < _LEAST_SIDE_PX, "too_small", f"Ultralytics needs {_LEAST_SIDE_PX} pixels a side"
+        )
         yield outside_image(store)
 
     def file_stem(self, name: str) -> str:
@@ -50,7 +52,7 @@ class Yolo(Exporter):
         if not self.images:
             paths = zip(batch.names, batch.shard.image_columns.path, strict=True)
             files = [name + posixpath.splitext(path)[1] for name, path in paths]
-        batch.draft_columns({"row": batch.image_rows, "file": text_array(files)})
+        batch.draft_columns({"row": batch.image_rows, "name": text_array(files)})
 
         box, size = batch.clipped_boxes(), batch.sizes_wh[batch.heads.image]
         points = keypoints_of(self).of(batch)
@@ -91,7 +93,7 @@ class Yolo(Exporter):
             return roles, []
 
         batches = list(by_role["train"].columns())
-        rows, files = (np.concatenate([batch[name] for batch in batches]) for name in ("row", "file"))
+        rows, files = (np.concatenate([batch[key] for batch in batches]) for key in ("row", "name"))
         held, note = hold_out(self.store, rows)
         if not held.any():
             roles.pop("test", None)  # With no val, Ultralytics would validate on it.
