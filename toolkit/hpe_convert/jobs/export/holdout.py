@@ -27,11 +27,14 @@ def hold_out(store: Store, image_rows: Array) -> tuple[Array, str]:
         order = np.random.default_rng(0).permutation(len(sizes))
         order = order[sizes[order] <= max(2 * _SHARE * len(unit), sizes.min())]
         held = _first(order, unit)
-        return held, f"val is {held.sum():,} images of whole groups, held out of the training images."
+        return (
+            held,
+            f"For val, {held.sum():,} of {len(held):,} training images are held out, in whole groups.",
+        )
     if (unit := _linked(len(image_rows), copies)).any():
         held = _first(np.arange(unit.max(), 0, -1), unit)
         return held, (
-            f"val is the last {held.sum():,} images, held out of the training images. "
+            f"For val, the last {held.sum():,} of {len(held):,} training images are held out. "
             "They are all of one group, so val says nothing of other people."
         )
     return np.zeros(len(unit), bool), "There is one picture to train on, so there is no val."
