@@ -240,7 +240,7 @@ def test_a_file_alone_keeps_its_frame(format, frame, rows, tmp_path):
     if frame != "unknown":
         with pytest.raises(InputError, match=f"in the {frame} frame, but --frame"):
             relabel(file, tmp_path / "no", frame="camera" if frame != "camera" else "viewing-ray")
-    with pytest.raises(InputError, match="but --convention says opal|--convention does not apply"):
+    with pytest.raises(InputError, match=r"but --convention says opal|--convention does not apply"):
         relabel(file, tmp_path / "no", convention="opal")
 
 
