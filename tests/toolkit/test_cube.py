@@ -7,7 +7,7 @@ from scipy.linalg import polar
 from scipy.spatial.transform import Rotation
 
 import dl3dmm
-from hpe_convert import cube, transforms
+from hpe_convert import boxes, cube, transforms
 from hpe_convert.metrics import geodesic_deg
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
 from hpe_datasets.landmarks import MIRROR_ORDER
@@ -18,7 +18,7 @@ ROTATIONS = Rotation.random(20_000, random_state=0).as_matrix()
 def test_frontal_cube():
     square = [(80, 30), (120, 30), (120, 70), (80, 70)]
     np.testing.assert_allclose(cube.euler2cube((0, 0, 0), (100, 50), 40), square + square)
-    np.testing.assert_allclose(cube.head_box(np.eye(3), (100, 50), 40), (75, 19, 125, 69))
+    np.testing.assert_allclose(boxes.head_box(np.eye(3), (100, 50), 40), (75, 19, 125, 69))
 
 
 def test_a_profile_facing_left_has_its_back_face_to_the_right():
@@ -81,7 +81,7 @@ def test_degenerate_cubes_give_nan():
 
 
 def test_a_box_gives_its_head_back():
-    pose = cube.box2pose(ROTATIONS[:9], cube.head_box(ROTATIONS[:9], (10, 20), 30))
+    pose = boxes.box2pose(ROTATIONS[:9], boxes.head_box(ROTATIONS[:9], (10, 20), 30))
     np.testing.assert_allclose(np.column_stack(pose[1:]), [(10, 20, 30)] * 9)
 
 
@@ -120,7 +120,7 @@ def test_every_label_of_a_symmetric_head_follows_any_transform():
     face = dl3dmm.builtin_head().mean_landmarks / 200
     for move, make in [
         (transforms.transform_cube, cube.pose2cube),
-        (transforms.transform_box, cube.head_box),
+        (transforms.transform_box, boxes.head_box),
         (transforms.transform_landmarks, lambda *pose: cube.project(face, *pose)),
     ]:
         np.testing.assert_allclose(move(make(*before), affine), make(*after), atol=0.05)
