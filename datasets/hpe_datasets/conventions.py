@@ -1,13 +1,14 @@
 """Named ways of writing a head's rotation, each to and from the rotation matrix.
 
 Any Euler convention can also be spelt as its formula, such as `Rx(-pitch) Ry(-yaw) Rz(roll)`,
-followed by `radians` if need be. A formula's values come in the order yaw, pitch, roll.
+followed by `radians` if need be. A formula's values come in the order yaw, pitch, roll. Any Euler convention's
+name may end in `-degrees` or `-radians`.
 """
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from hpe_datasets.rotations import axis_rotation, wrap_deg
 
 _YAW_PITCH_ROLL = ("yaw", "pitch", "roll")
 _PITCH_YAW_ROLL = ("pitch", "yaw", "roll")
+_UNITS = ("degrees", "radians")
 _TERM = r"r([xyz])\(([+-]?)(yaw|pitch|roll)\)"
 _FORMULA = re.compile(_TERM * 3 + "(radians|degrees)?")
 # M * _Y_UP equals F M F with F = diag(1, -1, -1): a frame with y up and z toward the viewer.
@@ -201,6 +203,8 @@ CONVENTIONS: dict[str, Convention] = {
     "directmhp": Euler.from_formula(_STANDARD, _PITCH_YAW_ROLL),
     "img2pose-biwi": Euler.from_formula(_STANDARD, _PITCH_YAW_ROLL),
     "opal": Euler.from_formula("Rx(-pitch) Ry(-yaw) Rz(roll)"),
+    "openface": Euler.from_formula("Rx(pitch) Ry(yaw) Rz(roll) radians", _PITCH_YAW_ROLL),
+    "py-feat": Euler.from_formula(_STANDARD, ("pitch", "roll", "yaw")),
     "biwi-bin": Euler.from_formula("Rz(roll) Ry(yaw) Rx(pitch)", _PITCH_YAW_ROLL),
     "biwi-plus-ypr": STANDARD,
     "biwi-plus-pyr": Euler.from_formula("Rz(-roll) Ry(-yaw) Rx(pitch)", _PITCH_YAW_ROLL),
@@ -225,7 +229,22 @@ def describe_conventions() -> str:
 
 def get_convention(name: str) -> Convention:
     """A convention by its name or its formula."""
-    return CONVENTIONS.get(name.strip().lower()) or Euler.from_formula(name)
+    key = name.strip().lower()
+    base, _, unit = key.rpartition("-")
+    if unit in _UNITS and isinstance(named := CONVENTIONS.get(base), Euler):
+        return replace(named, radians=unit == "radians")
+    return CONVENTIONS.get(key) or Euler.from_formula(name)
+
+
+def settled_convention(known: str | None, stated: str | None, where: object, by: str) -> str | None:
+    """The convention of rotations of which two things are said. Raises `InputError` if those differ."""
+    try:
+        meanings = {str(get_convention(name)) for name in (known, stated) if name}
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
+    if len(meanings) > 1:
+        raise InputError(f"{where}: the rotations are written as {known}, but {by} says {stated}")
+    return known or stated
 
 
 def to_matrix(values: ArrayLike, convention: str) -> Floats:
@@ -256,3 +275,31 @@ def look_like_radians(angles: Floats, least_rows: int = 10) -> bool:
     largest = np.abs(angles).max(axis=1, initial=0)
     largest = largest[np.isfinite(largest) & (largest > 0)]
     return len(largest) >= least_rows and bool(np.percentile(largest, 95) <= 3.2)
+
+
+def require_likely_unit(values: Floats, name: str, where: object) -> None:
+    """Refuse angles (N, 3) that look to be in the other unit, which would give sound rotations too.
+
+    Small angles pass as degrees if the convention's `name` says so in that word.
+    """
+    convention, key = get_convention(name), name.strip().lower()
+    if not isinstance(convention, Euler) or key.endswith("degrees"):
+        return
+    known = values[np.isfinite(values).all(axis=1)]
+    if convention.radians:
+        doubt = "most rows have an angle past a full turn, which is unlikely in radians"
+        is_doubtful = len(known) > 0 and np.median(np.abs(known).max(axis=1)) > 2 * np.pi
+    else:
+        doubt = "nearly all angles are within 3.2 of zero, as radians are"
+        # A few rows tell as much if their numbers are not round ones, which people type in degrees.
+        is_doubtful = look_like_radians(known) or ((known % 0.5).any() and np.abs(known).max() <= 3.2)
+    if is_doubtful:
+        formula = str(convention).removesuffix(" radians")
+        degrees, radians = (
+            f"{base}-{unit}" if (base := key.removesuffix("-radians")) in CONVENTIONS else f"'{formula} {unit}'"
+            for unit in _UNITS
+        )
+        advice = f"--convention {degrees} if they are degrees"
+        if not convention.radians:
+            advice = f"--convention {radians} if they are radians, or {advice}"
+        raise InputError(f"{where}: {doubt}. Give {advice}.")

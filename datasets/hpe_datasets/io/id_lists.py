@@ -7,27 +7,29 @@ import re
 import numpy as np
 
 from hpe_datasets.errors import InputError, raise_if_passing
-from hpe_datasets.io.names import IMAGE_COLUMNS
+from hpe_datasets.io.named_rows import FILE_COLUMNS, file_column, read_pictures
 from hpe_datasets.io.tables import column_key, read_file, read_header, read_table, unescape_cell
 from hpe_datasets.io.text import decode_text
 
 MAX_LIST_BYTES = 256 << 20
-_ID_COLUMNS = ("id", "ids", *IMAGE_COLUMNS, "name")
+_ID_COLUMNS = ("id", "ids", *FILE_COLUMNS, "name")
 _NUMPY_STARTS = (b"PK\x03\x04", b"\x93NUMPY")
-_TRAILING_NUMBERS = re.compile(r"(\s+[-+.\de]+){3,}$")
+_TRAILING_NUMBERS = re.compile(r"(?<![\s,;])( ++(?:[-+.,\de]++|nan)){3,}$")
 
 
 def read_id_list(path: str | os.PathLike[str]) -> set[str]:
     data, name = read_file(path, MAX_LIST_BYTES), os.fspath(path)
     if data.startswith(_NUMPY_STARTS):
         ids = _array_names(data, name)
-    elif columns := read_header(data, _ID_COLUMNS):
-        key = next(column for column in _ID_COLUMNS if column in columns)
-        ids = set(read_table(data, _ID_COLUMNS, name=name).text(key))
+    elif read_header(data, _ID_COLUMNS):
+        table = read_table(data, _ID_COLUMNS, name=name)
+        files = file_column(table)
+        key = next(column for column in ("id", "ids", files, "name", *_ID_COLUMNS) if column and column in table)
+        ids = set(read_pictures(table, key).names if key == files else table.text(key))
     else:
         lines = [line.strip() for line in decode_text(data, name).splitlines() if not line.startswith("#")]
-        cells = (re.split(r"[,;\t]", line)[0].strip('" ') for line in lines)
-        ids = {unescape_cell(_TRAILING_NUMBERS.sub("", cell)) for cell in cells}
+        cells = (re.split(r"[,;\t]", _TRAILING_NUMBERS.sub("", line))[0].strip('" ') for line in lines)
+        ids = set(map(unescape_cell, cells))
     ids.discard("")
     if not ids:
         raise InputError(f"{path}: the list is empty. Expected one id or file name a line.")

@@ -94,7 +94,7 @@ def _fitted(titles: list[str], rows: list[list[str]]) -> list[str]:
     if titles[0] == "#" and 0 < widest < named:
         # A mark that the line is no row, unless the rows are numbered under it.
         numbered = all(row[0].isdigit() and len(row) >= named for row in rows)
-        return titles if numbered else [*titles[1:], ""]
+        return titles if numbered else [*titles[1:], "#"]
     point = re.fullmatch(r"(\w+)_x,\1_y", ",".join(map(column_key, titles[max(named - 2, 0) : named])))
     if point and widest >= 2 * named and (widest - named) % 2 == 0:
         # One pair of titles stands for all the points.

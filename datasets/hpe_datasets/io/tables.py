@@ -119,7 +119,7 @@ class Table:
 
     def text(self, column: str) -> Array:
         """A column named in `read_table`'s `text`, as an array of `str`; an empty cell is an empty string."""
-        cells = [str(cell).strip() for cell in self._column(column).to_numpy(object, na_value="").tolist()]
+        cells = [str(cell).strip() for cell in self.column(column).to_numpy(object, na_value="").tolist()]
         return np.array(list(map(unescape_cell, cells)) if "'" in "".join(cells) else cells, object)
 
     def numbers(self, *columns: str) -> Floats:
@@ -129,7 +129,7 @@ class Table:
     def _numbers(self, column: str) -> Floats:
         import pandas as pd
 
-        cells = self._column(column)
+        cells = self.column(column)
         if not pd.api.types.is_numeric_dtype(cells):
             # Parts of a long column may have been parsed already: write those as the file did.
             cells = cells.map(
@@ -145,11 +145,11 @@ class Table:
             cells = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
         return cells.to_numpy(float, na_value=np.nan)
 
-    def _column(self, column: str) -> pd.Series:
+    def column(self, column: str) -> pd.Series:
         if column in self.twins:
             raise InputError(
                 f"{self.name}: more than one column is called {column} ({', '.join(self.twins[column])}). "
-                "Rename all but one."
+                "Rename all but one, or spell out the right one with --column."
             )
         if column not in self:
             raise InputError(f"{self.name}: no column {column!r}; it has {', '.join(self.frame.columns)}")

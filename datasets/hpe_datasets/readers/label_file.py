@@ -4,6 +4,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -12,15 +13,18 @@ import numpy as np
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import STANDARD, Convention, Euler, Matrix
 from hpe_datasets.errors import BadSample, InputError, Skip
-from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree, distinct_ids, split_suffix
-from hpe_datasets.io.names import TreeIndex, without_image_suffix
+from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree, common_folder, distinct_ids, split_suffix
+from hpe_datasets.io.named_rows import STILL_SUFFIXES, WHOLE_FILE
+from hpe_datasets.io.names import FRAME_SUFFIXES, TreeIndex, without_image_suffix
 from hpe_datasets.io.orientation import orientation_of
+from hpe_datasets.readers.labelled_frames import LabelledFrames
 from hpe_datasets.readers.repeats import find_repeats
 from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions, image_size, settle_image
 from hpe_datasets.rotations import is_rotation, nearest_rotation
 
 MAX_TEXT_CHARACTERS = 4096  # A store pads all the text in a column to the longest.
-_PLACE_COLUMNS = ("source_box_xyxy", "nose_xy", "landmarks")
+_PLACE_COLUMNS = ("source_box_xyxy", "nose_xy", "landmarks", "centre_mm")
+_FRAME_BYTES = 1 << 18  # About what a frame takes in a store.
 _MOST_CANDIDATES = 200
 
 
@@ -41,6 +45,8 @@ class LoadedReader(Reader):
         super().__init__(tree, options)
         self.columns: dict[str, Array] = {}
         self.files: Sequence[str] = ()  # Each image's name in the tree.
+        self._frames: Array | None = None  # Each image's number in its file, if any is of a video or stack.
+        self._frame_reader: LabelledFrames | None = None
         self._starts: Array = np.zeros(1, int)
         self._first = 0
 
@@ -90,9 +96,17 @@ class LoadedReader(Reader):
         return beside, f"{beside}images/"
 
     def list_paths(
-        self, paths: Array, columns: dict[str, Array], places: Array, image_ids: Array | None = None
+        self,
+        paths: Array,
+        columns: dict[str, Array],
+        places: Array,
+        image_ids: Array | None = None,
+        frames: Array | None = None,
     ) -> Listing:
-        """List heads that name their image files by `paths`. `places` number them in the label file."""
+        """List heads that name their image files by `paths`, or those files' `frames` where that is not negative.
+
+        `places` number the heads in the label file.
+        """
         import pandas as pd
 
         self._check_text(paths, image_ids, *columns.values())
@@ -103,20 +117,25 @@ class LoadedReader(Reader):
         ]
         rows = np.flatnonzero(named)
         image, written = pd.factorize(paths[rows])
-        finder, folder = TreeIndex(self.image_tree), self.label_file.folder
-        bases = [""] if self.options.image_root else list(self.image_folders(finder, folder and folder + "/"))
-        recorded, files = (np.array(names, object) for names in finder.resolve(written.tolist(), bases))
-        del finder
+        recorded, files = self._resolved(written.tolist())
         # Two spellings of one file are one image.
         merged = pd.factorize(np.where(files != "", files, recorded))[0]
         first = np.unique(merged, return_index=True)[1]
-        image, recorded, self.files = merged[image], recorded[first].tolist(), files[first].tolist()
+        image, recorded, files = merged[image], recorded[first], files[first]
+        if frames is not None and (frames >= 0).any():
+            # In the order of the frames, so that each video is read once, from its start to its end.
+            pairs, image = np.unique(np.column_stack([image, frames[rows]]), axis=0, return_inverse=True)
+            recorded, files, self._frames = recorded[pairs[:, 0]], files[pairs[:, 0]], pairs[:, 1]
+            _group_by_file(columns, rows, np.where(self._frames >= 0, recorded, "")[image], len(paths))
+        recorded, self.files = recorded.tolist(), files.tolist()
 
         ids = [] if image_ids is None else image_ids[rows[np.unique(image, return_index=True)[1]]].tolist()
         if len(set(ids) - {""}) != len(recorded):
-            ids = [without_image_suffix(path) for path in recorded]
+            ids = list(map(picture_id, recorded, repeat(WHOLE_FILE) if self._frames is None else self._frames))
+        if self._frames is not None:
+            recorded = [f"{path}#{n}" if n >= 0 else path for path, n in zip(recorded, self._frames, strict=True)]
         ids = distinct_ids(ids, recorded)
-        if len(ids) < len(rows):
+        if len(ids) < len(rows) or self._frames is not None:
             order = np.argsort(image, kind="stable")
             rows, image = rows[order], image[order]
             columns["person"] = _people(columns.get("person"), rows, image, len(paths))
@@ -138,9 +157,24 @@ class LoadedReader(Reader):
             Item(name, path, self.image_tree.find(file) if file and look_up else None, number)
             for number, (name, path, file) in enumerate(zip(ids, recorded, self.files, strict=True))
         ]
+        for number in () if self._frames is None else np.flatnonzero(self._frames >= 0):
+            if file := items[number].image:
+                items[number] = items[number]._replace(image=file._replace(size=min(file.size, _FRAME_BYTES)))
         return Listing(
             items if counts.all() else [i for i in items if counts[i.label]], skipped, repr(self.label_file)
         )
+
+    def _resolved(self, paths: list[str]) -> tuple[Array, Array]:
+        """As `TreeIndex.resolve`. Under --image-root, paths may start with folders of their author's machine."""
+        finder, folder = TreeIndex(self.image_tree), self.label_file.folder
+        bases = [""] if self.options.image_root else list(self.image_folders(finder, folder and folder + "/"))
+        recorded, files = finder.resolve(paths, bases)
+        start = common_folder(recorded) if self.options.image_root and not any(files) else ""
+        for cut in (at + 1 for at, letter in enumerate(start) if letter == "/"):
+            if any((shorter := finder.resolve([path[cut:] for path in recorded], bases))[1]):
+                recorded, files = shorter
+                break
+        return np.array(recorded, object), np.array(files, object)
 
     def list_rows(self, count: int, columns: dict[str, Array], ids: Array | None, size: int) -> Listing:
         """List a file that holds its own images, one head in each, of about `size` bytes."""
@@ -177,9 +211,31 @@ class LoadedReader(Reader):
         starts = self._starts[first : last + 1]
         part.columns = {name: column[starts[0] : starts[-1]] for name, column in self.columns.items()}
         part.files, part._starts, part._first = self.files[first:last], starts - starts[0], first
+        if self._frames is not None:
+            part._frames = self._frames[first:last]
+            wanted = [(self.files[at], int(self._frames[at])) for at in (i.label - self._first for i in items)]
+            part._frame_reader = LabelledFrames(self.image_tree, [pair for pair in wanted if pair[1] >= 0])
         return part
 
+    def _read_frame(self, item: Item, number: int) -> tuple[bytes, tuple[int, int]]:
+        name, stated = self.files[item.label - self._first], self._stated_size(item)
+        frames = self._frame_reader or LabelledFrames(self.image_tree, [(name, number)])
+        is_there = bool(name) and split_suffix(name)[1] not in STILL_SUFFIXES
+        if not self.options.images:
+            return b"", stated or (frames.size_wh(name) if is_there else (0, 0))
+        if not is_there:
+            raise BadSample(
+                "no_image",
+                f"{item.path}: no such video beside the labels. See --image-root, or store labels with --no-images",
+            )
+        frame = frames.read(name, number)
+        if stated not in (None, frame.size_wh):
+            raise BadSample("size_mismatch", f"{item.path}: {frame.size_wh} pixels, labelled at {stated}")
+        return frame.encoded(), frame.size_wh
+
     def read_image(self, item: Item) -> tuple[bytes, tuple[int, int]]:
+        if self._frames is not None and (number := self._frames[item.label - self._first]) >= 0:
+            return self._read_frame(item, int(number))
         if not self.options.images:
             return b"", self._size_without_pixels(item)
         if item.image is None:
@@ -235,6 +291,20 @@ class LoadedReader(Reader):
             with np.errstate(all="ignore"):
                 heads.rotation, heads.euler_deg = _decode(columns["pose"], self.convention)
         return heads, []
+
+
+def picture_id(path: str, frame: int) -> str:
+    """The id of an image, or of one frame of a file, as a frame source gives it."""
+    if frame < 0:
+        return without_image_suffix(path)
+    stem, suffix = split_suffix(path)
+    return f"{stem if suffix in FRAME_SUFFIXES else path}/{frame:06d}"
+
+
+def _group_by_file(columns: dict[str, Array], rows: Array, files: Array, count: int) -> None:
+    """Frames of one video are near copies, so they are one group unless the labels give another."""
+    group = columns.setdefault("group", np.full(count, "", object))
+    group[rows] = np.where(group[rows] == "", files, group[rows])
 
 
 def _decode(values: Floats, convention: Convention) -> tuple[Floats, Floats]:

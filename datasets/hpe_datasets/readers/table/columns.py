@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -15,19 +16,24 @@ from hpe_datasets.landmarks import LANDMARK_COUNT
 from hpe_datasets.readers.landmarks.files import SCHEMES, without_placeholders
 from hpe_datasets.readers.landmarks.tables import point_columns
 
-IMAGE = IMAGE_COLUMNS
 GROUP = ("group", "subject", "subject_id", "identity", "person", "person_id", "sequence", "video")
 TELLING = ("yaw", "qw", "r11", "x1", "nose_x")  # One of these is in nearly every header.
-TEXT = ("id", "note", "ignore", *GROUP)
+TEXT = ("id", "note", "ignore", "convention", "rotation_frame", *GROUP)
 LANDMARK_COLUMNS = tuple(f"landmark_{point}_{axis}" for point in range(LANDMARK_COUNT) for axis in "xy")
 
-_CORNERS = ("x1 y1 x2 y2", "xmin ymin xmax ymax", "x_min y_min x_max y_max", "left top right bottom")
-_SIZES = ("x y w h", "x y width height", "left top width height")
+_CORNERS = (
+    *("x1 y1 x2 y2", "xmin ymin xmax ymax", "x_min y_min x_max y_max"),
+    *("left top right bottom", "tl_x tl_y br_x br_y"),
+)
+_SIZES = tuple(
+    map(" ".join, product(("x y", "left top", "x_min y_min", "xmin ymin", "x1 y1"), ("w h", "width height")))
+)
 _BOX_PREFIXES = ("source_", "", "box_", "bbox_")
 _POSE_LISTS = ("pose", "rotation", "angles", "euler_angles", "quaternion", "quat", "matrix")
 _POINT_LISTS = ("landmarks", "landmark", "points", "pts", "keypoints")
+_POSE = re.compile(r"yaw|pitch|roll|q[xyzw]|r[xyz]|r[0-3][0-3]|pose")
 _MAPPABLE = re.compile(
-    r"image|image_(width|height)|id|group|note|ignore|yaw|pitch|roll|q[xyzw]|r[xyz]|r[0-3][0-3]|pose|[xy][12]|[xywh]"
+    rf"image|image_(width|height)|frame|id|group|note|ignore|{_POSE.pattern}|[xy][12]|[xywh]"
     r"|box_xyxy|box_xywh|nose|nose_[xy]|edge|landmarks|landmark_\d+_[xy]"
 )
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|null|None")
@@ -35,26 +41,44 @@ _NOT_SET = ("", "0", "0.0", "false", "no", "n", "falsch", "faux")
 
 
 def checked_mapping(columns: Mapping[str, str]) -> dict[str, str]:
-    """The user's OURS=YOURS pairs, under the names that a `Table` knows."""
-    mapping = {column_key(ours): column_key(yours) for ours, yours in columns.items()}
+    """The user's OURS=YOURS pairs, with ours as a `Table` knows them."""
+    mapping = {column_key(ours): yours.strip() for ours, yours in columns.items()}
     if unknown := [ours for ours in mapping if not _MAPPABLE.fullmatch(ours)]:
         raise InputError(
-            f"--column takes OURS=YOURS, and {unknown[0]!r} is not one of ours: image, group, yaw, pitch, roll, "
+            f"--column takes OURS=YOURS, and {unknown[0]!r} is not one of ours: image, frame, group, yaw, pitch, roll, "
             "qx to qw, r00 to r22, pose, x1, y1, x2, y2, x, y, w, h, box_xyxy, box_xywh, nose_x, nose_y, landmarks, ..."
         )
     return mapping
 
 
+def maps_pose(mapping: Mapping[str, str]) -> bool:
+    return any(map(_POSE.fullmatch, mapping))
+
+
 def renamed(table: Table, mapping: Mapping[str, str]) -> Table:
-    """The table with the user's columns, or numbered runs of them, under our names."""
+    """A table as it was read, with the user's columns, or numbered runs of them, under our names."""
+    if not mapping:
+        return table
     moves: dict[str, str] = {}
-    for ours, yours in mapping.items():
-        run = [name for name in table.frame.columns if re.fullmatch(rf"{re.escape(yours)}_\d+", name)]
-        if yours not in table and not run:
+    for ours, spelling in mapping.items():
+        yours = column_key(spelling)
+        if yours in table.twins and table.titles.count(spelling) == 1:
+            moves[ours] = table.frame.columns[table.titles.index(spelling)]
+        elif yours in table:
+            moves[ours] = str(table.column(yours).name)
+        elif run := [name for name in table.frame.columns if re.fullmatch(rf"{re.escape(yours)}_\d+", name)]:
+            if not any(table.titles):  # The values after the image's name.
+                run = [name for name in run if name not in mapping.values() and table.frame[name].notna().any()]
+                moves |= {f"{ours}_{number}": name for number, name in enumerate(run)}
+            else:
+                moves |= {ours + name[len(yours) :]: name for name in run}
+        else:
             raise InputError(f"{table.name}: no column {yours!r}; {_listed(table)}")
-        moves |= {ours + name[len(yours) :]: name for name in ([yours] if yours in table else run)}
-    kept = table.frame.drop(columns=list(set(moves.values())))
-    return Table(table.name, kept.assign(**{ours: table.frame[yours] for ours, yours in moves.items()}))
+    import pandas as pd
+
+    kept = table.frame.drop(columns=list({*moves.values(), *filter(table.__contains__, moves)}))
+    frame = pd.concat([kept, table.frame[list(moves.values())].set_axis(list(moves), axis=1)], axis=1)
+    return replace(table, frame=frame, twins={k: v for k, v in table.twins.items() if k not in moves})
 
 
 def _listed(table: Table) -> str:
@@ -90,16 +114,24 @@ def has_pose(table: Table) -> bool:
     return any(re.fullmatch(pattern, name) for name in table.frame.columns)
 
 
+def _angle_columns(convention: Euler) -> list[tuple[str, ...]]:
+    units = ("_rad", "_(rad)", "_radians") if convention.radians else ("_deg", "_(deg)", "_degrees", "_(°)")
+    forms = product(("", "pose_", "head_"), ("", *units))
+    return [tuple(prefix + name + unit for name in convention.columns) for prefix, unit in forms]
+
+
+def names_unit(table: Table, convention: Convention) -> bool:
+    """Whether the columns of angles have the convention's unit in their names."""
+    found = first_present(table, _angle_columns(convention)) if isinstance(convention, Euler) else ()
+    return bool(found) and not found[0].endswith(convention.columns[0])
+
+
 def read_pose(table: Table, convention: Convention) -> Floats:
     """Each row's rotation as it is written, (rows, *convention.shape). Columns go by name, lists by position."""
     names = convention.columns
     choices = [names]
     if isinstance(convention, Euler):
-        units = (
-            ("_rad", "_(rad)", "_radians") if convention.radians else ("_deg", "_(deg)", "_degrees", "_(°)")
-        )
-        forms = product(("", "pose_", "head_"), ("", *units))
-        choices = [tuple(prefix + name + unit for name in names) for prefix, unit in forms]
+        choices = _angle_columns(convention)
     elif isinstance(convention, Quaternion):
         choices += [tuple(prefix + name[1] for name in names) for prefix in ("q_", "quat_", "quaternion_")]
     elif isinstance(convention, Matrix):
@@ -109,6 +141,11 @@ def read_pose(table: Table, convention: Convention) -> Floats:
             for letter, first in product("rm", (0, 1))
         ]
     values = _numbers(table, choices, _POSE_LISTS, len(names))
+    if values is None and not any(table.titles):
+        raise InputError(
+            f"{table.name}: with no header, a row is an image and then {', '.join(names)}, but these rows have "
+            f"{len(table.titles)} cells. Add a header, or name each column as in --column {names[0]}=column_2."
+        )
     if values is None:
         raise InputError(
             f"{table.name}: the convention ({convention}) needs the columns {', '.join(names)}; {_listed(table)}. "
@@ -131,7 +168,7 @@ def read_landmarks(table: Table) -> tuple[Floats | None, Table]:
             )
         return None, table
     points = without_placeholders(points.astype(np.float32).reshape(-1, LANDMARK_COUNT, 2))
-    return points, Table(table.name, table.frame.drop(columns=names))
+    return points, table.with_frame(table.frame.drop(columns=names))
 
 
 def read_box(table: Table) -> Floats | None:
@@ -153,19 +190,21 @@ def read_box(table: Table) -> Floats | None:
     return None
 
 
-def read_places(table: Table) -> dict[str, Array]:
+def read_places(table: Table, first_pixel: int = 0) -> dict[str, Array]:
     """All but the image and the pose, under the names of `LoadedReader.columns`."""
     landmarks, table = read_landmarks(table)
     sizes = [("image_width", "image_height"), ("img_width", "img_height")]
     nose_xy = _numbers(table, [("nose_x", "nose_y"), ("nosex", "nosey")], ["nose", "nose_xy"], 2)
     found: dict[str, Array | None] = {
-        "landmarks": landmarks,
+        "landmarks": landmarks - first_pixel if first_pixel and landmarks is not None else landmarks,
         "source_box_xyxy": read_box(table),
         "nose_xy": None if nose_xy is None else without_placeholders(nose_xy),
         "edge_px": table.numbers("edge")[:, 0] if "edge" in table else None,
         "image_wh": _numbers(table, sizes, [], 2),
         "note": table.text("note") if "note" in table else None,
     }
+    if landmarks is None:
+        found["centre_mm"] = _numbers(table, [("centre_x_mm", "centre_y_mm", "centre_z_mm")], [], 3)
     for name in first_present(table, zip(GROUP)):
         found["group"] = table.text(name)
     if "ignore" in table:

@@ -1,102 +1,136 @@
-"""Anyone's labels as a table: CSV, TSV or JSON Lines, with a row per head."""
+"""Anyone's labels as a table: delimited text or JSON Lines, with a row per head."""
 
-import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from hpe_datasets.arrays import Floats
-from hpe_datasets.conventions import Euler, describe_conventions, get_convention, look_like_radians
+from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.io.files import File, FileTree, split_suffix
-from hpe_datasets.io.images import IMAGE_SUFFIXES
-from hpe_datasets.io.json_lines import NO_HEADS
-from hpe_datasets.io.names import IMAGE_COLUMNS, without_image_suffix
-from hpe_datasets.io.tables import MAX_TABLE_BYTES, Table, column_key, read_header, read_table
-from hpe_datasets.readers.label_file import LoadedReader, split_head_ids
+from hpe_datasets.io.named_rows import FILE_COLUMNS, NO_FRAME
+from hpe_datasets.io.names import TreeIndex
+from hpe_datasets.io.tables import MAX_TABLE_BYTES, read_header
+from hpe_datasets.readers.label_file import LoadedReader, picture_id, split_head_ids
 from hpe_datasets.readers.table import columns as pose_columns
-from hpe_datasets.records import Listing
+from hpe_datasets.readers.table.positions import place_from_centres
+from hpe_datasets.readers.table.rows import Rows, read_rows
+from hpe_datasets.readers.table.tools import KEY_COLUMNS, Tool
+from hpe_datasets.records import Heads, Item, Listing
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
-_TELLING_ROWS = 10
+_HEADER_BYTES = 1 << 16
+
+
+def _header(tree: FileTree, file: File, keys: Sequence[str]) -> list[str]:
+    try:
+        return read_header(tree.read_start(file, min(file.size, _HEADER_BYTES)), keys)
+    except BadSample:
+        return []
 
 
 class PoseTable(LoadedReader):
     name = "table"
-    expects = "a .csv, .tsv or .jsonl file with a row per head: image, a pose, and a box, nose or landmarks"
+    expects = "a .csv, .tsv, .txt or .jsonl file with a row per head: image, a pose, and a box, nose or landmarks"
     suffixes = (".csv", ".tsv", ".txt", *_JSON_SUFFIXES)
     applies_convention = True
     takes = LoadedReader.takes | {"columns"}
+    _tool = Tool()
 
     @classmethod
     def holds_labels(cls, tree: FileTree, file: File) -> bool:
         if (suffix := split_suffix(file.name)[1]) in _JSON_SUFFIXES:
             return True
-        try:
-            start = tree.read_start(file, min(file.size, 1 << 14))
-        except BadSample:
-            return False
-        return suffix != ".txt" and len(read_header(start, IMAGE_COLUMNS)) > 3
+        return suffix != ".txt" and len(_header(tree, file, (*FILE_COLUMNS, *KEY_COLUMNS))) > 3
 
-    def _read(self) -> Table:
-        mapping = pose_columns.checked_mapping(self.options.columns)
-        data, name = self.tree.read(self.label_file, MAX_TABLE_BYTES), str(self.label_path)
-        text = [*pose_columns.TEXT, *(mapping[ours] for ours in pose_columns.TEXT if ours in mapping)]
-        keys = [mapping["image"]] if "image" in mapping else IMAGE_COLUMNS
-        if not read_header(data, keys) and (header := read_header(data, pose_columns.TELLING)):
-            raise InputError(
-                f"{name}: no column is called {keys[0]}. Name the one with the image paths, as in --column "
-                f"image={header[0] or 'NAME'}. For Charlotte-ThermalFace's tables, give --format landmarks."
-            )
-        table = read_table(data, keys, text=text, name=name)
-        return pose_columns.renamed(table, mapping)
+    @cached_property
+    def label_file(self) -> File:
+        return next(iter(self._named_tables), None) or super().label_file
+
+    @cached_property
+    def _named_tables(self) -> list[File]:
+        """All the tables of a folder or zip, if they are of the kind that has one for each image or video."""
+        tree = self.tree
+        if not (tree.is_folder or tree.is_zip):
+            return []
+        if not all(_header(tree, file, KEY_COLUMNS) for file in self._label_files(tree)):
+            return []
+        return [f for f in tree.files if split_suffix(f.name)[1] == ".csv" and _header(tree, f, KEY_COLUMNS)]
+
+    def _read(self, file: File) -> Rows:
+        data, name = self.tree.read(file, MAX_TABLE_BYTES), str(self.tree.root / file.name)
+        return read_rows(data, name, self.options.columns, split_suffix(file.name)[0])
+
+    def _read_all(self, files: Sequence[File]) -> tuple[Rows, list[Skip]]:
+        import pandas as pd
+
+        first, *others = each = [self._read(file) for file in files]
+        if not others:
+            return first, []
+        empty = [
+            Skip(split_suffix(file.name)[0], "no_heads", f"{file.name} has no rows", heads=0)
+            for file, rows in zip(files, each, strict=True)
+            if not len(rows.table)
+        ]
+        frame = pd.concat([rows.table.frame for rows in each if len(rows.table)] or [first.table.frame])
+        return replace(first, table=replace(first.table, name=str(self.tree.path), frame=frame)), empty
+
+    def image_folders(self, finder: TreeIndex, beside: str) -> Iterable[str]:
+        if not self._tool.names_tables:
+            return super().image_folders(finder, beside)
+        return ["../"] if self.tree.root.name == self._tool.results_folder else ["", "images/"]
 
     def list_items(self) -> Listing:
-        table, empty = self._read(), []
-        if NO_HEADS in table:
-            headless = table.frame[NO_HEADS].notna()
-            empty = table.text(self._image_column(table))[headless].tolist()
-            table = Table(table.name, table.frame[~headless])
-        if not len(table):
-            raise InputError(f"{table.name}: the table has no rows")
-        columns = pose_columns.read_places(table)
+        files = self._named_tables or [self.label_file]
+        vars(self).update(label_file=files[0], _named_tables=[])  # Workers need no list of them.
+        rows, skipped = self._read_all(files)
+        if not len(rows.table):
+            raise InputError(f"{rows.table.name}: the table has no rows")
+        self._tool = rows.tool
+        if rows.tool.results_folder:
+            results = f"/{rows.tool.results_folder}/"
+            rows.pictures.files[:] = [f"/{name}".replace(results, "/")[1:] for name in rows.pictures.files]
+        rows, left_out = _with_heads(rows)
+        if not len(rows.table):
+            first = left_out[0]
+            raise InputError(f"{rows.table.name}: no row has a head ({first.id}: {first.detail})")
+        self.state_frame(rows.rotation_frame, "the table")
+        table, columns = rows.table, pose_columns.read_places(rows.table, rows.tool.first_pixel)
         if pose_columns.has_pose(table) or self.options.convention or "landmarks" not in columns:
-            if self.options.convention is None:
-                raise InputError(
-                    f"{table.name}: a table cannot say how its rotations are written, so --convention is required. "
-                    f"300w-lp is the standard yaw, pitch and roll in degrees. {describe_conventions()}"
-                )
-            self.convention = get_convention(self.options.convention)
-            columns["pose"] = pose_columns.read_pose(table, self.convention)
-            self._doubt_unit(columns["pose"])
+            self.convention, columns["pose"] = rows.read_pose(self.options.convention)
         image_ids, people = split_head_ids(table.text("id")) if "id" in table else (None, None)
         if people is not None:
             columns["person"] = people
-        paths, lines = table.text(self._image_column(table)), np.array(table.lines)
-        del table, people
-        listing = self.list_paths(paths, columns, lines, image_ids)
-        listing.skipped += [
-            Skip(without_image_suffix(name), "no_heads", "its list of heads is empty", heads=0)
-            for name in empty
-        ]
-        return listing
+        (paths, frames), lines = rows.pictures, np.array(table.lines)
+        del rows, table, people
+        listing = self.list_paths(paths, columns, lines, image_ids, frames)
+        return Listing(listing.items, [*listing.skipped, *skipped, *left_out], ", ".join(map(repr, files)))
 
-    def _doubt_unit(self, pose: Floats) -> None:
-        """The other unit gives sound rotations too, so only the spread of the angles gives it away."""
-        if not isinstance(self.convention, Euler) or len(pose) < _TELLING_ROWS:
-            return
-        if self.convention.radians and np.median(np.nan_to_num(np.abs(pose)).max(axis=1)) > 2 * np.pi:
-            doubt = "most rows have an angle past a full turn. Are they in degrees"
-        elif not self.convention.radians and look_like_radians(pose):
-            doubt = "nearly all angles are within 3.2 degrees of zero. Are they in radians"
-        else:
-            return
-        logging.getLogger(__name__).warning("%s: %s? See --convention.", self.label_path, doubt)
+    def read_heads(self, items: Sequence[Item], sizes_wh: Array) -> tuple[Heads, list[Skip]]:
+        heads, skipped = super().read_heads(items, sizes_wh)
+        if "centre_mm" in self.columns:
+            rows = [row for item in items for row in self.head_rows(item)]
+            heads = place_from_centres(heads, self.columns["centre_mm"][rows], sizes_wh[heads.item])
+        return heads, skipped
 
-    def _image_column(self, table: Table) -> str:
-        """Of columns such as `image` and `path`, the one that holds file names."""
-        names = [name for name in IMAGE_COLUMNS if name in table]
-        if not names:
-            raise InputError(f"{table.name}: no column of image paths. Name yours with --column image=NAME.")
-        if "image" in map(column_key, self.options.columns):
-            return "image"
-        return max(names, key=lambda name: split_suffix(str(table.frame[name].iloc[0]))[1] in IMAGE_SUFFIXES)
+
+def _with_heads(rows: Rows) -> tuple[Rows, list[Skip]]:
+    """The rows that put a head in a picture, and a skip for each of the others."""
+    files, frames = rows.pictures
+    left_out = {
+        row: ("bad_frame_number", "the frame is not a whole number, or is before the first")
+        for row in np.flatnonzero(frames == NO_FRAME).tolist()
+    } | rows.headless
+    if not left_out:
+        return rows, []
+    keep, names, lines = np.ones(len(files), bool), rows.pictures.names, rows.table.lines
+    keep[list(left_out)] = False
+    counted, skipped = set(names[keep]), []
+    for row, (reason, detail) in sorted(left_out.items()):
+        images = int(frames[row] != NO_FRAME and names[row] not in counted)
+        heads = int(reason in ("bad_frame_number", "detection_failed"))
+        name = picture_id(files[row], frames[row])
+        skipped.append(Skip(name if images else f"{name}:{lines[row]}", reason, detail, images, heads))
+        counted.add(names[row])
+    return rows.kept(keep), skipped
