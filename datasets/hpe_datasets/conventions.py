@@ -296,7 +296,9 @@ def require_likely_unit(values: Floats, name: str, where: object) -> None:
     if is_doubtful:
         formula = str(convention).removesuffix(" radians")
         degrees, radians = (
-            f"{base}-{unit}" if (base := key.removesuffix("-radians")) in CONVENTIONS else f"'{formula} {unit}'"
+            f"{base}-{unit}"
+            if (base := key.removesuffix("-radians")) in CONVENTIONS
+            else f"'{formula} {unit}'"
             for unit in _UNITS
         )
         advice = f"--convention {degrees} if they are degrees"

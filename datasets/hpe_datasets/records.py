@@ -77,6 +77,7 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     image_root: Path | None = None
     exif: str | None = None  # Labels were made on the "upright" picture, or on the "stored" pixels.
+    exported_convention: str | None = None  # What the record beside an exported table says.
 
 
 class Reader(ABC):

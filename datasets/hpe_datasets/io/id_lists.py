@@ -24,7 +24,9 @@ def read_id_list(path: str | os.PathLike[str]) -> set[str]:
     elif read_header(data, _ID_COLUMNS):
         table = read_table(data, _ID_COLUMNS, name=name)
         files = file_column(table)
-        key = next(column for column in ("id", "ids", files, "name", *_ID_COLUMNS) if column and column in table)
+        key = next(
+            column for column in ("id", "ids", files, "name", *_ID_COLUMNS) if column and column in table
+        )
         ids = set(read_pictures(table, key).names if key == files else table.text(key))
     else:
         lines = [line.strip() for line in decode_text(data, name).splitlines() if not line.startswith("#")]

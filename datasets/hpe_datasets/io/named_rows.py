@@ -53,7 +53,9 @@ def file_column(table: Table) -> str | None:
     usual = [name for name in IMAGE_COLUMNS if name in table]
     others = [name for name in ("column_1", "input", *_VIDEO_COLUMNS) if name in table]
     # Beside a column of images, one of videos says where those were taken from.
-    named = [name for name in (*usual, *others) if holds_files(name) and not (usual and name in _VIDEO_COLUMNS)]
+    named = [
+        name for name in (*usual, *others) if holds_files(name) and not (usual and name in _VIDEO_COLUMNS)
+    ]
     return next(iter(named or usual or [name for name in others if has_frames and name != "column_1"]), None)
 
 

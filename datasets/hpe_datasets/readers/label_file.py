@@ -131,9 +131,12 @@ class LoadedReader(Reader):
 
         ids = [] if image_ids is None else image_ids[rows[np.unique(image, return_index=True)[1]]].tolist()
         if len(set(ids) - {""}) != len(recorded):
-            ids = list(map(picture_id, recorded, repeat(WHOLE_FILE) if self._frames is None else self._frames))
+            numbers = repeat(WHOLE_FILE) if self._frames is None else self._frames.tolist()
+            ids = list(map(picture_id, recorded, numbers, strict=False))
         if self._frames is not None:
-            recorded = [f"{path}#{n}" if n >= 0 else path for path, n in zip(recorded, self._frames, strict=True)]
+            recorded = [
+                f"{path}#{n}" if n >= 0 else path for path, n in zip(recorded, self._frames, strict=True)
+            ]
         ids = distinct_ids(ids, recorded)
         if len(ids) < len(rows) or self._frames is not None:
             order = np.argsort(image, kind="stable")
@@ -213,7 +216,9 @@ class LoadedReader(Reader):
         part.files, part._starts, part._first = self.files[first:last], starts - starts[0], first
         if self._frames is not None:
             part._frames = self._frames[first:last]
-            wanted = [(self.files[at], int(self._frames[at])) for at in (i.label - self._first for i in items)]
+            wanted = [
+                (self.files[at], int(self._frames[at])) for at in (i.label - self._first for i in items)
+            ]
             part._frame_reader = LabelledFrames(self.image_tree, [pair for pair in wanted if pair[1] >= 0])
         return part
 

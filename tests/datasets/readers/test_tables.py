@@ -327,18 +327,6 @@ def test_a_json_line_with_no_heads_is_counted(rows, tmp_path):
     }
 
 
-def test_angles_in_the_other_unit_get_a_warning(rows, tmp_path, caplog):
-    in_radians = rows.assign(**np.radians(rows[ANGLES]))
-    convert(rows, tmp_path, "a")
-    convert(in_radians, tmp_path, "b", convention="300w-lp-radians")
-    assert not caplog.text
-    convert(in_radians, tmp_path, "c")
-    assert "c.csv" in caplog.text
-    assert "in radians?" in caplog.text
-    convert(rows, tmp_path, "d", convention="300w-lp-radians")
-    assert "in degrees?" in caplog.text
-
-
 @pytest.mark.parametrize(("name", "advice"), [("biwi.tgz", "Unpack it"), ("poses.XLSX", "as CSV")])
 def test_files_that_need_a_step_first(name, advice, tmp_path):
     (tmp_path / name).write_bytes(b"packed")

@@ -134,11 +134,6 @@ def test_a_name_that_fits_two_images_or_another_folder_fits_none(tmp_path, biwi_
     assert result["missed"] == 1 and result["notes"][0].startswith("2 rows name nothing")
 
 
-def test_angles_that_look_like_radians_are_noted(tmp_path, faces):
-    result = scores(table(tmp_path, faces.heads.id, np.radians(faces.heads.euler_deg)), faces.path)
-    assert "300w-lp-radians" in result["notes"][0]
-
-
 def test_a_table_needs_no_torch(tmp_path, faces):
     path = table(tmp_path, faces.heads["id"], faces.heads["euler_deg"])
     code = "import sys; sys.modules['torch'] = None; from hpe_convert.cli import main; main()"

@@ -27,14 +27,14 @@ class GivenBoxes:
             self.box_xyxy = evaluation_boxes(store, framing)[0]  # The stored box would give the label away.
             self.person = [split_head_id(name)[1] for name in store.heads.id]
         else:
-            table, _, names = read_named_rows(path)
-            if (boxes := read_boxes(table)) is None:
+            labels, _, names = read_named_rows(path)
+            if (boxes := read_boxes(labels)) is None:
                 raise InputError(
                     f"{path}: found no boxes. Expected the columns x1, y1, x2, y2 or x, y, w, h."
                 )
             sound = (np.abs(boxes) < 1e6).all(1) & (boxes[:, 2:] > boxes[:, :2]).all(1)
             if (wrong := ~sound & ~np.isnan(boxes).all(1)).any():
-                line = table.lines[wrong.argmax()]
+                line = labels.table.lines[wrong.argmax()]
                 raise InputError(f"{path}, line {line}: not a box with a width and a height")
             self._ids, image_of = np.unique(names, return_inverse=True)
             self._paths, self._sizes_wh = self._ids, np.zeros((len(self._ids), 2))

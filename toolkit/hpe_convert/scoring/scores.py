@@ -149,14 +149,21 @@ def _mean(errors: Floats) -> Errors:
     return Errors(len(errors), yaw, pitch, roll, (yaw + pitch + roll) / 3, geodesic)
 
 
-def score_poses(store: Store, rows: Array, predictions: Predictions, min_iou: float = MIN_IOU) -> PoseScores:
-    """Score the heads in `rows`. One with no prediction, or with one that is not a number, is missed."""
+def score_poses(
+    store: Store, rows: Array, predictions: Predictions, min_iou: float = MIN_IOU, turns: Floats | None = None
+) -> PoseScores:
+    """Score the heads in `rows`. One with no prediction, or with one that is not a number, is missed.
+
+    `turns` (H, 3, 3) take each head's prediction to the store's frame.
+    """
     heads = store.heads
     images = heads.image[rows]
     matched = _match(store, predictions, min_iou)
     kept = np.flatnonzero(np.isin(matched, rows) & np.isfinite(predictions.euler_deg).all(1))
     kept = kept[np.argsort(matched[kept])]  # One order, so that the sums do not depend on batches or ranks.
     found, predicted_deg = matched[kept], predictions.euler_deg[kept].astype(float)
+    if turns is not None:
+        predicted_deg = matrix_to_angles(turns[found] @ angles_to_matrix(predicted_deg))
     rotation, true_deg = heads.rotation[found].astype(float), heads.euler_deg[found].astype(float)
     errors = _head_errors(predicted_deg, rotation, true_deg)
 

@@ -3,41 +3,51 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from hpe_convert.boxes import bounding_box
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.scoring.heads import first_heads, scored_rows
 from hpe_convert.scoring.scores import PoseScores, Predictions, check_frame, score_poses
 from hpe_convert.store import Store
+from hpe_convert.store.export_record import EXPORT_RECORD, ExportRecord
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.conventions import STANDARD, get_convention, look_like_radians, matrix_to_angles
+from hpe_datasets.conventions import STANDARD, matrix_to_angles
 from hpe_datasets.errors import InputError
-from hpe_datasets.io.names import IMAGE_COLUMNS, NameIndex
-from hpe_datasets.io.tables import Table, read_table
+from hpe_datasets.io.names import NameIndex
+from hpe_datasets.io.tables import Table, read_file
 from hpe_datasets.readers.table import columns as pose_columns
+from hpe_datasets.readers.table.rows import Rows, read_rows
+from hpe_datasets.rotation_frames import RotationFrame, parse_frame, settled_frame
 from hpe_datasets.rotations import is_rotation
 
-_KEYS = ("id", *IMAGE_COLUMNS)
+
+def read_named_rows(path: AnyPath, columns: Mapping[str, str] | None = None) -> tuple[Rows, Array, Array]:
+    """A table's rows, with each one's id and the name of its picture. Either stands in for the other."""
+    rows = read_rows(read_file(path), str(path), columns or {}, Path(path).stem, by_id=True)
+    names = rows.pictures.names
+    return rows, rows.table.text("id") if "id" in rows.table else names, names
 
 
-def read_named_rows(path: AnyPath, columns: Mapping[str, str] | None = None) -> tuple[Table, Array, Array]:
-    """A table, with each row's id and the name of its image. Either stands in for the other."""
-    mapping = pose_columns.checked_mapping(columns or {})
-    keys = [*_KEYS, *(mapping[name] for name in ("id", "image") if name in mapping)]
-    table = pose_columns.renamed(read_table(path, keys, text=["rotation_frame"]), mapping)
-    names = [table.text(name) for name in _KEYS if name in table]
-    return table, names[0], names[1 if "id" in table and len(names) > 1 else 0]
+def read_boxes(rows: Rows) -> Floats | None:
+    """Each row's box, else the one around its landmarks. NaN where the row says that it has no head."""
+    landmarks, table = pose_columns.read_landmarks(rows.table)
+    if (box := pose_columns.read_box(table)) is None and landmarks is not None:
+        box = bounding_box(landmarks)
+    return None if box is None else _with_heads(box, rows)
 
 
-def read_boxes(table: Table) -> Floats | None:
-    return pose_columns.read_box(pose_columns.read_landmarks(table)[1])
-
-
-def _angles(table: Table, convention_name: str) -> Floats:
-    convention = get_convention(convention_name)
-    values = pose_columns.read_pose(table, convention)
+def _with_heads(values: Floats, rows: Rows) -> Floats:
     values = np.where(np.isfinite(values), values, np.nan)
+    values[list(rows.headless)] = np.nan
+    return values
+
+
+def _angles(rows: Rows, given: str | None, record: ExportRecord | None) -> Floats:
+    convention, values = rows.read_pose(given, record.convention if record else None, default="300w-lp")
+    table, values = rows.table, _with_heads(values, rows)
     if convention == STANDARD:
         return values  # As written: a detour through matrices could swap them for the other Euler solution.
     rotation = convention.to_matrix(values)
@@ -46,21 +56,41 @@ def _angles(table: Table, convention_name: str) -> Floats:
     return matrix_to_angles(rotation)
 
 
+def _rotation_frame(rows: Rows, given: str | None, record: ExportRecord | None) -> RotationFrame:
+    frame, name = rows.rotation_frame, rows.table.name
+    if record:
+        frame = settled_frame(frame, record.rotation_frame, name, EXPORT_RECORD)
+    return settled_frame(frame, parse_frame(given or "", "--frame"), name, "--frame")
+
+
+def _turns_to_ray(store: Store, rows: Array) -> Floats | None:
+    """For each head, the turn from the camera's frame to the store's. None unless all `rows` have one."""
+    if store.manifest.rotation_frame != "viewing_ray" or (camera := store.heads.rotation_camera) is None:
+        return None
+    turns: Floats = store.heads.rotation.astype(float) @ camera.swapaxes(1, 2)
+    return turns if np.isfinite(turns[rows]).all() else None
+
+
 def score_table(
     path: AnyPath,
     store: Store,
     split: str | None,
     part: str,
-    convention: str,
+    convention: str | None,
     columns: Mapping[str, str] | None,
     min_iou: float,
+    frame: str | None = None,
 ) -> PoseScores:
     """A row is tied to a head by the head's id; else by its image and its box; else by an image with one head."""
     rows = scored_rows(store, split, part)
-    table, ids, names = read_named_rows(path, columns)
-    euler_deg = _angles(table, convention)
-    frames = set(table.text("rotation_frame")) - {""} if "rotation_frame" in table else set()
-    notes = [note for frame in sorted(frames) for note in check_frame(store, frame)]
+    labels, ids, names = read_named_rows(path, columns)
+    table, record = labels.table, ExportRecord.read(Path(path))
+    euler_deg = _angles(labels, convention, record)
+    frame = _rotation_frame(labels, frame, record)
+    if (turns := _turns_to_ray(store, rows) if frame == "camera" else None) is not None:
+        notes = ["the poses are in the camera's frame, and were turned to each head's viewing ray"]
+    else:
+        notes = [*check_frame(store, frame)] if frame != "unknown" else []
 
     by_id = {name: row for row, name in enumerate(store.heads.id)}
     head_row = np.array([by_id.get(name, -1) for name in ids], int)
@@ -70,7 +100,7 @@ def score_table(
     if loose.any():
         index = NameIndex(store.images.id.tolist(), store.images.path.tolist())
         image_row[loose] = [-1 if row is None else row for row in map(index.find, names[loose])]
-        given = read_boxes(table)
+        given = read_boxes(labels)
         box = box if given is None else given
         if 0 < np.fmax.reduce(np.abs(box), axis=None, initial=0) < 2:
             raise InputError(f"{table.name}: the boxes are fractions of the image. Give them in pixels.")
@@ -99,9 +129,7 @@ def score_table(
 
     used = known & posed
     predictions = Predictions(head_row[used], image_row[used], box[used], euler_deg[used])
-    scores = score_poses(store, rows, predictions, min_iou)
-    if convention == "300w-lp" and look_like_radians(euler_deg[used]) and (scores.all.mae or 0) > np.pi:
-        notes.append("the angles are within pi of 0. If they are radians, pass --convention 300w-lp-radians")
+    scores = score_poses(store, rows, predictions, min_iou, turns)
     if scores.missed and scores.false_detections:
         cropped = " Boxes are read in the pixels of this store's crops." if store.is_cropped else ""
         notes.append(

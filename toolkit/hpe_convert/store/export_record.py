@@ -25,6 +25,7 @@ class ExportRecord(NamedTuple):
     heads: dict[str, int]
     skipped: dict[str, int]
     files: list[str]
+    convention: str | None = None  # Of a table.
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
@@ -34,7 +35,8 @@ class ExportRecord(NamedTuple):
             return None
         try:
             entries = parse_json((folder / EXPORT_RECORD).read_bytes())
-            record = cls(*(entries[name] for name in cls._fields))._replace(
+            record = cls(*(entries[name] for name in cls._fields[:-1]))._replace(
+                convention=str(entries.get("convention") or "") or None,
                 source=Provenance(*(str(entries["source"][name]) for name in Provenance._fields)),
                 files=[str(name) for name in entries["files"]],
             )
@@ -46,5 +48,6 @@ class ExportRecord(NamedTuple):
     def to_bytes(self, details: Mapping[str, Any]) -> bytes:
         """`details` are what else a reader of this format needs to know."""
         start = {"format_version": _FORMAT_VERSION, "tool_version": __version__, "format": self.format}
-        entries = start | {**details, **self._asdict(), "source": self.source._asdict()}
+        own = {name: value for name, value in self._asdict().items() if value or name != "convention"}
+        entries = start | {**details, **own, "source": self.source._asdict()}
         return json.dumps(entries, indent=1).encode() + b"\n"

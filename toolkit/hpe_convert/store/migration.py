@@ -16,6 +16,7 @@ _PLACEMENTS = (
     ("approximate: size guessed from the image", Placement.SIZE_GUESSED),
     ("approximate: placed from a stretched crop", Placement.ROUGH),
     ("approximate: model-labelled", Placement.ROUGH),
+    ("approximate: placed through", Placement.ROUGH),
     ("approximate: a pixel is", Placement.ROUGH),
 )
 _ORIGINS = (

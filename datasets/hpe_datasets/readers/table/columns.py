@@ -10,7 +10,6 @@ import numpy as np
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import Convention, Euler, Matrix, Quaternion
 from hpe_datasets.errors import InputError
-from hpe_datasets.io.names import IMAGE_COLUMNS
 from hpe_datasets.io.tables import Table, column_key
 from hpe_datasets.landmarks import LANDMARK_COUNT
 from hpe_datasets.readers.landmarks.files import SCHEMES, without_placeholders
@@ -68,7 +67,9 @@ def renamed(table: Table, mapping: Mapping[str, str]) -> Table:
             moves[ours] = str(table.column(yours).name)
         elif run := [name for name in table.frame.columns if re.fullmatch(rf"{re.escape(yours)}_\d+", name)]:
             if not any(table.titles):  # The values after the image's name.
-                run = [name for name in run if name not in mapping.values() and table.frame[name].notna().any()]
+                run = [
+                    name for name in run if name not in mapping.values() and table.frame[name].notna().any()
+                ]
                 moves |= {f"{ours}_{number}": name for number, name in enumerate(run)}
             else:
                 moves |= {ours + name[len(yours) :]: name for name in run}

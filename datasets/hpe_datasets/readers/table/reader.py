@@ -32,7 +32,9 @@ def _header(tree: FileTree, file: File, keys: Sequence[str]) -> list[str]:
 
 class PoseTable(LoadedReader):
     name = "table"
-    expects = "a .csv, .tsv, .txt or .jsonl file with a row per head: image, a pose, and a box, nose or landmarks"
+    expects = (
+        "a .csv, .tsv, .txt or .jsonl file with a row per head: image, a pose, and a box, nose or landmarks"
+    )
     suffixes = (".csv", ".tsv", ".txt", *_JSON_SUFFIXES)
     applies_convention = True
     takes = LoadedReader.takes | {"columns"}
@@ -98,7 +100,9 @@ class PoseTable(LoadedReader):
         self.state_frame(rows.rotation_frame, "the table")
         table, columns = rows.table, pose_columns.read_places(rows.table, rows.tool.first_pixel)
         if pose_columns.has_pose(table) or self.options.convention or "landmarks" not in columns:
-            self.convention, columns["pose"] = rows.read_pose(self.options.convention)
+            self.convention, columns["pose"] = rows.read_pose(
+                self.options.convention, self.options.exported_convention
+            )
         image_ids, people = split_head_ids(table.text("id")) if "id" in table else (None, None)
         if people is not None:
             columns["person"] = people
@@ -118,10 +122,7 @@ class PoseTable(LoadedReader):
 def _with_heads(rows: Rows) -> tuple[Rows, list[Skip]]:
     """The rows that put a head in a picture, and a skip for each of the others."""
     files, frames = rows.pictures
-    left_out = {
-        row: ("bad_frame_number", "the frame is not a whole number, or is before the first")
-        for row in np.flatnonzero(frames == NO_FRAME).tolist()
-    } | rows.headless
+    left_out = dict.fromkeys(np.flatnonzero(frames == NO_FRAME).tolist(), ("bad_frame_number", "the frame is not a whole number, or is before the first")) | rows.headless
     if not left_out:
         return rows, []
     keep, names, lines = np.ones(len(files), bool), rows.pictures.names, rows.table.lines

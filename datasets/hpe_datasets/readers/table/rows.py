@@ -89,11 +89,16 @@ class Rows:
             )
         return settled_frame(self.tool.rotation_frame, frame, name, "its column rotation_frame")
 
-    def read_pose(self, given: str | None, default: str | None = None) -> tuple[Convention, Floats]:
-        """The table's convention, and its rotations as written. `given` is the convention that the user named."""
-        table, tool, stated = self.table, self.tool, None
+    def read_pose(
+        self, given: str | None, exported: str | None, default: str | None = None
+    ) -> tuple[Convention, Floats]:
+        """The table's convention, and its rotations as written.
+
+        `given` is the convention that the user named, and `exported` the one in an export's record.
+        """
+        table, tool, stated = self.table, self.tool, exported
         for text in filter(None, self._stated("convention")):
-            stated = settled_convention(stated, text, table.name, "another row")
+            stated = settled_convention(stated, text, table.name, "its column convention")
         if not pose_columns.maps_pose(self.mapping):  # Else the rows' convention is that of other columns.
             given = settled_convention(stated, given, table.name, "--convention")
         if (name := given or stated or tool.convention or (None if tool.name else default)) is None:
@@ -115,9 +120,7 @@ class Rows:
         return convention, values
 
 
-def read_rows(
-    data: bytes, name: str, columns: Mapping[str, str], stem: str, *, by_id: bool = False
-) -> Rows:
+def read_rows(data: bytes, name: str, columns: Mapping[str, str], stem: str, *, by_id: bool = False) -> Rows:
     """Read a table whose file is called `stem`. With `by_id`, a column `id` may stand in for one of images."""
     mapping = pose_columns.checked_mapping(columns)
     named = {ours: column_key(yours) for ours, yours in mapping.items()}

@@ -68,5 +68,7 @@ def tool_of(table: Table) -> Tool:
     """The tool that wrote a table, or one of which nothing is known."""
     titles = {column_key(title) for title in table.titles if title}
     first_cell = str(table.frame.iat[0, 0]) if len(table) else ""
-    fits = (tool for tool in TOOLS if titles.issuperset(tool.header) and re.search(tool.first_cell, first_cell))
+    fits = (
+        tool for tool in TOOLS if titles.issuperset(tool.header) and re.search(tool.first_cell, first_cell)
+    )
     return next(fits, Tool())

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hpe_convert.scoring.canthi import CanthusScore
 
 _LABELS = ("id", "image", "ignore", "cube", "rotation", "euler_deg", "box_xyxy")  # Read in one pass.
-_FOR_TABLES = ("convention", "columns")
+_FOR_TABLES = ("convention", "columns", "frame")
 _FOR_NETWORKS = ("box", "seed", "threshold", "device", "devices", "workers")
 
 
@@ -37,7 +37,14 @@ def evaluate(
         from hpe_convert.scoring.table import score_table
 
         return score_table(
-            predictions, store, split, part, options.convention, options.columns, options.min_iou
+            predictions,
+            store,
+            split,
+            part,
+            options.convention,
+            options.columns,
+            options.min_iou,
+            options.frame,
         )
     options.refuse("a checkpoint", _FOR_TABLES)
     require_extra("train")

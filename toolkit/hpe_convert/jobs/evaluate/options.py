@@ -20,7 +20,15 @@ class EvaluateOptions(Options):
     seed: int = option(0, "The jitter's seed.", "N", within=(0, inf))
     threshold: float = option(DEFAULT_THRESHOLD, "A detection's least confidence.", "X", within=(0, 1))
     min_iou: float = option(MIN_IOU, "The least overlap of a detection with its head.", "X", flag="--iou")
-    convention: str = option("300w-lp", "How a table writes rotations.", "NAME")
+    convention: str | None = option(
+        None, "How a table writes rotations.  [default: as it says, else 300w-lp]", "NAME"
+    )
+    frame: str | None = option(
+        None,
+        "The frame of a table's rotations, if it does not say: viewing-ray, camera or depth-camera.",
+        "NAME",
+        choices=("viewing-ray", "camera", "depth-camera"),
+    )
     columns: Mapping[str, str] | None = option(
         None,
         "Name a table's column, as in yaw=Heading. May be repeated.",

@@ -71,6 +71,8 @@ class Source(ABC):
 class DatasetSource(Source):
     def __init__(self, path: Path, options: RelabelOptions) -> None:
         image_root = None if options.image_root is None else Path(options.image_root).absolute()
+        tree = FileTree(path)
+        record = ExportRecord.read(tree.path)
         read = ReadOptions(
             protocol=options.protocol,
             camera_frame=options.camera_frame,
@@ -79,8 +81,8 @@ class DatasetSource(Source):
             columns=options.columns or {},
             image_root=image_root,
             exif=options.exif,
+            exported_convention=record.convention if record else None,
         )
-        tree = FileTree(path)
         reader = self._reader = open_reader(tree, options.format, read)
         options.refuse(f"this source ({reader.name})", {"split", "part", *READING - reader.takes})
         convention = None if reader.applies_convention else euler_convention(read.convention, reader.name)
@@ -91,7 +93,7 @@ class DatasetSource(Source):
         if not listing.items and not listing.skipped:
             raise InputError(f"{path}: found no {reader.name} samples. Expected {reader.expects}.")
         provenance = Provenance(tree.path.name, reader.name, reader.credit, reader.terms)
-        if record := ExportRecord.read(tree.path):
+        if record:
             provenance = provenance._replace(credit=record.source.credit, terms=record.source.terms)
             reader.state_frame(record.rotation_frame, EXPORT_RECORD)
         if options.camera_frame and reader.rotation_frame == "unknown":
