@@ -207,7 +207,7 @@ def read_table(
     layout = find_header(lines, keys) or (None if needs_header else find_bare_rows(lines))
     if layout is None:
         if not source.strip():
-            raise InputError(f"{name}: the file is empty")
+            raise InputError(f"{name}: the file is empty, with no rows")
         raise InputError(f"{name}: found no header row with a column called {' or '.join(list(keys)[:3])}")
     if len(layout.titles) > MAX_COLUMNS:
         raise InputError(f"{name}: {len(layout.titles):,} columns; the limit is {MAX_COLUMNS:,}")

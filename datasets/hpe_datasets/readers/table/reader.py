@@ -21,6 +21,7 @@ from hpe_datasets.records import Heads, Item, Listing
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
 _HEADER_BYTES = 1 << 16
+_BAD_FRAME = "bad_frame_number", "the frame is not a whole number, or is before the first"
 
 
 def _header(tree: FileTree, file: File, keys: Sequence[str]) -> list[str]:
@@ -122,7 +123,7 @@ class PoseTable(LoadedReader):
 def _with_heads(rows: Rows) -> tuple[Rows, list[Skip]]:
     """The rows that put a head in a picture, and a skip for each of the others."""
     files, frames = rows.pictures
-    left_out = dict.fromkeys(np.flatnonzero(frames == NO_FRAME).tolist(), ("bad_frame_number", "the frame is not a whole number, or is before the first")) | rows.headless
+    left_out = dict.fromkeys(np.flatnonzero(frames == NO_FRAME).tolist(), _BAD_FRAME) | rows.headless
     if not left_out:
         return rows, []
     keep, names, lines = np.ones(len(files), bool), rows.pictures.names, rows.table.lines

@@ -17,6 +17,7 @@ from hpe_datasets.records import Heads
 from hpe_datasets.rotations import is_rotation
 
 MAX_COORDINATE_PX = 1e6
+_NO_SIZE = "no_image", "--box image needs the image's size, and the image was not found. See --image-root"
 
 
 def euler_convention(name: str | None, format: str) -> Euler | None:
@@ -46,7 +47,10 @@ class Labeller:
             labels = HeadColumns(columns := head_columns(heads))
             if self.edge == "box":
                 labels.cube = pose2cube(heads.rotation, heads.nose_xy, box_edges(heads))
-            return columns, _broken(heads, labels.box_xyxy, size_wh) | misfits
+            faults = _broken(heads, labels.box_xyxy, size_wh)
+            if self.box == "image":
+                faults |= {row: _NO_SIZE for row in faults if not size_wh[row].all()}
+            return columns, faults | misfits
 
     def _reread(self, heads: Heads) -> Heads:
         if self.convention is None or heads.euler_deg is None:
