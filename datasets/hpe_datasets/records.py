@@ -142,7 +142,7 @@ class Reader(ABC):
     def image_to_store(self, item: Item) -> tuple[bytes, tuple[int, int]]:
         """`read_image`, without the orientation tag that a reader's own version of it may have left."""
         data, size_wh = self.read_image(item)
-        if type(self).read_image is Reader.read_image or orientation_of(data) == 1:
+        if not data or type(self).read_image is Reader.read_image or orientation_of(data) == 1:
             return data, size_wh
         return settle_image(data, item.path, upright=self.labels_upright)
 

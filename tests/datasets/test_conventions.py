@@ -30,6 +30,8 @@ def as_each_source_writes_it():
         "300w-lp-radians": np.radians([YAW, PITCH, ROLL]),
         "pose-para": np.radians([PITCH, YAW, ROLL]),
         "opal": (-YAW, PITCH, ROLL),
+        "openface": rotation.as_euler("XYZ"),
+        "py-feat": rotation.inv().as_euler("xyz", degrees=True)[[0, 2, 1]] * (1, -1, -1),
         "biwi-bin": (a, b, c),
         "biwi-plus-pyr": (a, -b, -c),
         "matrix-transposed": WORKED.T,

@@ -89,3 +89,18 @@ def test_radians_are_refused_until_an_option_settles_the_unit(count, rows, store
     named = convert(small.rename(columns={a: f"{a}_deg" for a in ANGLES}), tmp_path, "named", images=False)
     np.testing.assert_allclose(named.heads.euler_deg, small[ANGLES], atol=1e-4)
     both_refuse(saved(rows, tmp_path / "large.csv"), store, "opal-degrees", convention="opal-radians")
+
+
+def test_poses_in_the_cameras_frame_are_turned_to_the_ray(tmp_path):
+    (folder := tmp_path / "biwi" / "01").mkdir(parents=True)
+    identity = "1 0 0\n0 1 0\n0 0 1\n\n"
+    (folder / "rgb.cal").write_text(f"500 0 320\n0 500 240\n0 0 1\n\n0 0 0 0\n\n{identity}0 0 0\n\n640 480\n")
+    (folder / "frame_00003_pose.txt").write_text(f"{identity}300 -100 1000\n")
+    ray = relabel(tmp_path / "biwi", tmp_path / "ray", images=False)
+    camera = relabel(tmp_path / "biwi", tmp_path / "camera", images=False, camera_frame=True)
+    assert worst_error_deg(camera.heads.rotation, ray.heads.rotation) > 15
+    export(camera, tmp_path / "out", format="csv")
+    path = next((tmp_path / "out").glob("*.csv"))
+    assert evaluate(path, ray).all.geodesic < 0.001
+    bare = saved(pd.read_csv(path).drop(columns="rotation_frame"), tmp_path / "bare.csv")
+    assert evaluate(bare, ray, frame="camera").all.geodesic < 0.001

@@ -32,10 +32,8 @@ def read_named_rows(path: AnyPath, columns: Mapping[str, str] | None = None) -> 
 
 
 def read_boxes(rows: Rows) -> Floats | None:
-    """Each row's box, else the one around its landmarks. NaN where the row says that it has no head."""
-    landmarks, table = pose_columns.read_landmarks(rows.table)
-    if (box := pose_columns.read_box(table)) is None and landmarks is not None:
-        box = bounding_box(landmarks)
+    """Each row's box; NaN where the row says that it has no head."""
+    box = pose_columns.read_box(pose_columns.read_landmarks(rows.table)[1])
     return None if box is None else _with_heads(box, rows)
 
 
@@ -102,6 +100,9 @@ def score_table(
         image_row[loose] = [-1 if row is None else row for row in map(index.find, names[loose])]
         given = read_boxes(labels)
         box = box if given is None else given
+        if given is None and (landmarks := pose_columns.read_landmarks(table)[0]) is not None:
+            is_crowded = np.diff(first_heads(store))[image_row] > 1
+            box[is_crowded] = bounding_box(landmarks)[is_crowded]
         if 0 < np.fmax.reduce(np.abs(box), axis=None, initial=0) < 2:
             raise InputError(f"{table.name}: the boxes are fractions of the image. Give them in pixels.")
         bare = loose & posed & (image_row >= 0) & ~np.isfinite(box).all(1)
