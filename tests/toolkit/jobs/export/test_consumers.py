@@ -85,7 +85,7 @@ def test_a_head_that_is_left_out_is_covered_or_its_image_goes(format, columns, r
     assert (result.heads, result.skipped) == ({"all": 1}, {reason: 1})
     seen = cv2.imread(str(next(result.path.rglob("*.png"))))
     expected = np.full_like(seen, 200)
-    expected[40:81, 90:131] = 114
+    expected[35:86, 85:136] = 114
     np.testing.assert_array_equal(seen, expected)
     with pytest.raises(InputError, match="no head can be exported"):
         export(store, tmp_path / "labels", format, images=False)
@@ -101,7 +101,7 @@ def test_a_cover_spares_the_head_that_is_kept(tmp_path):
     pixels = np.full((120, 160, 3), 200, np.uint8)
     store = one_image(tmp_path, pixels, heads=2, ignore=[0, 1], x1=[10, 30], x2=[50, 70])
     seen = cv2.imread(str(next(export(store, tmp_path / "out", "yolo").path.rglob("*.png"))))
-    assert np.flatnonzero(seen[60, :, 0] == 114).tolist() == list(range(51, 71))
+    assert np.flatnonzero(seen[60, :, 0] == 114).tolist() == list(range(51, 76))
 
 
 @pytest.mark.parametrize("format", ["yolo", "directmhp", "coco"])

@@ -25,7 +25,7 @@ def hold_out(store: Store, image_rows: Array) -> tuple[Array, str]:
     if (unit := _linked(len(image_rows), [*copies, *groups])).any():
         sizes = np.bincount(unit)
         order = np.random.default_rng(0).permutation(len(sizes))
-        order = order[sizes[order] <= max(2 * _SHARE * len(unit), sizes.min())]
+        order = order[sizes[order] <= max(2 * _SHARE * len(unit), int(sizes.min()))]
         held = _first(order, unit)
         return (
             held,

@@ -152,7 +152,7 @@ def _choose_heads(store: Store, exporter: Exporter) -> tuple[dict[str, Array], l
     if not exporter.keeps_ignored:
         detail = "the format cannot mark a head as not to be learnt from"
         faults.append(Fault(store.heads.ignore, "ignored", detail))
-    wanted, skipped = (part_counts > 0) | (part is None), []
+    wanted, skipped = (part_counts > 0) | (part is None), list[Skip]()
 
     def leave_out(fault: Fault) -> None:
         if (lost := wanted & fault.wrong).any():

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from hpe_convert.boxes import scale_boxes
 from hpe_convert.pixels import is_jpeg, to_bgr8
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.images import PNG, check_image, decode_image, encode_image
 from hpe_datasets.io.radiometric import to_grey8
 
 COVER_GREY = 114  # What YOLO trainers pad with.
+_COVER_SCALE = 1.25  # Hair reaches past a head's box.
 _PNG_DEPTH_AT = 24
 
 
@@ -24,7 +26,7 @@ def plain_image(data: bytes, name: str) -> bytes:
 def covered_image(data: bytes, name: str, hidden_xyxy: Floats, kept_xyxy: Floats) -> bytes:
     """The image with the `hidden` boxes (N, 4) painted over, but for what they share with `kept` ones."""
     pixels = decode_image(data, name)
-    mask = _inside(hidden_xyxy, pixels) & ~_inside(kept_xyxy, pixels)
+    mask = _inside(scale_boxes(hidden_xyxy, _COVER_SCALE), pixels) & ~_inside(kept_xyxy, pixels)
     if not mask.any():
         return data
     pixels[mask] = COVER_GREY if pixels.dtype == np.uint8 else np.nanmedian(pixels)
