@@ -108,6 +108,11 @@ def test_refusals_name_the_cause(data, message, folder):
     assert "UTF-8" not in str(refusal.value)
 
 
+def test_a_row_of_totals_is_no_head(tmp_path):
+    store = read(tmp_path / "t.csv", OPAL + "Total;73;92;242;228;-10;-2;3\n", convention="opal", images=False)
+    assert (len(store), reasons(store)) == (2, {"Total": "summary_row"})
+
+
 def test_of_twin_columns_the_one_that_is_spelt_out(folder):
     text = "image,yaw,Yaw,pitch,roll\na.jpg,9,25,10,-5\n"
     store = read(folder / "t.csv", text, convention="300w-lp", box="image", columns={"yaw": "Yaw"})

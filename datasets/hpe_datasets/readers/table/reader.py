@@ -16,7 +16,7 @@ from hpe_datasets.readers.label_file import LoadedReader, picture_id, split_head
 from hpe_datasets.readers.table import columns as pose_columns
 from hpe_datasets.readers.table.positions import place_from_centres
 from hpe_datasets.readers.table.rows import Rows, read_rows
-from hpe_datasets.readers.table.tools import KEY_COLUMNS, Tool
+from hpe_datasets.readers.table.tools import KEY_COLUMNS, TOOLS, Tool
 from hpe_datasets.records import Heads, Item, Listing
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
@@ -29,6 +29,11 @@ def _header(tree: FileTree, file: File, keys: Sequence[str]) -> list[str]:
         return read_header(tree.read_start(file, min(file.size, _HEADER_BYTES)), keys)
     except BadSample:
         return []
+
+
+def _is_named_table(tree: FileTree, file: File) -> bool:
+    header = set(_header(tree, file, KEY_COLUMNS))
+    return any(tool.names_tables and header.issuperset(tool.header) for tool in TOOLS)
 
 
 class PoseTable(LoadedReader):
@@ -57,9 +62,9 @@ class PoseTable(LoadedReader):
         tree = self.tree
         if not (tree.is_folder or tree.is_zip):
             return []
-        if not all(_header(tree, file, KEY_COLUMNS) for file in self._label_files(tree)):
+        if not all(_is_named_table(tree, file) for file in self._label_files(tree)):
             return []
-        return [f for f in tree.files if split_suffix(f.name)[1] == ".csv" and _header(tree, f, KEY_COLUMNS)]
+        return [f for f in tree.files if split_suffix(f.name)[1] == ".csv" and _is_named_table(tree, f)]
 
     def _read(self, file: File) -> Rows:
         data, name = self.tree.read(file, MAX_TABLE_BYTES), str(self.tree.root / file.name)

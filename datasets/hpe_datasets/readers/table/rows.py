@@ -23,6 +23,7 @@ from hpe_datasets.readers.table import columns as pose_columns
 from hpe_datasets.readers.table.tools import KEY_COLUMNS, Tool, tool_of
 from hpe_datasets.rotation_frames import RotationFrame, joint_frame, parse_frame, settled_frame
 
+_SUMMARIES = ("total", "sum", "mean", "average")
 _NOTED_REASON = r"([a-z_]+): (.*)"  # How `predict` notes a picture that gave no head.
 
 
@@ -59,6 +60,10 @@ class Rows:
             for row in np.flatnonzero(~(values >= self.tool.least[column])).tolist():
                 value = "empty" if np.isnan(values[row]) else f"{values[row]:g}"
                 found[row] = "detection_failed", f"{self.tool.name} found no sure face: {column} is {value}"
+        for row in range(max(len(table) - len(_SUMMARIES), 0), len(table)):
+            # A sum or mean of heads would pass for one.
+            if (word := self.pictures.files[row]).lower() in _SUMMARIES:
+                found[row] = "summary_row", f"the row {word!r} sums up the table"
         if all(column in table for column in ("score", "note", "x1")):
             notes = table.frame["note"].reset_index(drop=True)[np.isnan(table.numbers("x1")[:, 0])]
             noted = notes.astype("string").str.extract(f"^{_NOTED_REASON}").dropna()
