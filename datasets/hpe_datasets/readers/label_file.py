@@ -20,6 +20,7 @@ from hpe_datasets.io.orientation import orientation_of
 from hpe_datasets.readers.labelled_frames import LabelledFrames
 from hpe_datasets.readers.repeats import find_repeats
 from hpe_datasets.records import Heads, Item, Listing, Reader, ReadOptions, image_size, settle_image
+from hpe_datasets.rotation_frames import RotationFrame
 from hpe_datasets.rotations import is_rotation, nearest_rotation
 
 MAX_TEXT_CHARACTERS = 4096  # A store pads all the text in a column to the longest.
@@ -38,7 +39,7 @@ class LoadedReader(Reader):
 
     suffixes: ClassVar[tuple[str, ...]]
     convention: Convention = STANDARD
-    rotation_frame = "unknown"  # Until the file or the user says.
+    rotation_frame: RotationFrame = "unknown"  # Until the file or the user says.
     takes = frozenset({"convention", "image_root", "exif"})
 
     def __init__(self, tree: FileTree, options: ReadOptions) -> None:
@@ -117,17 +118,17 @@ class LoadedReader(Reader):
         ]
         rows = np.flatnonzero(named)
         image, written = pd.factorize(paths[rows])
-        recorded, files = self._resolved(written.tolist())
+        recorded_as, files = self._resolved(written.tolist())
         # Two spellings of one file are one image.
-        merged = pd.factorize(np.where(files != "", files, recorded))[0]
+        merged = pd.factorize(np.where(files != "", files, recorded_as))[0]
         first = np.unique(merged, return_index=True)[1]
-        image, recorded, files = merged[image], recorded[first], files[first]
+        image, recorded_as, files = merged[image], recorded_as[first], files[first]
         if frames is not None and (frames >= 0).any():
             # In the order of the frames, so that each video is read once, from its start to its end.
             pairs, image = np.unique(np.column_stack([image, frames[rows]]), axis=0, return_inverse=True)
-            recorded, files, self._frames = recorded[pairs[:, 0]], files[pairs[:, 0]], pairs[:, 1]
-            _group_by_file(columns, rows, np.where(self._frames >= 0, recorded, "")[image], len(paths))
-        recorded, self.files = recorded.tolist(), files.tolist()
+            recorded_as, files, self._frames = recorded_as[pairs[:, 0]], files[pairs[:, 0]], pairs[:, 1]
+            _group_by_file(columns, rows, np.where(self._frames >= 0, recorded_as, "")[image], len(paths))
+        recorded, self.files = recorded_as.tolist(), files.tolist()
 
         ids = [] if image_ids is None else image_ids[rows[np.unique(image, return_index=True)[1]]].tolist()
         if len(set(ids) - {""}) != len(recorded):
