@@ -135,7 +135,8 @@ def test_a_wrong_convention_is_undone_without_the_source(convention, spoil, drop
     rows = rows.drop(columns=dropped)
     right = convert(rows, tmp_path, "right")
     rows[ANGLES] = spoil(rows[ANGLES])
-    mended = relabel(convert(rows, tmp_path, "wrong"), tmp_path / "mended", convention=convention)
+    wrong = convert(rows, tmp_path, "wrong", convention="300w-lp-degrees")
+    mended = relabel(wrong, tmp_path / "mended", convention=convention)
     assert worst_error_deg(mended.heads["rotation"], right.heads["rotation"]) < 1e-3
     for name in ("cube", "box_xyxy", "euler_deg"):
         np.testing.assert_allclose(mended.heads[name], right.heads[name], atol=1e-3)
