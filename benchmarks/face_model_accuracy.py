@@ -42,8 +42,8 @@ def errors(model, landmarks, protocol="default"):
 
 def thermal_rows(name, source, models):
     items = list_landmarks(FileTree(source), images=False).items
-    landmarks = np.array([item.label.landmarks for item in items])
-    subjects = np.array([item.label.group for item in items])
+    landmarks = np.array([item.label.points[0, :68] for item in items])
+    subjects = np.array([item.label.groups[0] for item in items])
     half = np.isin(subjects, np.unique(subjects)[::2])
     everyone = np.ones_like(half)
     for label, model in models.items():

@@ -23,3 +23,11 @@ _MIRRORED_RUNS = (
 MIRROR_ORDER = np.arange(LANDMARK_COUNT)
 for _run in _MIRRORED_RUNS:
     MIRROR_ORDER[list(_run)] = _run[::-1]
+
+# Places that other schemes mark and iBUG does not. They follow the 68 on their way to a fit, as in `dl3dmm.PLACES`.
+PLACES = (
+    *("right_eye", "left_eye", "right_upper_lid", "left_upper_lid", "right_lower_lid", "left_lower_lid"),
+    *("right_nose_wing", "left_nose_wing", "mouth_centre"),
+)
+POINT_COUNT = LANDMARK_COUNT + len(PLACES)
+POINT_MIRROR_ORDER = np.r_[MIRROR_ORDER, LANDMARK_COUNT + np.array([1, 0, 3, 2, 5, 4, 7, 6, 8])]

@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dl3dmm.arrays import Bools, Floats, Ints
-from dl3dmm.fit import Fit, fit_landmarks
+from dl3dmm.fit import Fit, fit_landmarks, is_half_face
 from dl3dmm.formats.npz import builtin_head
-from dl3dmm.model import INNER, JAW
+from dl3dmm.model import JAW
+from dl3dmm.places import PLACES, with_places
 
+MIN_POINTS = 5  # If they are on an eye, the nose and the mouth, these give a rough pose.
 MIN_INNER_POINTS = 12
 MIN_PART_POINTS = 3  # On the eyes, which place the canthi, and on the nose, which gives depth.
 MIN_SPAN_PX = 6
@@ -25,7 +27,15 @@ MAX_STRAIN = 16.0  # The length of the coefficients: about 4, and up to 11 for r
 _SAME_PLACE_MM = 6.0
 _ROUNDING_PX = 0.5  # On a distant face, whole pixels alone are millimetres off.
 _ROUGH_PX_PER_MM = 0.2
-_EYES, _NOSE = slice(36, 48), slice(27, 36)
+_FEATURES = np.array(
+    ["jaw"] * 17
+    + ["brow"] * 10
+    + ["nose"] * 9
+    + ["eye"] * 12
+    + ["mouth"] * 20
+    + ["nose" if "nose" in name else "mouth" if "mouth" in name else "eye" for name in PLACES]
+)
+_NO_FACE_MM = 20.0
 # Cosines of the turn away from the camera. Mirrored points are exactly those of a head seen from behind.
 _FROM_BEHIND, _PAST_PROFILE, _NEAR_PROFILE = -0.35, -0.1, 0.3
 # Each part's points, and whether they form a loop.
@@ -50,7 +60,7 @@ _FIXED_GAIN_MM, _MOVING_GAIN_MM = 3.0, 8.0
 class Verdict:
     """`faults` maps each unusable row to its reason and detail. The rest have a row per head.
 
-    `ignore` marks a pose that may be a mirror image, and `approximate` a face too small to be exact.
+    `ignore` marks a pose that may be a mirror image, and `approximate` a face too small or sparse to be exact.
     """
 
     faults: dict[int, tuple[str, str]]
@@ -69,20 +79,23 @@ class Verdict:
 
 
 def judge_landmarks(landmarks: Floats, sizes_wh: ArrayLike = (0, 0), fit: Fit | None = None) -> Verdict:
-    """Judge landmarks (H, 68, 2) in images of sizes (H, 2), 0 if unknown.
+    """Judge landmarks (H, 68, 2), which the `PLACES` may follow, in images of sizes (H, 2), 0 if unknown.
 
     Pass their default `fit` with the built-in head, calibrated or not, to save making it again.
     """
     fit = fit_landmarks(builtin_head(), landmarks) if fit is None else fit
     rigid = fit_landmarks(builtin_head(), landmarks, deform=False)
     rigid_scale = rigid.scale[:, None, None]
-    misordered = _misordered_parts(landmarks / rigid_scale, rigid.landmarks / rigid_scale)
+    misordered = _misordered_parts(landmarks[:, :68] / rigid_scale, rigid.landmarks / rigid_scale)
     sizes = np.broadcast_to(sizes_wh, (len(landmarks), 2))
     given: Bools = np.isfinite(landmarks.sum(axis=2))
-    inner, eyes, nose = (given[:, part].sum(axis=1) for part in (INNER, _EYES, _NOSE))
-    inside = landmarks[:, INNER]
+    features = _FEATURES[: landmarks.shape[1]]
+    eyes, nose, mouth = (given[:, features == part].sum(axis=1) for part in ("eye", "nose", "mouth"))
+    inner, inside = given[:, JAW.stop :].sum(axis=1), landmarks[:, JAW.stop :]
+    sparse = (inner < MIN_INNER_POINTS) | (np.minimum(eyes, nose) < MIN_PART_POINTS)
+    expected = with_places(fit.landmarks, landmarks.shape[1])
     span_px = (np.fmax.reduce(inside, axis=1) - np.fmin.reduce(inside, axis=1)).max(axis=1)
-    miss_px = np.linalg.norm(fit.landmarks - landmarks, axis=2)
+    miss_px = np.linalg.norm(expected - landmarks, axis=2)
     miss_mm = (miss_px - _ROUNDING_PX).clip(0) / fit.scale[:, None]
     miss_mm[:, JAW] = np.nan
     median_mm = np.sort(miss_mm, axis=1)[np.arange(len(inner)), inner // 2]
@@ -92,14 +105,16 @@ def judge_landmarks(landmarks: Floats, sizes_wh: ArrayLike = (0, 0), fit: Fit | 
     facing, (down_x, down_y) = fit.rotation[:, 2, 2], fit.rotation[:, :2, 1].T
     doubtful = facing < np.where(down_y > np.abs(down_x), _PAST_PROFILE, _NEAR_PROFILE)
 
+    half = is_half_face(landmarks)
+
     faults, notes = {}, [""] * len(landmarks)
     approximate = np.zeros(len(landmarks), bool)
     for row in range(len(landmarks)):
-        if inner[row] < MIN_INNER_POINTS or min(eyes[row], nose[row]) < MIN_PART_POINTS:
+        if sparse[row] and (inner[row] < MIN_POINTS or not min(eyes[row], nose[row], mouth[row])):
             faults[row] = (
                 "too_few_points",
-                f"{inner[row]} points inside the jaw line, {eyes[row]} on the eyes and {nose[row]} on the nose; "
-                f"a fit needs {MIN_INNER_POINTS}, {MIN_PART_POINTS} and {MIN_PART_POINTS}",
+                f"{inner[row]} points inside the jaw line, {eyes[row]} on the eyes, {nose[row]} on the nose and "
+                f"{mouth[row]} on the mouth; a fit needs {MIN_POINTS}, with one on each",
             )
         elif span_px[row] < MIN_SPAN_PX or not fit.ok[row]:
             faults[row] = (
@@ -108,7 +123,7 @@ def judge_landmarks(landmarks: Floats, sizes_wh: ArrayLike = (0, 0), fit: Fit | 
             )
         elif row in misordered:
             faults[row] = ("wrong_order", f"not iBUG order: {misordered[row]}")
-        elif fault := _misfit(landmarks[row], fit, row, wild[row], inner[row], median_mm[row]):
+        elif fault := _misfit(landmarks[row], expected[row], fit, row, wild[row], inner[row], median_mm[row]):
             faults[row] = fault
         elif facing[row] < _FROM_BEHIND:
             faults[row] = _mirrored(down_x[row], down_y[row])
@@ -117,6 +132,12 @@ def judge_landmarks(landmarks: Floats, sizes_wh: ArrayLike = (0, 0), fit: Fit | 
             faults[row] = ("outside_image", f"{outside[row]} points lie outside the {width} x {height} image")
         elif doubtful[row]:
             notes[row] = "doubtful: turned so far that swapped or mirrored axes would look the same"
+        elif sparse[row]:
+            approximate[row] = True
+            notes[row] = f"approximate: from {inner[row]} points"
+        elif half[row]:
+            approximate[row] = True
+            notes[row] = "approximate: from one side of the face"
         elif wild[row].any():
             notes[row] = (
                 f"landmarks over {WILD_MM:g} mm from the face that the others give: {_listed(wild[row])}"
@@ -127,8 +148,23 @@ def judge_landmarks(landmarks: Floats, sizes_wh: ArrayLike = (0, 0), fit: Fit | 
     return Verdict(faults, notes, doubtful, approximate)
 
 
+def misfit_mm(landmarks: Floats) -> Floats:
+    """(H,) how far points are from any face that the camera could see, to compare readings of the same ones.
+
+    It is the root mean square miss, with the strain of the shape counted in.
+    """
+    fit = fit_landmarks(builtin_head(), landmarks)
+    miss_px = np.linalg.norm(with_places(fit.landmarks, landmarks.shape[1]) - landmarks, axis=2)[
+        :, JAW.stop :
+    ]
+    squares = np.nansum(np.minimum(miss_px / fit.scale[:, None], _NO_FACE_MM) ** 2, axis=1)
+    count = np.isfinite(miss_px).sum(axis=1)
+    error_mm = np.sqrt((squares + 4 * (fit.coefficients**2).sum(axis=1)) / count.clip(1))
+    return np.where((count >= MIN_POINTS) & (fit.rotation[:, 2, 2] > _FROM_BEHIND), error_mm, _NO_FACE_MM)
+
+
 def _misfit(
-    points: Floats, fit: Fit, row: int, wild: Bools, count: int, median_mm: float
+    points: Floats, expected: Floats, fit: Fit, row: int, wild: Bools, count: int, median_mm: float
 ) -> tuple[str, str] | None:
     if median_mm > MAX_MEDIAN_MM:
         return (
@@ -144,9 +180,7 @@ def _misfit(
     if wild.sum() < 2:
         return None
     # Whether each wild point lies where another belongs.
-    at_place = (
-        np.linalg.norm(points[wild, None] - fit.landmarks[row], axis=2) < _SAME_PLACE_MM * fit.scale[row]
-    )
+    at_place = np.linalg.norm(points[wild, None] - expected, axis=2) < _SAME_PLACE_MM * fit.scale[row]
     exchanged = (at_place[:, wild] & at_place[:, wild].T).any()
     too_many = wild.sum() > max(MAX_WILD_SHARE * count, 2)
     if exchanged or (too_many and at_place.any(axis=1).mean() >= 0.75):

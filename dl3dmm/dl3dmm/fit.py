@@ -12,12 +12,13 @@ from dl3dmm import solver
 from dl3dmm.arrays import Bools, Floats
 from dl3dmm.camera import apply_camera, scatter
 from dl3dmm.model import CANTHI, JAW, FaceModel
+from dl3dmm.places import POINT_COUNT, with_places
 from dl3dmm.protocols import is_paper
 from dl3dmm.solver import Basis, Solution
 from dl3dmm.visibility import hidden_point_removal, visible_vertices
 
 # How far annotators place each point from where the model has it.
-_NOISE_MM = np.full(68, 2.0)
+_NOISE_MM = np.full(POINT_COUNT, 2.0)
 _NOISE_MM[JAW] = 5.0
 _NOISE_MM[list(CANTHI)] = 1.2
 _LEAST_SIGNAL = 0.25  # A weaker direction would be shrunk by 94% or more, so solving for it only costs time.
@@ -27,7 +28,7 @@ SKIN_DEPTH_MM = 0.3  # A surface must be this far in front of a vertex to hide i
 CANTHUS_DEPTH_MM = 2.0
 _CHUNK = 64
 _LARGEST_PX = 1e9
-_BASES: WeakKeyDictionary[FaceModel, dict[tuple[bool, float], Basis]] = WeakKeyDictionary()
+_BASES: WeakKeyDictionary[FaceModel, dict[tuple[bool, float, int], Basis]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,18 +102,21 @@ def fit_landmarks(
 ) -> Fit:
     """Fit pose and shape to iBUG landmarks (..., 68, 2), with NaN for missing points.
 
+    The `PLACES` may follow the 68. They guide the fit, whose own landmarks are still the 68.
+
     Args:
         protocol: "default" is a scaled orthographic camera, solved together with the shape, that discounts
             wild points. "paper" is Ferrari et al.'s affine camera and ridge regression.
         deform: False fits the mean shape.
         rotation: (..., 3, 3) to hold fixed; scale, position and shape are still fitted.
         use_jaw: also fit points 0-16. Most datasets put them on the silhouette, not on fixed spots.
+            Half a face is always fitted with its jaw, which is on the near side.
     """
     paper = is_paper(protocol)
-    points = _checked_points(landmarks_px, 68)
-    batch = points.shape[:-2]
-    used = fitted_landmarks(model, use_jaw)
-    basis = landmark_basis(model, use_jaw, np.inf if not deform else 1e-6 if paper else _LEAST_SIGNAL)
+    count = POINT_COUNT if np.shape(landmarks_px)[-2:] == (POINT_COUNT, 2) else 68
+    points = _checked_points(landmarks_px, count)
+    batch, points = points.shape[:-2], points.reshape(-1, count, 2)
+    least_signal = np.inf if not deform else 1e-6 if paper else _LEAST_SIGNAL
     extra = []
     if rotation is not None:
         if paper:
@@ -121,13 +125,32 @@ def fit_landmarks(
             )
         extra.append(np.broadcast_to(np.asarray(rotation, np.float64), (*batch, 3, 3)).reshape(-1, 3, 3))
     solve = solver.solve_paper if paper else solver.solve_robust
-    solution = _solve(solve, basis, points.reshape(-1, 68, 2)[:, used], np.ones(1), paper, *extra)
+    whole = _unsolved(len(points), model.n_components)
+    shapes = np.empty((len(points), 68, 3))
+    # A head without places is fitted to the same bits whatever its neighbours have.
+    has_places = np.isfinite(points[:, 68:]).any(axis=(1, 2))
+    with_jaw = use_jaw | (is_half_face(points) & (not paper))
+    for places, jaw in set(zip(has_places.tolist(), with_jaw.tolist(), strict=True)):
+        rows, size = (has_places == places) & (with_jaw == jaw), POINT_COUNT if places else 68
+        basis = landmark_basis(model, jaw, least_signal, size)
+        image = points[rows, :size][:, fitted_landmarks(model, jaw, size)]
+        part = _solve(solve, basis, image, np.ones(1), paper, *(array[rows] for array in extra))
+        coefficients = (part.codes[:, None] @ basis.to_coefficients)[:, 0]
+        coefficients[np.isnan(part.scale)] = np.nan
+        modes = basis.to_coefficients @ model.landmark_components.reshape(model.n_components, 68 * 3)
+        shapes[rows] = model.mean_landmarks + (part.codes[:, None] @ modes).reshape(-1, 68, 3)
+        for field, values in zip(whole, part._replace(codes=coefficients), strict=True):
+            field[rows] = values
+    return _as_fit(whole, whole.codes, shapes, protocol, batch)
 
-    coefficients = (solution.codes[:, None] @ basis.to_coefficients)[:, 0]
-    coefficients[np.isnan(solution.scale)] = np.nan
-    modes = basis.to_coefficients @ model.landmark_components.reshape(model.n_components, 68 * 3)
-    shapes = model.mean_landmarks + (solution.codes[:, None] @ modes).reshape(-1, 68, 3)
-    return _as_fit(solution, coefficients, shapes, protocol, batch)
+
+def is_half_face(landmarks: Floats) -> Bools:
+    """(H,) the faces (H, 68 or more, 2) that have the eye and the jaw of only one side, as profile schemes do."""
+    given = np.isfinite(landmarks[..., 0])
+    right_jaw, left_jaw, right_eye, left_eye = (
+        given[:, start:stop].any(axis=1) for start, stop in ((0, 6), (11, 17), (36, 42), (42, 48))
+    )
+    return np.asarray((right_jaw == right_eye) & (left_jaw == left_eye) & (right_eye != left_eye))
 
 
 def fit_points(
@@ -162,20 +185,24 @@ def fit_points(
     return _as_fit(solution, solution.codes, model, protocol, batch)
 
 
-def fitted_landmarks(model: FaceModel, use_jaw: bool = False) -> Bools:
-    """(68,) the landmarks that a fit looks at."""
-    used = model.landmarks.valid
+def fitted_landmarks(model: FaceModel, use_jaw: bool = False, count: int = 68) -> Bools:
+    """(count,) the landmarks, and past 68 the places, that a fit looks at."""
+    used: Bools = np.isfinite(with_places(model.mean_landmarks, count)[:, 0])
     used[JAW] &= use_jaw
     return used
 
 
-def landmark_basis(model: FaceModel, use_jaw: bool = False, least_signal: float = _LEAST_SIGNAL) -> Basis:
+def landmark_basis(
+    model: FaceModel, use_jaw: bool = False, least_signal: float = _LEAST_SIGNAL, count: int = 68
+) -> Basis:
     """The model as the solver sees it, kept for as long as the model lives."""
-    known, key = _BASES.setdefault(model, {}), (use_jaw, least_signal)
+    known, key = _BASES.setdefault(model, {}), (use_jaw, least_signal, count)
     if key not in known:
-        used = fitted_landmarks(model, use_jaw)
-        components = model.landmark_components[:, used]
-        known[key] = Basis.reduce(model.mean_landmarks[used], components, _NOISE_MM[used], least_signal)
+        used = fitted_landmarks(model, use_jaw, count)
+        mean, components = (
+            with_places(part, count) for part in (model.mean_landmarks, model.landmark_components)
+        )
+        known[key] = Basis.reduce(mean[used], components[:, used], _NOISE_MM[:count][used], least_signal)
     return known[key]
 
 

@@ -32,7 +32,7 @@ FAULTS = {
         reordered(range(22), range(26, 21, -1), range(27, 68)),
         reordered(np.random.default_rng(0).permutation(68)),
     ],
-    "too_few_points": [keeping(), keeping(30, 36, 45, 48, 54), keeping(*range(48, 68)), keeping(*range(27))],
+    "too_few_points": [keeping(), keeping(30, 36, 45, 48), keeping(*range(48, 68)), keeping(*range(27))],
     "too_small": [SOUND / (640, 480), SOUND * 0 + 5],
     "outside_image": [SOUND * 3],
     "poor_fit": [moved((18, 24, 33, 50, 57, 65), (400, 90))],

@@ -59,7 +59,7 @@ def annotate(folder, landmarks, **options):
 
 def listing(path, **options):
     """Items by id, and (id, reason) of what is left out."""
-    found = list_landmarks(FileTree(path), **options)
+    found = list_landmarks(FileTree(path), misfit=dl3dmm.misfit_mm, **options)
     return {item.id: item for item in found.items}, sorted(skip[:2] for skip in found.skipped)
 
 

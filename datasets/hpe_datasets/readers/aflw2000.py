@@ -35,7 +35,8 @@ class Aflw2000(Reader):
         return pose_para.list_pairs(pose_para.find_pairs(self.tree))
 
     def read_heads(self, items: Sequence[Item], sizes_wh: Array) -> tuple[Heads, list[Skip]]:
-        rows, labels, skipped = read_each(items, self._read_label)
+        sizes = {item.id: size_wh for item, size_wh in zip(items, sizes_wh, strict=True)}
+        rows, labels, skipped = read_each(items, lambda item: self._read_label(item, sizes[item.id]))
         pose, fitted, aflw, boxes = ([label[field] for label in labels] for field in range(4))
         poses = pose_para.decode_poses(pose, sizes_wh[rows, 1])
         landmarks = np.reshape(fitted, (-1, 2, LANDMARK_COUNT)).swapaxes(1, 2) - 1
@@ -54,13 +55,14 @@ class Aflw2000(Reader):
             extra={"landmarks": landmarks, "landmarks_manual": manual},
         ), skipped
 
-    def _read_label(self, item: Item) -> tuple[Floats, Floats, Floats, Floats]:
+    def _read_label(self, item: Item, size_wh: Array) -> tuple[Floats, Floats, Floats, Floats]:
         file = item.label
         variables = read_mat(self.tree.read(file), (b"Pose_Para", b"pt3d_68", b"pt2d"), file.name)
         pose = pose_para.pose_of(variables, file, self.options.protocol)
         fitted, manual = variables.get(b"pt3d_68"), variables.get(b"pt2d")
         if fitted is None or fitted.shape != (3, LANDMARK_COUNT):
             raise BadSample("incomplete_label", f"{file.name}: no pt3d_68 of 3 x 68 numbers")
+        pose_para.check_size(pose, fitted[:2, NOSE_TIP] - 1, size_wh, item.path)
         box = pose_para.fsanet_box(manual, file) if self.options.protocol else pose[:0]
         if manual is None or manual.shape not in (
             (2, AFLW_COUNT),

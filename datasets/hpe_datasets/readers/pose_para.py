@@ -138,6 +138,23 @@ def decode_poses(pose_para: Sequence[Floats], height_px: Array) -> Poses:
         return Poses(euler_deg, rotation, nose_xy, EDGE_UNITS * pose[:, 6])
 
 
+def check_size(pose: Floats, nose_xy: Floats, size_wh: Array, name: str) -> None:
+    """Refuse a picture that is not of the format's size, unless its labels were made anew for it.
+
+    A pose counts up from the bottom and the landmark `nose_xy` down from the top, so together they give the height.
+    """
+    width, height = size_wh.tolist()
+    if (width, height) in ((0, 0), (IMAGE_SIDE_PX, IMAGE_SIDE_PX)):
+        return
+    poses = decode_poses([pose, pose], np.array([height, IMAGE_SIDE_PX]))
+    own_px, usual_px = np.abs(poses.nose_xy[:, 1] - nose_xy[1])
+    if not own_px < min(usual_px / 2, poses.edge_px[0] / 10):
+        raise BadSample(
+            "size_mismatch",
+            f"{name}: {(width, height)} pixels, labelled at {(IMAGE_SIDE_PX, IMAGE_SIDE_PX)}. Was it resized?",
+        )
+
+
 def fsanet_box(pt2d: Floats | None, file: File) -> Floats:
     """The bounds of FSA-Net's slice before clipping, with its script's faults.
 

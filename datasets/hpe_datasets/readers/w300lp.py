@@ -8,7 +8,7 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample, Skip
 from hpe_datasets.io.files import File, FileTree
 from hpe_datasets.io.matfile import read_mat
-from hpe_datasets.landmarks import LANDMARK_COUNT, MIRROR_ORDER
+from hpe_datasets.landmarks import LANDMARK_COUNT, MIRROR_ORDER, NOSE_TIP
 from hpe_datasets.readers import pose_para
 from hpe_datasets.records import Heads, Item, Listing, Reader, read_each
 
@@ -54,7 +54,8 @@ class W300Lp(Reader):
         return f"{self.tree.folder_name(folder)}/{name}"
 
     def read_heads(self, items: Sequence[Item], sizes_wh: Array) -> tuple[Heads, list[Skip]]:
-        rows, labels, skipped = read_each(items, self._read_label)
+        sizes = {item.id: size_wh for item, size_wh in zip(items, sizes_wh, strict=True)}
+        rows, labels, skipped = read_each(items, lambda item: self._read_label(item, sizes[item.id]))
         pose, points, boxes = ([label[field] for label in labels] for field in range(3))
         poses = pose_para.decode_poses(pose, sizes_wh[rows, 1])
         landmarks = np.reshape(points, (-1, LANDMARK_COUNT, 2)) - 1
@@ -75,7 +76,7 @@ class W300Lp(Reader):
             extra={"landmarks": landmarks},
         ), skipped
 
-    def _read_label(self, item: Item) -> tuple[Floats, Floats, Floats]:
+    def _read_label(self, item: Item, size_wh: Array) -> tuple[Floats, Floats, Floats]:
         file, points_file = item.label
         # `pt2d` is the photograph's, and stays put when the face is rotated.
         pt2d_fits = file.name[-6:-4] == "_0" and not points_file
@@ -84,10 +85,15 @@ class W300Lp(Reader):
         pose = pose_para.pose_of(variables, file, self.options.protocol)
         box = pose_para.fsanet_box(variables.get(b"pt2d"), file) if self.options.protocol else pose[:0]
         if points_file:
-            return pose, self._read_points(points_file), box
-        if pt2d_fits and pose_para.has_68_points(variables):
-            return pose, variables[b"pt2d"].T, box
-        return pose, pose_para.NO_POINTS, box
+            points = self._read_points(points_file)
+        else:
+            points = (
+                variables[b"pt2d"].T
+                if pt2d_fits and pose_para.has_68_points(variables)
+                else pose_para.NO_POINTS
+            )
+        pose_para.check_size(pose, points[NOSE_TIP] - 1, size_wh, item.path)
+        return pose, points, box
 
     def _read_points(self, file: File) -> Floats:
         points = read_mat(self.tree.read(file), (b"pts_2d",), file.name).get(b"pts_2d")

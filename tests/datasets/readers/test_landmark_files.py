@@ -5,7 +5,8 @@ import pytest
 from support.thermal import face
 
 from hpe_datasets.errors import BadSample
-from hpe_datasets.readers.landmarks.files import format_ljson, format_pts, read_landmarks
+from hpe_datasets.readers.landmarks.containers import read_landmarks
+from hpe_datasets.readers.landmarks.files import format_ljson, format_pts
 
 POINTS = np.column_stack([np.arange(68) + 10.5, 2 * np.arange(68) + 300.0])
 YX = POINTS[:, ::-1].tolist()
@@ -112,9 +113,8 @@ def test_labelme_shapes_leave_out_the_face_box():
         ([[1, 2, 3]] * 68, "not_2d"),
         ([[1e9, 2]] * 68, "bad_position"),
         ([], "too_few_points"),
-        (YX[:5], "too_few_points"),
-        (YX[:43], "profile_scheme"),
-        (YX + YX[:30], "unknown_scheme"),
+        (YX[:4], "too_few_points"),
+        (YX + YX[:31], "unknown_scheme"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

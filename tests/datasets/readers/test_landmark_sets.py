@@ -18,7 +18,7 @@ def test_facedb_pairs_by_stem_wherever_the_images_were_moved(tmp_path):
     files = {f"snapshot/{first}.ljson": format_ljson(A), f"snapshot/{second}.ljson": format_ljson(B)}
     files |= {f"image_png/{first}.png": PNG, f"snapshot/{second}.PNG": PNG, f"snapshot/{second}.npy": b""}
     items, skipped = listing(write(tmp_path, files))
-    assert {name: item.label.group for name, item in items.items()} == {
+    assert {name: item.label.groups[0] for name, item in items.items()} == {
         f"image_png/{first}": "sub001",
         f"snapshot/{second}": "sub094",
     }
@@ -34,8 +34,8 @@ def test_sftl54_gives_each_palette_its_own_label_and_one_subject(tmp_path):
             "shapes": [{"points": points[:54].tolist()}]
         }
     items, skipped = listing(write(tmp_path, files))
-    assert [item.label.group for item in items.values()] == ["10", "10"]
-    np.testing.assert_array_equal([item.label.landmarks[39] for item in items.values()], [A[39], B[39]])
+    assert [item.label.groups[0] for item in items.values()] == ["10", "10"]
+    np.testing.assert_array_equal([item.label.points[0, 39] for item in items.values()], [A[39], B[39]])
     assert not skipped
 
 
@@ -44,7 +44,7 @@ def test_charlotte_keeps_frontal_rows_once(tmp_path, separator):
     rows = [
         ("R211010", FRONTAL),
         ("R211010", FRONTAL),
-        ("R211011", A[:43]),
+        ("R211011", A[:44]),
         ("R211012", FRONTAL),
         ("R211012", FRONTAL + 3),
         ("R211013", A),
@@ -56,12 +56,12 @@ def test_charlotte_keeps_frontal_rows_once(tmp_path, separator):
     (tmp_path / "S2/N211010.jpg").unlink()
     for source in (tmp_path, tmp_path / "S2.csv"):
         items, skipped = listing(source)
-        assert [(name, item.path, item.label.group) for name, item in items.items()] == [
+        assert [(name, item.path, item.label.groups[0]) for name, item in items.items()] == [
             ("S2/R211010", "S2/R211010.tiff", "S2")
         ]
-        np.testing.assert_allclose(items["S2/R211010"].label.landmarks, A, atol=1e-3)
+        np.testing.assert_allclose(items["S2/R211010"].label.points[0, :68], A, atol=1e-3)
         assert skipped == [
-            ("R211011", "profile_scheme"),
+            ("R211011", "unknown_scheme"),
             ("R211012", "conflicting_labels"),
             ("R211012", "conflicting_labels"),
             ("R211013", "unknown_scheme"),
@@ -75,8 +75,8 @@ def test_frames_that_share_a_name_keep_their_own_labels(tmp_path):
     files = {"images/ann/1.png": PNG, "images/bob/1.png": PNG}
     files |= {"labels/ann/1.pts": format_pts(A), "labels/bob/1.pts": format_pts(B)}
     items, _ = listing(write(tmp_path, files))
-    assert [item.label.group for item in items.values()] == ["ann", "bob"]
-    np.testing.assert_allclose(items["images/bob/1"].label.landmarks, B)
+    assert [item.label.groups[0] for item in items.values()] == ["ann", "bob"]
+    np.testing.assert_allclose(items["images/bob/1"].label.points[0, :68], B)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_label_never_takes_another_persons_image(tmp_path, files):
 
 
 def test_a_name_map_finds_images_and_lists_what_it_cannot_use(tmp_path):
-    names = {"a.png": A, "C:\\work\\b.png": B, "lost.png": A, "short.png": A[:5]}
+    names = {"a.png": A, "C:\\work\\b.png": B, "lost.png": A, "short.png": A[:4]}
     files = {
         "labels.json": {name: points.tolist() for name, points in names.items()},
         "config.json": {"x": 1},
@@ -128,8 +128,11 @@ def test_one_file_brings_its_partner_and_nothing_else(tmp_path, name):
 
 def test_subjects_come_from_a_pattern_and_never_from_split_folders(tmp_path):
     write(tmp_path, {f"{name}.pts": format_pts(A) for name in ("train/ann-1", "test/bob-1")})
-    assert [item.label.group for item in listing(tmp_path)[0].values()] == ["test/bob-1", "train/ann-1"]
-    assert [item.label.group for item in listing(tmp_path, subject=r"(\w+)-")[0].values()] == ["bob", "ann"]
+    assert [item.label.groups[0] for item in listing(tmp_path)[0].values()] == ["test/bob-1", "train/ann-1"]
+    assert [item.label.groups[0] for item in listing(tmp_path, subject=r"(\w+)-")[0].values()] == [
+        "bob",
+        "ann",
+    ]
     for pattern, message in (("(", "not a regular expression"), ("ann", "finds no subject in test/bob-1")):
         with pytest.raises(InputError, match=message):
             listing(tmp_path, subject=pattern)

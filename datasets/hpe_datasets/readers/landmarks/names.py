@@ -43,6 +43,8 @@ KNOWN_SETS = (
 )
 
 _SUBJECT = re.compile(r"(?<![a-z])(?:sub|subj|subject|person)[_-]?\d+", re.IGNORECASE)
+_KNAPIK_CLIP = re.compile(r"\b(\d+_(?:Man|Woman))_(?:No)?Glasses")  # The first two fields are the driver.
+_RUN_FOLDER = re.compile(r"(?<=/)[^/]+/labels/(?=[^/]+$)")  # YOLO saves as <the run's name>/labels/.
 _CHARLOTTE_TABLE = re.compile(r"\b(S\d+)\.csv$", re.IGNORECASE)
 # Folders that sort files by their part in a split, or by their palette.
 _PART = re.compile(
@@ -60,8 +62,10 @@ def known_set(stem: str) -> KnownSet | None:
     return next((known for known in KNOWN_SETS if known.stem.fullmatch(stem.rpartition("/")[2])), None)
 
 
-def subject_of(stem: str, label_name: str) -> str | None:
-    """The subject that the path of a frame, or of its label, names."""
+def subject_of(stem: str, label_name: str, source_name: str) -> str | None:
+    """The subject that the path of a frame, of its label or of the whole source names."""
+    if clip := _KNAPIK_CLIP.search(f"{source_name}/{stem}"):
+        return clip[1]
     # Charlotte's ids run subject, session, distance and frame together, so a table's own name is surer.
     if table := _CHARLOTTE_TABLE.search(label_name):
         return table[1].upper()
@@ -100,6 +104,11 @@ class LabelPairing:
         """The copies of the frame `wanted`, a path with or without suffix. It is `listed` in a file of many."""
         stem = image_stem(wanted)
         rows = self._by_path.same(stem) or self._by_own_folders.same(without_kind_folders(stem))
+        if not rows and not listed and _RUN_FOLDER.search(stem):
+            rows = self._by_own_folders.same(without_kind_folders(_RUN_FOLDER.sub("", stem)))
+        if not rows and listed and "/" in (written := stem.removeprefix(f"{label_folder}/")):
+            rows = self._by_path.deeper(written)
+            rows = rows if len({self._stems[row] for row in rows}) == 1 else []
         found = [self._images[row] for row in rows]
         if not found:
             found = [self._images[row] for row in self._by_file_name.same(stem.rpartition("/")[2].casefold())]

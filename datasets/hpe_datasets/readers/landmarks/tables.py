@@ -1,30 +1,39 @@
-"""Tables with a face a row, in columns `x0, y0, x1, y1, ...`, as Charlotte-ThermalFace has them."""
+"""Tables with a face a row, in columns such as `x0, y0`, `part_0_x`, `left_eye_x` or `0, 1, 2`."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, takewhile
 
 import numpy as np
 
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import BadSample, InputError
-from hpe_datasets.io.names import IMAGE_COLUMNS
 from hpe_datasets.io.tables import Table, read_header, read_table
-from hpe_datasets.readers.landmarks.files import to_ibug, unknown_scheme, without_placeholders
+from hpe_datasets.readers.landmarks.faces import (
+    MAX_COORDINATE_PX,
+    Face,
+    Points,
+    attempt,
+    stated_size,
+    without_placeholders,
+)
+from hpe_datasets.readers.landmarks.json_files import GROUP_KEYS, NAME_KEYS, SIZE_KEYS
+from hpe_datasets.readers.landmarks.schemes import Key, Scheme, point_name
+from hpe_datasets.readers.landmarks.settling import LEAST_POINTS
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
-_NAME_COLUMNS = (*IMAGE_COLUMNS, "name", "id")
 _NUMBER_THEN_AXIS = re.compile(r"(?P<prefix>\D*)(?P<number>\d{1,4})[_.]?(?P<axis>[xy])")
 _AXIS_THEN_NUMBER = re.compile(r"(?P<prefix>\D*)(?P<axis>[xy])[_.]?(?P<number>\d{1,4})")
 _VALUE = re.compile(r"(?P<prefix>(?:landmarks?|(?:key)?points|k?pts)_?|)(?P<number>\d{1,4})")
+# pandas leaves the column of its index without a name.
+_UNNAMED_FIRST = re.compile(
+    rb'^(?:\xef\xbb\xbf)?"?(?:unnamed: 0)?"?(?=([,;\t]) *"?(?:0"?\1 *"?1\b|\w*(?:x_?[01]|[01]_?x)\b))',
+    re.I | re.M,
+)
+_HEADER_BYTES = 1 << 16
 _SUMMARY_ROWS = ("total", "sum", "mean", "average")
-_CHARLOTTE_POINTS = 73
-
-
-def is_landmark_table(start: bytes) -> bool:
-    """Whether a table that starts with these bytes has more points than a box or a few keypoints."""
-    return bool(read_header(start, ["x20"]))
+_CHARLOTTE_POINTS, _CHARLOTTE_PROFILE_POINTS = 73, 43
 
 
 def numbered_points(columns: Iterable[str]) -> dict[int, tuple[str, str]]:
@@ -61,29 +70,66 @@ def point_columns(table: Table) -> list[str]:
     return [name for n in takewhile(points.__contains__, count(int(0 not in points))) for name in points[n]]
 
 
-def read_landmark_table(data: bytes, name: str) -> Iterator[tuple[str, str, Floats | BadSample]]:
-    """For each row: the image it names, its place in the file, and its landmarks (68, 2) or why it has none."""
-    table = read_table(data, _NAME_COLUMNS, name=name)
-    key = next(column for column in _NAME_COLUMNS if column in table)
-    if not (columns := point_columns(table)):
-        raise InputError(f"{name}: expected columns x0, y0, x1, y1 and so on")
-    faces = without_placeholders(table.numbers(*columns).reshape(len(table), len(columns) // 2, 2))
-    for image, line, points in zip(table.text(key), table.lines, faces, strict=True):
-        place = f"{name}, line {line}"
-        try:
-            if image.lower() in _SUMMARY_ROWS:  # A sum or mean of faces would pass for one.
-                raise BadSample("not_landmarks", f"{place}: the row {image!r} sums up the table")
-            yield image, place, _landmarks(points, place)
-        except BadSample as bad:
-            yield image, place, bad
+def _points_of(columns: Sequence[str], schemes: Sequence[Scheme]) -> Mapping[Key, tuple[str, str]]:
+    """The columns of a face's points, numbered or named; none if they are too few for one."""
+    names = {key for scheme in schemes for key in scheme.slots if not scheme.count}
+    named: dict[Key, tuple[str, str]] = {
+        key: (column, f"{column[:-1]}y")
+        for column in columns
+        if column.endswith("x") and (key := point_name(column[:-1])) in names and f"{column[:-1]}y" in columns
+    }
+    numbered: dict[Key, tuple[str, str]] = {**numbered_points(columns)}  # type: ignore[dict-item]
+    found = max(numbered, named, key=len)
+    return found if len(found) >= LEAST_POINTS else {}
 
 
-def _landmarks(points: Floats, place: str) -> Floats:
-    # Charlotte's rows are filled from the left, so in a shorter one no column is known to be its iBUG point.
-    if len(points) == _CHARLOTTE_POINTS:
-        filled = int(np.flatnonzero(np.isfinite(points[:, 0])).max(initial=-1)) + 1
-        if filled < _CHARLOTTE_POINTS:
-            reason, detail = unknown_scheme(filled, place)
-            odd = f"{place}: {filled} points, where a frontal row has {_CHARLOTTE_POINTS} and a profile 43"
-            raise BadSample(reason, detail if reason == "profile_scheme" else odd)
-    return to_ibug(points, place)
+def _with_name_column(data: bytes) -> bytes:
+    start = data[:_HEADER_BYTES]
+    if read_header(start, NAME_KEYS):
+        return data
+    return _UNNAMED_FIRST.sub(b"image", start, count=1) + data[_HEADER_BYTES:]
+
+
+def landmark_header(start: bytes, schemes: Sequence[Scheme]) -> list[str]:
+    """The columns of a table that starts with these bytes, if it has a face's points."""
+    start = _with_name_column(start)
+    header = read_header(start, NAME_KEYS) or read_header(start, ["x1", "x_1", "part_1_x", "landmark_1_x"])
+    return header if _points_of(header, schemes) else []
+
+
+def table_faces(data: bytes, name: str, schemes: Sequence[Scheme]) -> Iterator[Face]:
+    """A face for each row. Raises `InputError` if the table as a whole cannot be used."""
+    table = read_table(_with_name_column(data), NAME_KEYS, text=GROUP_KEYS, name=name)
+    if not (points := _points_of(list(table.frame.columns), schemes)):
+        raise InputError(
+            f"{name}: expected columns x0, y0, x1, y1 and so on, for {LEAST_POINTS} points or more"
+        )
+    values = table.numbers(*(column for pair in points.values() for column in pair))
+    faces = without_placeholders(values.reshape(len(table), len(points), 2))
+    keys: tuple[Key, ...] | None = tuple(points)
+    if keys in (tuple(range(len(points))), tuple(range(1, len(points) + 1))):
+        keys = None  # Every point has its columns, so their count is the scheme's.
+    images = table.text(next(column for column in NAME_KEYS if column in table))
+    groups = next((table.text(column) for column in GROUP_KEYS if column in table), [""] * len(table))
+    sizes = next((table.numbers(*pair) for pair in SIZE_KEYS if all(map(table.__contains__, pair))), None)
+    for row, (image, line, xy) in enumerate(zip(images, table.lines, faces, strict=True)):
+        place, size_wh = f"{name}, line {line}", None if sizes is None else stated_size(*sizes[row])
+        yield Face(place, attempt(_row_points, image, xy, keys, place), image, size_wh, groups[row])
+
+
+def _row_points(image: str, xy: Floats, keys: tuple[Key, ...] | None, place: str) -> Points:
+    if image.lower() in _SUMMARY_ROWS:  # A sum or mean of faces would pass for one.
+        raise BadSample("not_landmarks", f"{place}: the row {image!r} sums up the table")
+    if (np.abs(xy) > MAX_COORDINATE_PX).any():
+        raise BadSample("bad_position", f"{place}: a point lies over {MAX_COORDINATE_PX:,.0f} pixels out")
+    if keys or len(xy) != _CHARLOTTE_POINTS:
+        return Points(xy, keys)
+    # Charlotte's rows are filled from the left, so in one that lacks a point no column is known.
+    filled = int(np.flatnonzero(np.isfinite(xy[:, 0])).max(initial=-1)) + 1
+    if filled not in (_CHARLOTTE_POINTS, _CHARLOTTE_PROFILE_POINTS):
+        raise BadSample(
+            "unknown_scheme" if filled else "too_few_points",
+            f"{place}: {filled} points, where a frontal row has {_CHARLOTTE_POINTS} and a profile "
+            f"{_CHARLOTTE_PROFILE_POINTS}",
+        )
+    return Points(xy[:filled])

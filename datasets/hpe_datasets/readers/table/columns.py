@@ -12,7 +12,7 @@ from hpe_datasets.conventions import Convention, Euler, Matrix, Quaternion
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.tables import Table, column_key
 from hpe_datasets.landmarks import LANDMARK_COUNT
-from hpe_datasets.readers.landmarks.files import SCHEMES, without_placeholders
+from hpe_datasets.readers.landmarks.faces import without_placeholders
 from hpe_datasets.readers.landmarks.tables import point_columns
 
 GROUP = ("group", "subject", "subject_id", "identity", "person", "person_id", "sequence", "video")
@@ -158,7 +158,7 @@ def read_pose(table: Table, convention: Convention) -> Floats:
 def read_landmarks(table: Table) -> tuple[Floats | None, Table]:
     """The 68 points of each row, if there are any, and the table without them: their `x1` is no box's."""
     names = point_columns(table)
-    if SCHEMES.get(len(names) // 2) != range(LANDMARK_COUNT):
+    if len(names) // 2 not in (LANDMARK_COUNT, 70, 73):  # Pupils or the forehead may follow iBUG's.
         names = []
     points = _numbers(table, [names[: 2 * LANDMARK_COUNT]] if names else [], _POINT_LISTS, 2 * LANDMARK_COUNT)
     if points is None:

@@ -22,13 +22,17 @@ def test_facedb_is_fitted_closely_without_overfitting(samples, tmp_path):
 def test_menpo_formats_agree_and_other_orders_are_refused(samples):
     items, skipped = listing(samples / "menpo")
     for name in ("lenna_v2", "lenna_v3"):
-        np.testing.assert_allclose(items[name].label.landmarks, items["lenna"].label.landmarks, atol=1e-5)
+        np.testing.assert_allclose(
+            items[name].label.points[0, :68], items["lenna"].label.points[0, :68], atol=1e-5
+        )
     assert ("landmarkerio_james_ibug68", "wrong_order") in skipped
 
 
-def test_charlotte_loses_no_frontal_row(samples, tmp_path):
+def test_charlotte_keeps_every_frontal_row_and_most_profiles(samples, tmp_path):
     store = thermal(samples / "charlotte", tmp_path / "store", images=False, workers=1)
-    assert (len(store), store.manifest["skipped_by_reason"]["profile_scheme"]) == (606, 560)
+    profile = np.isnan(store.heads["landmarks"][:, 1, 0])
+    assert (~profile).sum() == 606
+    assert profile.sum() > 450
     assert set(store.heads["group"]) == {"S1", "S2"}
 
 

@@ -23,7 +23,7 @@ from hpe_convert.store.format import MODEL_FILE
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
-from hpe_datasets.readers.landmarks.files import read_landmarks
+from hpe_datasets.readers.landmarks.containers import read_landmarks
 
 VISIBLE_RGB, HIDDEN_RGB = (225, 205, 185), (70, 85, 125)
 RING_RGB = ((230, 20, 20), (255, 110, 0), (200, 200, 0), (20, 190, 40))
@@ -45,7 +45,7 @@ def _head_mesh(source: Store | Path, options: HeadOptions) -> trimesh.Trimesh:
     tree = FileTree(source)
     if tree.is_zip:
         raise InputError(f"{source}: expected a thermal store or one landmark file, not an archive")
-    landmarks = read_landmarks(tree.read(tree.files[0]), str(source))
+    landmarks = read_landmarks(tree.read(tree.files[0]), str(source), dl3dmm.misfit_mm)
     face = dl3dmm.load_model(options.model)
     fit = dl3dmm.fit_landmarks(face, landmarks)
     if (fault := dl3dmm.judge_landmarks(landmarks[None]).faults.get(0)) or not fit.ok:

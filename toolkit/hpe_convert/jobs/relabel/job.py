@@ -45,6 +45,7 @@ def _recorded(options: RelabelOptions, only: list[str] | None, exclude: list[str
     """The options that were given, as the manifest has them."""
     entries = options.entry() | {
         "image_root": options.image_root and Path(options.image_root).absolute().name,
+        "scheme": options.scheme and Path(options.scheme).name,
         "only": only and {"ids": len(only), "sha256": fingerprint(only)},
         "exclude": exclude and {"ids": len(exclude), "sha256": fingerprint(exclude)},
         "within": {

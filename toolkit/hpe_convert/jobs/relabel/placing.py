@@ -14,8 +14,8 @@ from hpe_convert.boxes import (
     image_box,
 )
 from hpe_convert.store import Origin, Placement
-from hpe_datasets.arrays import Array
-from hpe_datasets.landmarks import INNER, NOSE_TIP
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.landmarks import INNER, LANDMARK_COUNT, NOSE_TIP
 from hpe_datasets.records import EDGE_MM, Heads
 
 _FROM_BOX = "approximate: placed from the box"
@@ -45,6 +45,13 @@ def _lacks_nose(heads: Heads) -> Array:
     return np.asarray(~np.isfinite(heads.nose_xy).all(axis=1))
 
 
+def misfit_mm(landmarks: Floats) -> Floats:
+    """`dl3dmm.misfit_mm`, which most sources never need to load."""
+    import dl3dmm
+
+    return dl3dmm.misfit_mm(landmarks)
+
+
 def place_from_landmarks(heads: Heads, size_wh: Array) -> tuple[Heads, Faults]:
     """Fit the built-in head where the nose, the size or the pose is lacking. Also says which poses not to trust."""
     # A pose that the source gives, and that is not a number, is a broken label and is not replaced.
@@ -57,9 +64,8 @@ def place_from_landmarks(heads: Heads, size_wh: Array) -> tuple[Heads, Faults]:
     # The fit is free even where the rotation is given, so that a wrong convention cannot also spoil the size.
     points = np.where(lacking[:, None, None], landmarks, np.nan)
     fit = dl3dmm.fit_landmarks(dl3dmm.builtin_head(), points, deform=bool(poseless.any()))
-    edge_px = np.where(
-        np.isfinite(points[:, INNER, 0]).sum(axis=1) >= _LEAST_POINTS, fit.scale * EDGE_MM, np.nan
-    )
+    enough = poseless | (np.isfinite(points[:, INNER, 0]).sum(axis=1) >= _LEAST_POINTS)
+    edge_px = np.where(enough, fit.scale * EDGE_MM, np.nan)
     given_nose = points[:, NOSE_TIP]
     nose_xy = np.where(np.isfinite(given_nose), given_nose, fit.landmarks[:, NOSE_TIP])
     heads = replace(
@@ -67,6 +73,7 @@ def place_from_landmarks(heads: Heads, size_wh: Array) -> tuple[Heads, Faults]:
         rotation=np.where(poseless[:, None, None], fit.rotation, heads.rotation),
         nose_xy=np.where(_lacks_nose(heads)[:, None], nose_xy, heads.nose_xy),
         edge_px=np.where(np.isnan(heads.edge_px), edge_px, heads.edge_px),
+        extra=heads.extra | {"landmarks": landmarks[:, :LANDMARK_COUNT]},  # Other places only guide the fit.
     )
     if not len(rows := np.flatnonzero(poseless)):
         return heads, {}

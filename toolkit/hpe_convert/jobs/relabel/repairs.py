@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from hpe_datasets.arrays import Floats
-from hpe_datasets.landmarks import MIRROR_ORDER, NOSE_TIP
+from hpe_datasets.landmarks import NOSE_TIP, POINT_MIRROR_ORDER
 from hpe_datasets.records import Heads
 
 REPAIRS: dict[str, Callable[[Floats], Floats]] = {
     "swap-xy": lambda points: points[..., ::-1],
-    "swap-sides": lambda points: points[:, MIRROR_ORDER],
+    "swap-sides": lambda points: points[:, POINT_MIRROR_ORDER[: points.shape[1]]],
 }
 _SAME_POINT_PX = 0.01
 
@@ -40,7 +40,10 @@ def _agreement(points: Floats, rotation: Floats) -> Floats:
     given = np.isfinite(points).all(axis=2, keepdims=True)
     seen, expected = (
         np.where(given, xy - np.where(given, xy, 0).sum(1, keepdims=True) / given.sum(1, keepdims=True), 0)
-        for xy in (points, model.mean_landmarks @ rotation[:, :2].swapaxes(1, 2))
+        for xy in (
+            points,
+            dl3dmm.with_places(model.mean_landmarks, points.shape[1]) @ rotation[:, :2].swapaxes(1, 2),
+        )
     )
     agreement: Floats = (seen * expected).sum((1, 2)) / np.sqrt(
         (seen**2).sum((1, 2)) * (expected**2).sum((1, 2))

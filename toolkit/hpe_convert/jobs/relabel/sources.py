@@ -12,7 +12,7 @@ import numpy as np
 from hpe_convert.boxes import head_box
 from hpe_convert.jobs.relabel.labelling import Labeller, euler_convention
 from hpe_convert.jobs.relabel.options import READING, RelabelOptions
-from hpe_convert.jobs.relabel.placing import Faults
+from hpe_convert.jobs.relabel.placing import Faults, misfit_mm
 from hpe_convert.store import HeadColumns, Provenance, Shard, make_shard, split_evenly
 from hpe_convert.store.export_record import EXPORT_RECORD, ExportRecord
 from hpe_convert.store.migration import state_from_notes
@@ -82,6 +82,8 @@ class DatasetSource(Source):
             image_root=image_root,
             exif=options.exif,
             exported_convention=record.convention if record else None,
+            scheme=None if options.scheme is None else str(options.scheme),
+            misfit=misfit_mm,
         )
         reader = self._reader = open_reader(tree, options.format, read)
         options.refuse(f"this source ({reader.name})", {"split", "part", *READING - reader.takes})

@@ -13,7 +13,7 @@ from hpe_datasets.errors import Skip
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, FileTree, split_suffix
 from hpe_datasets.io.images import IMAGE_SUFFIXES, encode_image
 from hpe_datasets.io.radiometric import decode_thermal_file
-from hpe_datasets.landmarks import INNER, NOSE_TIP
+from hpe_datasets.landmarks import INNER, LANDMARK_COUNT, NOSE_TIP
 from hpe_datasets.records import EDGE_MM, Heads, Item, load_image, read_each
 
 _MESHES_IN_CACHE = 16
@@ -32,32 +32,43 @@ class Annotator:
     images: bool
 
     def __call__(self, items: Sequence[Item], landmarks: Floats) -> Iterator[Shard]:
+        """An item's label is its faces' groups and `ignore` flags. `landmarks` has a row for each face."""
+        counts = {item.id: len(item.label[0]) for item in items}
         rows, loaded, skipped = read_each(items, self._load)
+        skipped = [skip._replace(heads=counts[skip.id]) for skip in skipped]
         if not loaded:
             yield Shard(skipped=skipped)
             return
-        items, landmarks = [items[row] for row in rows], landmarks[rows]
+        landmarks = landmarks[np.isin(np.repeat(np.arange(len(items)), list(counts.values())), rows)]
+        items = [items[row] for row in rows]
+        faces = [(row, person) for row, item in enumerate(items) for person in range(counts[item.id])]
+        owner, people = np.transpose(faces)
         sizes_wh = np.array([size_wh for _, size_wh in loaded])
         fit = dl3dmm.fit_landmarks(self.model, landmarks, protocol=self.protocol)
         usual_fit = fit if self.is_builtin and self.protocol == "default" else None
-        verdict = dl3dmm.judge_landmarks(landmarks, sizes_wh, usual_fit).with_advice(_ADVICE)
+        verdict = dl3dmm.judge_landmarks(landmarks, sizes_wh[owner], usual_fit).with_advice(_ADVICE)
         unsolved = ("too_few_points", "the model has too few of the given points, or they lie in one plane")
         faults = dict.fromkeys(np.flatnonzero(~fit.ok).tolist(), unsolved) | verdict.faults
-        skipped += [Skip(items[row].id, *fault) for row, fault in faults.items()]
-        kept = np.delete(np.arange(len(items)), list(faults))
+        kept = np.delete(np.arange(len(faces)), list(faults))
+        emptied = (people == 0) & ~np.isin(owner, owner[kept])
+        for row, fault in faults.items():
+            name = items[owner[row]].id
+            name += f"#{people[row]}" if counts[name] > 1 else ""
+            skipped.append(Skip(name, *fault, images=int(emptied[row])))
         if not len(kept):
             yield Shard(skipped=skipped)
             return
 
-        fit, landmarks = fit[kept], landmarks[kept]
+        fit, landmarks = fit[kept], landmarks[kept, :LANDMARK_COUNT]
         heads = Heads(
-            item=kept,
-            group=[items[row].label for row in kept],
+            item=owner[kept],
+            group=np.array([group for item in items for group in item.label[0]], object)[kept].tolist(),
+            person=[str(person) for person in people[kept]],
             rotation=fit.rotation,
             nose_xy=fit.landmarks[:, NOSE_TIP],
             edge_px=EDGE_MM * fit.scale,
             note=[verdict.notes[row] for row in kept],
-            ignore=verdict.ignore[kept],
+            ignore=(verdict.ignore | [flag for item in items for flag in item.label[1]])[kept],
             placement=np.where(verdict.approximate[kept], Placement.ROUGH, Placement.MEASURED),
             extra={"landmarks": landmarks},
         )

@@ -25,8 +25,8 @@ from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
 from hpe_datasets.io.previews import prefer_temperatures
 from hpe_datasets.io.radiometric import rescale_points
+from hpe_datasets.landmarks import LANDMARK_COUNT, POINT_COUNT
 from hpe_datasets.readers.landmarks.sets import list_landmarks
-from hpe_datasets.records import Item
 
 _CALIBRATION_FRAMES = 128  # Three times as many change the errors by under 0.01 points.
 _MOST_SAMPLES = 8
@@ -46,38 +46,51 @@ def thermal(source: AnyPath, out: AnyPath, options: ThermalOptions) -> Store:
         raise InputError(f"the model {plain.name} lacks the nose tip or a canthus (landmarks 30, 39 and 42)")
     offsets = None if isinstance(calibration, bool) else _load_calibration(Path(calibration))
 
-    found = list_landmarks(tree, images=options.images, subject=options.subject)
+    found = list_landmarks(
+        tree, images=options.images, subject=options.subject, scheme=options.scheme, misfit=dl3dmm.misfit_mm
+    )
     found.items, scales_xy, found.skipped = prefer_temperatures(tree, found.items, found.skipped)
     if options.images and found.items and not any(item.image for item in found.items):
         raise InputError(
             f"{source}: found landmarks for {len(found.items):,} frames but none of their images, such as "
             f"{found.items[0].id}. Give a folder that holds both, or use --no-images to work from landmarks alone."
         )
-    landmarks = np.reshape([item.label.landmarks for item in found.items], (-1, 68, 2))
+    landmarks = np.concatenate([np.empty((0, POINT_COUNT, 2)), *(item.label.points for item in found.items)])
     landmarks = np.ascontiguousarray(landmarks[..., ::-1]) if options.swap_axes else landmarks
-    landmarks = rescale_points(landmarks, scales_xy[:, None])
-    items = [item._replace(label=item.label.group) for item in found.items]
+    counts = np.array([len(item.label.groups) for item in found.items], int)
+    landmarks = rescale_points(landmarks, scales_xy.repeat(counts, axis=0)[:, None])
+    items = [item._replace(label=(item.label.groups, item.label.ignore)) for item in found.items]
+    groups = [group for item in found.items for group in item.label.groups]
+    by_item = np.split(landmarks, counts.cumsum()[:-1])
 
     why_not = f"it needs {dl3dmm.MIN_FRAMES} sound frames of {dl3dmm.MIN_SUBJECTS} subjects"
     with single_threaded():  # Sums, and so the ground truth, must not depend on the number of cores.
         if calibration is False or (calibration is True and protocol == "paper"):
             why_not = "the paper has none" if calibration else "turned off"
         elif calibration is True:
-            offsets = _estimate_calibration(plain, items, landmarks)
+            offsets = _estimate_calibration(plain, groups, landmarks[:, :LANDMARK_COUNT])
         fitted = offsets.apply(plain) if offsets else plain
     # Rings are measured before the warp, so that they are the same vertices in every store of a model.
     regions = dl3dmm.canthus_regions(plain, ring_mm=options.ring_mm, protocol=protocol)
     annotator = Annotator(tree, fitted, regions, protocol, plain is dl3dmm.builtin_head(), options.images)
 
     mesh_bytes = plain.mean.nbytes
-    sizes_bytes = [mesh_bytes + (item.image.size if item.image and options.images else 0) for item in items]
+    sizes_bytes = [
+        mesh_bytes * len(item.label.groups) + (item.image.size if item.image and options.images else 0)
+        for item in found.items
+    ]
     origin = "estimated" if calibration is True else "reused"
     plan = Plan(
         job="thermal",
-        tasks=[partial(annotator, items[rows], landmarks[rows]) for rows in split_evenly(sizes_bytes)],
+        tasks=[
+            partial(annotator, items[rows], np.concatenate(by_item[rows]))
+            for rows in split_evenly(sizes_bytes)
+        ],
         source=Provenance(tree.path.name, found.format, found.credit, found.terms),
         fingerprint=fingerprint([landmarks.tobytes(), items]),
-        options=options.entry() | {"model": plain.name, "ring_mm": regions.ring_mm},
+        options=options.entry()
+        | {"model": plain.name, "ring_mm": regions.ring_mm}
+        | ({"scheme": Path(options.scheme).name} if options.scheme else {}),
         protocol=None if protocol == "default" else protocol,
         skipped=found.skipped,
         files=_prepare(annotator, offsets),
@@ -103,15 +116,19 @@ def _load_calibration(path: Path) -> dl3dmm.Calibration:
 
 
 def _estimate_calibration(
-    model: dl3dmm.FaceModel, items: Sequence[Item], landmarks: Floats
+    model: dl3dmm.FaceModel, groups: Sequence[str], landmarks: Floats
 ) -> dl3dmm.Calibration | None:
     """From a sample that takes the subjects in turn, without the frames that would be skipped or doubted."""
     seen: Counter[str] = Counter()
     turns = {}
-    for row in sorted(range(len(items)), key=lambda row: zlib.crc32(landmarks[row].tobytes())):
-        turns[row] = seen[items[row].label]
-        seen[items[row].label] += 1
-    if len(items) < dl3dmm.MIN_FRAMES or len(seen) < dl3dmm.MIN_SUBJECTS:
+    # The points of a profile scheme are only roughly iBUG's.
+    for row in sorted(
+        np.flatnonzero(~dl3dmm.is_half_face(landmarks)).tolist(),
+        key=lambda row: zlib.crc32(landmarks[row].tobytes()),
+    ):
+        turns[row] = seen[groups[row]]
+        seen[groups[row]] += 1
+    if len(groups) < dl3dmm.MIN_FRAMES or len(seen) < dl3dmm.MIN_SUBJECTS:
         return None
     order, sound = sorted(turns, key=turns.__getitem__), []
     for start in range(0, len(order), _CALIBRATION_FRAMES)[:_MOST_SAMPLES]:
@@ -120,7 +137,7 @@ def _estimate_calibration(
         sound += [row for at, row in enumerate(sample) if at not in verdict.faults and not verdict.ignore[at]]
         if len(sound) >= 0.75 * _CALIBRATION_FRAMES:
             break
-    return dl3dmm.estimate_calibration(model, landmarks[sound], [items[row].label for row in sound])
+    return dl3dmm.estimate_calibration(model, landmarks[sound], [groups[row] for row in sound])
 
 
 def load_kernels() -> None:

@@ -37,4 +37,7 @@ class ThermalOptions(StoreOptions):
         within=(0.1, 20),
     )
     subject: str | None = option(None, "Finds the subject in a frame's path, as in '^[^_]+'.", "REGEX")
+    scheme: AnyPath | None = option(
+        None, "The landmarks' scheme, such as wflw98, or a file of your own.", "NAME|FILE", recorded=False
+    )
     swap_axes: bool = option(False, "Read x as y and y as x.")
