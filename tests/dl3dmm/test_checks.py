@@ -50,7 +50,8 @@ def test_sound_faces_pass_at_any_roll_and_with_half_a_profile_missing():
     profile = face((85, 0, 0), 3)
     profile[[*range(8), *range(17, 22), 31, 32, *range(36, 42), 48, 49, 50, 58, 59, 60, 61, 67]] = np.nan
     verdict = judge_landmarks(np.concatenate([SOUND, keeping(*range(17, 48)), turned, [profile]]), (640, 480))
-    assert (verdict.faults, set(verdict.notes), verdict.ignore.any()) == ({}, {""}, False)
+    assert (verdict.faults, set(verdict.notes[:-1]), verdict.ignore.any()) == ({}, {""}, False)
+    assert verdict.notes[-1] == "approximate: from one side of the face"
 
 
 def test_one_wild_point_is_noted():
