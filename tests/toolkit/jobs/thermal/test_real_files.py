@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from support.thermal import annotate, listing
 
 from hpe_convert.jobs.thermal import fit_summary, thermal
@@ -39,3 +40,18 @@ def test_charlotte_keeps_every_frontal_row_and_most_profiles(samples, tmp_path):
 def test_sftl54_labels_serve_both_palettes(samples, tmp_path):
     store = thermal(samples / "sftl54/labels48.json", tmp_path / "store", workers=1)
     assert (len(store), set(store.heads["group"])) == (12, {"10"})
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("300w", 2), ("aflw", 2), ("coco_wholebody", 4), ("cofw", 2), ("dlib", 18), ("lapa", 2), ("wflw", 4)],
+)
+def test_published_landmark_sets_convert_as_they_are(samples, tmp_path, name, count):
+    store = thermal(samples / "landmark_sets" / name, tmp_path / "store", workers=1)
+    assert (len(store), store.heads["ignore"].any()) == (count, False)
+
+
+def test_knapiks_clips_are_grouped_by_driver(samples):
+    items, _ = listing(samples / "knapik")
+    assert len(items) == 1167
+    assert {item.label.groups[0] for item in items.values()} == {"1_Man", "1_Woman", "2_Man", "2_Woman"}
