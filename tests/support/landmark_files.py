@@ -3,12 +3,12 @@
 import json
 
 import numpy as np
-from support.thermal import face
 
 from hpe_datasets.io.images import encode_image
+from support.thermal import face
 
 POSES = [(25, 10, -5), (-15, -12, 8)]
-A, B = face(POSES[0]) - (150, 0), face(POSES[1]) + (150, 0)
+A, B = face(POSES[0]) - (150, 0), np.add(face(POSES[1]), (150, 0))
 SIZE_WH = (640, 480)
 
 

@@ -10,6 +10,22 @@ from hpe_datasets.readers.w300lp import W300Lp
 from hpe_datasets.records import Reader, ReadOptions
 
 ENTRY_POINT_GROUP = "hpe_convert.readers"
+_FOR_POSE_TABLES = frozenset(
+    {
+        "ignore",
+        "note",
+        "edge",
+        "heads",
+        "frame",
+        "xmin",
+        "x_min",
+        "left",
+        "box_x1",
+        "bbox_x1",
+        "box_xyxy",
+        "box_xywh",
+    }
+)
 _ADVICE = {
     (
         ".tar",
@@ -83,13 +99,16 @@ def _says_more(tree: FileTree, file: File) -> bool:
     from hpe_datasets.readers.directmhp import MAX_JSON_BYTES
     from hpe_datasets.readers.landmarks.containers import START_BYTES
     from hpe_datasets.readers.landmarks.json_files import NAME_KEYS
+    from hpe_datasets.readers.landmarks.tables import numbered_points
     from hpe_datasets.readers.table.columns import has_pose
 
     if file.name.lower().endswith(".json"):
         return b'"euler_angles"' in tree.read(file, MAX_JSON_BYTES)
     header = read_header(tree.read_start(file, min(file.size, START_BYTES)), [*NAME_KEYS, "frame"])
-    kept = {"ignore", "note", "edge", "heads", "frame"}
-    return bool(kept & set(header)) or has_pose(Table(file.name, pd.DataFrame(columns=header)))
+    is_ibug = len(numbered_points(header)) in (0, 68, 70, 73)  # None are numbered where a cell lists them.
+    return (is_ibug and not _FOR_POSE_TABLES.isdisjoint(header)) or has_pose(
+        Table(file.name, pd.DataFrame(columns=header))
+    )
 
 
 def open_reader(tree: FileTree, format: str | None, options: ReadOptions) -> Reader:

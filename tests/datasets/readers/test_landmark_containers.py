@@ -177,3 +177,9 @@ def test_damaged_files_end_in_a_result_or_a_named_refusal(tmp_path, name):
         else:
             said = name if items or skipped else ""
         assert name in said
+
+
+def test_a_landmark_table_of_any_scheme_is_never_asked_for_a_convention(tmp_path):
+    header, row = table([("a.png", A[17:])]).splitlines()
+    source = write(tmp_path / "in", PICTURES | {"x.csv": f"{header},note\n{row},sharp\n"})
+    check(relabel(source / "x.csv", tmp_path / "out", workers=1), ["a#0"])

@@ -24,7 +24,8 @@ def label_json(data: bytes, name: str) -> Any:
     try:
         return parse_json(data)
     except ValueError as error:
-        label_text(data, name)  # That it is not text would be the truer cause.
+        if not label_text(data, name).strip():  # That it is not text at all would be the truer cause.
+            raise BadSample("unreadable_label", f"{name}: the file is empty") from error
         raise BadSample("unreadable_label", f"{name}: not valid JSON ({error})") from error
 
 
