@@ -6,6 +6,22 @@ from typing import Literal, NamedTuple
 from hpe_datasets.arrays import Floats
 
 Level = Literal["damage", "fault", "leak", "gate", "warning"]
+# What a flag's reason says of a head. Any other reads well enough with spaces for its underscores.
+_REASON_WORDS = {
+    "rotation": "rotation against the points",
+    "poor_fit": "points that fit no face",
+    "wild_point": "a stray point",
+    "position": "place of the cube",
+    "size": "size of the cube",
+    "swapped_xy": "x and y swapped",
+    "swapped_sides": "left and right swapped",
+    "outside_image": "outside the image",
+    "exif_orientation": "EXIF orientation tag",
+}
+
+
+def reason_words(reason: str) -> str:
+    return _REASON_WORDS.get(reason, reason.replace("_", " "))
 
 
 @dataclass(frozen=True)

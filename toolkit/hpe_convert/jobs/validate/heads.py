@@ -79,6 +79,10 @@ def measure(landmarks: Floats, label: Pose, thermal: ThermalTruth | None = None)
         sums[name] = np.stack([np.nansum(error, axis=0), np.isfinite(error).sum(axis=0)])
         if thermal and name == "deformed":
             columns["nme_jaw"] = mean_known(error[:, JAW], axis=1)
+    if thermal:
+        columns["nme_canthi"] = mean_known(
+            _distance(thermal.canthus_xy, landmarks[:, CANTHI]) * percent, axis=1
+        )
     return Measures(columns, sums)
 
 
@@ -90,6 +94,7 @@ class ThermalTruth:
     protocol: str
     ids: Array
     fitted_xy: Floats
+    canthus_xy: Floats
 
     def fits(self, landmarks: Floats) -> dict[str, Floats]:
         # Each head leaves out another fifth, chosen by its id so that shard boundaries do not matter.
@@ -128,8 +133,11 @@ def usual_size_ratio(ratios: Floats) -> float:
 
 def flag_heads(
     name: str, found: Mapping[str, Array], rotation: Floats, placement: Array, max_turn_deg: float
-) -> tuple[Floats, list[Flag]]:
-    """Each head's score, which passes 1 where it is flagged, and the flags. A guess claims no position or size."""
+) -> tuple[Floats, Array, list[Flag]]:
+    """Each head's score, which passes 1 where it is flagged, the check that gave it, and the flags.
+
+    A guess claims no position or size.
+    """
     size = found["size_ratio"] / usual_size_ratio(found["size_ratio"])
     claims_size = placement == Placement.MEASURED
     claims_nose = claims_size | (placement == Placement.SIZE_GUESSED)
@@ -170,7 +178,8 @@ def flag_heads(
         for reason, (text, values) in details.items()
         for row in np.flatnonzero(wrong[reason]).tolist()
     ]
-    return np.fmax.reduce(list(scores.values())), flags
+    table = np.array(list(scores.values()))
+    return np.fmax.reduce(table), np.array(list(scores), object)[np.nan_to_num(table).argmax(axis=0)], flags
 
 
 def point_words(name: str) -> str:

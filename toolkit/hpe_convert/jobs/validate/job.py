@@ -69,13 +69,18 @@ def check_store(
 
     flags = scan.flags + duplicates(scan.heads)
     findings += _from_flags(store, flags, scan.heads.id)
-    heads = _unknown(len(store)) | {name: scan.heads[name] for name in ("id", "ignore", "rotation")}
+    heads = _unknown(len(store)) | {
+        name: scan.heads[name] for name in ("id", "ignore", "rotation", "euler_deg")
+    }
     evidence = []
     with np.errstate(all="ignore"):
         raised = {}
         for name, measures in scan.sets.items():
-            score, raised[name] = flag_heads(
+            score, check, raised[name] = flag_heads(
                 name, measures.columns, scan.heads.rotation, scan.heads.placement, _max_turn_deg(store)
+            )
+            heads["score_check"] = np.where(
+                score > np.nan_to_num(heads["score"]), check, heads["score_check"]
             )
             _add_columns(heads, name, measures.columns, scan.heads.edge_px, score)
             evidence.append(_evidence(store, name, measures, raised[name], scan.heads))
@@ -94,7 +99,8 @@ def check_store(
     if max_nme is not None and not (nme := float(mean_known(heads["nme"]))) <= max_nme:
         text = f"the mean NME is {nme:.2f}%" if nme == nme else "there is no NME without landmarks"
         findings.append(Finding("gate", "max_nme", f"{text}, and the limit is {max_nme:g}%"))
-    return Validation(store, findings, evidence, _not_run(store, scan, heads, labels_only), flags, heads)
+    not_run = _not_run(store, scan, heads, labels_only)
+    return Validation(store, findings, evidence, not_run, flags, heads, labels_only=labels_only)
 
 
 def _max_turn_deg(store: Store) -> float:
@@ -103,10 +109,11 @@ def _max_turn_deg(store: Store) -> float:
 
 
 def _unknown(count: int) -> dict[str, Array]:
-    shapes = {"rotation": (3, 3), "implied_rotation": (3, 3), "implied_nose_xy": (2,)}
+    shapes = {"rotation": (3, 3), "euler_deg": (3,), "implied_rotation": (3, 3), "implied_nose_xy": (2,)}
     names = ("nme", "nme_rigid", "turn_deg", "score", "implied_edge_px", *shapes)
     heads = {name: np.full((count, *shapes.get(name, ())), np.nan) for name in names}
-    return heads | {"id": np.full(count, "", object), "ignore": np.zeros(count, bool)}
+    texts = {name: np.full(count, "", object) for name in ("id", "score_check")}
+    return heads | texts | {"ignore": np.zeros(count, bool)}
 
 
 def _add_columns(
@@ -196,10 +203,16 @@ def _counted(count: int, noun: str) -> str:
 
 def _not_run(store: Store, scan: Scan, heads: Mapping[str, Array], labels_only: bool) -> list[str]:
     checked = int(np.isfinite(heads["turn_deg"]).sum())
-    unchecked = int((~heads["ignore"]).sum()) - checked
+    unread = int((heads["id"] == "").sum())
+    unturned = int((~np.isfinite(heads["rotation"]).all(axis=(1, 2)) & ~heads["ignore"]).sum()) - unread
+    unchecked = int((~heads["ignore"]).sum()) - checked - unread - unturned
     ignored = int(heads["ignore"].sum())
     notes = []
-    if not checked:
+    if unread:
+        notes.append(f"{_counted(unread, 'head')} whose shard cannot be read")
+    if unturned:
+        notes.append(f"reprojection of {_counted(unturned, 'head')} without a rotation")
+    if not (checked or unread or unturned):
         notes.append("reprojection, and rotations against landmarks: the store has no usable landmarks")
     elif unchecked:
         notes.append(

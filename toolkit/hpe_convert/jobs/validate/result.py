@@ -23,6 +23,7 @@ NME_WORDS = {
     "deformed": "deformed",
     "held_out": "a fifth left out",
     "held_out_canthi": "canthi left out",
+    "canthi": "canthi",
     "jaw": "jaw (never fitted)",
 }
 _LISTED_HEADS = 10
@@ -33,9 +34,11 @@ class Validation:
     """What `validate` found.
 
     heads: arrays with a row per head of the store, NaN where a head was not checked: `nme`, `nme_rigid`,
-        `turn_deg`, a `score` that passes 1 where it is flagged, and the pose that its points suggest
-        (`implied_rotation`, `implied_nose_xy`, `implied_edge_px`).
+        `turn_deg`, a `score` that passes 1 where it is flagged, the `score_check` that gave it, and the pose that
+        its points suggest (`implied_rotation`, `implied_nose_xy`, `implied_edge_px`). `id`, `ignore`, `rotation`
+        and `euler_deg` are the store's own.
     not_run: the checks that could not run, each with its reason.
+    labels_only: whether checksums and images were left out.
     """
 
     store: Store
@@ -44,6 +47,7 @@ class Validation:
     not_run: list[str]
     flags: list[Flag] = field(repr=False)
     heads: dict[str, Array] = field(repr=False)
+    labels_only: bool = field(default=False, kw_only=True)
 
     @property
     def ok(self) -> bool:
@@ -109,11 +113,13 @@ class Validation:
             levels = {finding.level for finding in self.findings}
             text = "; ".join(text for level, text in words.items() if level in levels)
             return f"T{text[1:]}."
+        searched = counts["checked"] >= MIN_HEADS
+        if self.labels_only:
+            text = "No dataset-wide fault. " * searched + "The files were not checked for damage."
+        else:
+            text = "No damage and no dataset-wide fault." if searched else "No damage found."
         if not self.evidence:
-            return "No damage found, but the labels could not be checked: there are no usable landmarks."
-        text = (
-            "No damage and no dataset-wide fault." if counts["checked"] >= MIN_HEADS else "No damage found."
-        )
+            return f"{text} The labels could not be checked: there are no usable landmarks."
         text += (
             " {checked:,} of {heads:,} heads were checked against landmarks, and {flagged:,} flagged.".format(
                 **counts

@@ -117,7 +117,9 @@ def _scan_shard(path: Path, number: int, checks: Checks) -> Scan:
             thermal = None
             if model and name == "landmarks":
                 protocol = store.manifest.protocol or "default"
-                thermal = ThermalTruth(model, protocol, heads.id, shard.thermal.landmarks_fit)
+                thermal = ThermalTruth(
+                    model, protocol, heads.id, shard.thermal.landmarks_fit, shard.thermal.canthus
+                )
             scan.sets[name] = measure(points, pose, thermal)
     return scan
 
