@@ -1,5 +1,9 @@
 """A TensorFlow Lite model on one core, run by LiteRT."""
 
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -11,10 +15,25 @@ from ai_edge_litert.options import CpuOptions, Options
 
 from hpe_datasets.arrays import Array
 
+_STDERR_LOCK = threading.Lock()
+
 
 @cache
 def _environment() -> Environment:
     return Environment.create(min_logger_severity=LogSeverity.ERROR)
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """LiteRT's native code announces its delegate there, and no setting stops it."""
+    with _STDERR_LOCK, open(os.devnull, "wb") as nowhere:
+        usual = os.dup(2)
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(usual, 2)
+            os.close(usual)
 
 
 class LiteModel:
@@ -27,7 +46,8 @@ class LiteModel:
         options = Options(
             hardware_accelerators=HardwareAccelerator.CPU, cpu_options=CpuOptions(num_threads=1)
         )
-        self._model = CompiledModel.from_file(str(path), environment=_environment(), options=options)
+        with _without_stderr():
+            self._model = CompiledModel.from_file(str(path), environment=_environment(), options=options)
         if size_hw:
             self._model.resize_input_tensor(0, (1, *size_hw, 3), strict=False)
         self._inputs, self._outputs = (

@@ -1,6 +1,7 @@
-"""MediaPipe's face box and face mesh networks, shown one thermal channel."""
+"""MediaPipe's face box and face mesh networks, shown a photograph or one thermal channel."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, lru_cache, partial
@@ -23,6 +24,7 @@ _IBUG = np.array([
     61, 39, 37, 0, 267, 269, 291, 405, 314, 17, 84, 181, 78, 82, 13, 312, 308, 317, 14, 87,
 ])  # fmt: skip
 _MESH_PX, _VERTICES = 192, 468
+_NEAR_GRIDS, _FAR_GRIDS = ((8, 2), (16, 6)), ((4, 1),)  # The stride of each, and its anchors in a cell.
 _DETAIL_SIGMA_PX = 2.5
 _DETAIL_GAIN = 2.0
 
@@ -37,6 +39,7 @@ class Tones(Enum):
 
 # A crop's side in face sizes. More of the outline helps to find a face; less places its eyes better.
 _MARGINS = {Tones.POSITIVE: 1.7, Tones.NEGATIVE: 1.65, Tones.SHARP: 1.55}
+_PHOTO_MARGIN = 1.5
 
 
 class Crop(NamedTuple):
@@ -93,26 +96,36 @@ class MeshNetwork:
         self._net = LiteModel(path, (3 * _VERTICES, 1))
 
     def __call__(self, frame: Array, crop: Crop, tones: Tones, mirror: bool = False) -> Face:
-        step = _MARGINS[tones] * crop.side / _MESH_PX
-        cos, sin, flip = step * math.cos(crop.roll_rad), step * math.sin(crop.roll_rad), -1 if mirror else 1
-        linear = np.array([[cos * flip, -sin], [sin * flip, cos]])
-        shift = (crop.x, crop.y) - linear.sum(axis=1) * (_MESH_PX - 1) / 2
-        pixels = cv2.warpAffine(
-            frame,
-            np.column_stack([linear, shift]),
-            (_MESH_PX, _MESH_PX),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
+        pixels, to_frame = _mesh_view(frame, crop, _MARGINS[tones], mirror)
         # White is set by the face alone, so that something hot beside it takes no contrast away.
         around, face = np.sort(pixels[::6, ::6], None), np.sort(pixels[48:144:3, 56:136:3], None)
         tone = stretch(pixels, float(around[len(around) // 50]), float(face[-len(face) // 100]))
         if tones is not Tones.POSITIVE:
             tone = 1 - tone if tones is Tones.NEGATIVE else _sharp_negative(tone)
-        vertices, logit = self._net(_in_three_channels(tone))
+        return Face(*self._landmarks(_in_three_channels(tone), to_frame, mirror), tones)
+
+    def in_photo(self, pixels_bgr: Array, crop: Crop, mirror: bool = False) -> tuple[Floats, float]:
+        """Landmarks (68, 3) in 8-bit pixels, and the logit of their being a face."""
+        pixels, to_frame = _mesh_view(pixels_bgr, crop, _PHOTO_MARGIN, mirror)
+        return self._landmarks(_as_rgb(pixels, 1 / 255), to_frame, mirror)
+
+    def _landmarks(self, view_rgb: Array, to_frame: Floats, mirror: bool) -> tuple[Floats, float]:
+        vertices, logit = self._net(view_rgb)
         points = vertices.reshape(-1, 3)[_IBUG[MIRROR_ORDER] if mirror else _IBUG].astype(np.float64)
-        landmarks = np.column_stack([(points[:, :2] - 0.5) @ linear.T + shift, points[:, 2] * step])
-        return Face(landmarks, float(logit[0]), tones)
+        points[:, :2] = (points[:, :2] - 0.5) @ to_frame[:, :2].T + to_frame[:, 2]
+        points[:, 2] *= math.hypot(*to_frame[0, :2])
+        return points, float(logit[0])
+
+
+def _mesh_view(frame: Array, crop: Crop, margin: float, mirror: bool) -> tuple[Array, Floats]:
+    """The pixels that the mesh sees, and the transform from them to the frame."""
+    step = margin * crop.side / _MESH_PX
+    cos, sin, flip = step * math.cos(crop.roll_rad), step * math.sin(crop.roll_rad), -1 if mirror else 1
+    linear = np.array([[cos * flip, -sin], [sin * flip, cos]])
+    to_frame = np.column_stack([linear, (crop.x, crop.y) - linear.sum(axis=1) * (_MESH_PX - 1) / 2])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    view = cv2.warpAffine(frame, to_frame, (_MESH_PX, _MESH_PX), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return view, to_frame
 
 
 class BoxNetwork:
@@ -126,17 +139,42 @@ class BoxNetwork:
         height, width = picture.shape
         padded = np.pad(picture, ((0, -height % 16), (0, -width % 16)), mode="edge")
         offsets, logits = self._net(*padded.shape)(_in_three_channels(2 * padded - 1))
-        likely = np.flatnonzero(logits >= min_logit)
-        likely = likely[np.argsort(-logits[likely])]
-        scores, boxes = logits[likely], offsets.reshape(-1, 16)[likely, :3].astype(np.float64)
-        boxes[:, :2] += _anchors(*padded.shape)[likely]
+        return [
+            (logit, Crop(x / scale - 0.5, y / scale - 0.5, side / scale))
+            for logit, (x, y, side, *_) in _merged_boxes(offsets, logits, _anchors(*padded.shape), min_logit)
+        ]
+
+
+class PhotoBoxNetwork:
+    """Places that may hold a face, in an 8-bit BGR square of `size_px`. The `far` model sees smaller faces."""
+
+    def __init__(self, path: Path, far: bool) -> None:
+        self.size_px = 192 if far else 128
+        self._anchors = _anchors(self.size_px, self.size_px, _FAR_GRIDS if far else _NEAR_GRIDS)
+        self._net = LiteModel(path, (16 * len(self._anchors), len(self._anchors)))
+
+    def __call__(self, view_bgr: Array, min_logit: float) -> list[tuple[float, Crop]]:
+        offsets, logits = self._net(_as_rgb(view_bgr, 2 / 255) - 1)
         found = []
-        while len(boxes):
-            same = np.abs(boxes - boxes[0]).max(axis=1) <= 0.3 * abs(boxes[0, 2])
-            x, y, size = np.average(boxes[same], axis=0, weights=np.exp(scores[same])) / scale
-            found.append((float(scores[0]), Crop(x - 0.5, y - 0.5, size)))
-            scores, boxes = scores[~same], boxes[~same]
+        for logit, (x, y, side, _, *eyes_xy) in _merged_boxes(offsets, logits, self._anchors, min_logit):
+            roll_rad = math.atan2(eyes_xy[3] - eyes_xy[1], eyes_xy[2] - eyes_xy[0])
+            found.append((logit, Crop(x - 0.5, y - 0.5, side, roll_rad)))
         return found
+
+
+def _merged_boxes(
+    offsets: Array, logits: Array, anchors: Floats, min_logit: float
+) -> Iterator[tuple[float, list[float]]]:
+    """The best logit and the mean of each cluster of boxes: centre, width, height, and both eyes' offsets."""
+    likely = np.flatnonzero(logits >= min_logit)
+    likely = likely[np.argsort(-logits[likely])]
+    scores, boxes = logits[likely], offsets.reshape(-1, 16)[likely, :8].astype(np.float64)
+    boxes[:, :2] += anchors[likely]
+    while len(boxes):
+        same = np.abs(boxes[:, :3] - boxes[0, :3]).max(axis=1) <= 0.3 * abs(boxes[0, 2])
+        weights = np.exp(scores[same] - scores[0])
+        yield float(scores[0]), (weights @ boxes[same] / weights.sum()).tolist()
+        scores, boxes = scores[~same], boxes[~same]
 
 
 def _box_model(path: Path, height: int, width: int) -> LiteModel:
@@ -145,9 +183,9 @@ def _box_model(path: Path, height: int, width: int) -> LiteModel:
 
 
 @lru_cache(maxsize=16)
-def _anchors(height: int, width: int) -> Floats:
+def _anchors(height: int, width: int, layout: tuple[tuple[int, int], ...] = _NEAR_GRIDS) -> Floats:
     grids = []
-    for stride, per_cell in ((8, 2), (16, 6)):
+    for stride, per_cell in layout:
         y, x = np.mgrid[stride / 2 : height : stride, stride / 2 : width : stride]
         grids.append(np.repeat(np.column_stack([x.ravel(), y.ravel()]), per_cell, axis=0))
     return np.vstack(grids)
@@ -162,6 +200,10 @@ def _sharp_negative(tone: Array) -> Array:
     broad = cv2.GaussianBlur(tone, (0, 0), _DETAIL_SIGMA_PX)
     skin = float(np.median(tone[60:130:3, 66:126:3]))
     return np.asarray(np.clip(0.55 + skin - broad + _DETAIL_GAIN * (tone - broad), 0, 1))
+
+
+def _as_rgb(pixels_bgr: Array, scale: float) -> Array:
+    return np.multiply(cv2.cvtColor(pixels_bgr, cv2.COLOR_BGR2RGB), np.float32(scale), dtype=np.float32)
 
 
 def _in_three_channels(picture: Array) -> Array:
