@@ -10,6 +10,7 @@ from .jobs.model.info import model_info
 from .jobs.model.learn import learn_model
 from .jobs.model.mesh import export_head, view_head
 from .jobs.panoptic import panoptic
+from .jobs.predict.annotate import annotate
 from .jobs.predict.job import predict
 from .jobs.relabel.job import relabel
 from .jobs.split.job import split
@@ -29,6 +30,7 @@ __all__ = [
     "Store",
     "StoreOptions",
     "adjust_edges",
+    "annotate",
     "canthus",
     "cube2euler",
     "cube2pose",

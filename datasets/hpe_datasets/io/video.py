@@ -4,8 +4,8 @@ A frame's index is its zero-based position among the decoded frames. It is never
 A fault of the file raises `InputError`; one of the moment, such as a file gone, `OSError` or `MemoryError`.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -61,6 +61,31 @@ def probe_video(path: Path) -> VideoInfo:
         rate = stream.average_rate or stream.guessed_rate
         size_wh = stream.codec_context.width, stream.codec_context.height
         return VideoInfo(size_wh, float(rate) if rate else None, stream.frames)
+
+
+def frame_clock(path: Path) -> Callable[[int], float]:
+    """From a frame's index to its seconds after the first, by the time stamps, since phones vary their rate.
+
+    Where those cannot be told apart it goes by the header's rate, and without one it gives NaN.
+    """
+    import av
+
+    with _open(path) as (container, stream):
+        rate, tick_s = stream.average_rate or stream.guessed_rate, float(stream.time_base or 0)
+        if timeline := _timeline_of(path):
+            stamps = timeline.shown_pts
+        else:
+            shown: list[Any] = []
+            with suppress(av.InvalidDataError):  # The frames before the damage still have their times.
+                shown.extend(each.pts for each in container.demux(stream) if each.size)
+            stamps = np.array([] if None in shown or len({*shown}) < len(shown) else sorted(shown), np.int64)
+
+    def seconds(index: int) -> float:
+        if tick_s and index < len(stamps):
+            return float(stamps[index] - stamps[0]) * tick_s
+        return index / float(rate) if rate else float("nan")
+
+    return seconds
 
 
 def iter_frames(path: Path, start: int = 0, stride: int = 1) -> Iterator[NDArray[Any]]:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 import dl3dmm
-from hpe_convert.boxes import face_box2pose, square_box
+from hpe_convert.boxes import box_centre, box_side, face_box2pose, square_box
 from hpe_convert.finders.networks import Crop, MeshNetwork, PhotoBoxNetwork
 from hpe_convert.finders.picture import Head, Picture
 from hpe_convert.finders.weights import BOX_MODEL, FAR_BOX_MODEL, MESH_MODEL, SHA256, require_detector
@@ -25,7 +25,8 @@ _FACES_IN_A_CLOSE_UP = 5  # and the near one down to this.
 _MOST_ZOOM, _TILE_OVERLAP = 3.0, 0.25
 _MIN_BOX_LOGIT, _SURE_BOX_LOGIT = -1.5, 0.5
 _MIN_MESH_LOGIT, _LOST_MESH_LOGIT = 0.0, -8.0
-_MIN_EVIDENCE, _SURE_EVIDENCE = 2.0, 5.0
+_UNAIDED_LOGIT = 8.0  # Without the box network, the mesh sees lesser faces in ears and folds of cloth.
+_MIN_EVIDENCE, _SURE_EVIDENCE = 2.0, 3.5
 _EASY_LOGIT, _EASY_YAW_DEG = 15.0, 25.0  # A second look at such a face gains a fifth of a degree.
 # Past this yaw the mesh lags behind the head, by about this share of the excess.
 _LAGS_FROM_DEG, _LAG = 35.0, 0.35
@@ -53,13 +54,17 @@ class FaceFinder:
         found: list[tuple[Crop, Head]] = []
         if longer > _FACES_IN_A_CLOSE_UP * least_px:
             tiles = _tiles(picture, _FACES_IN_A_TILE * least_px)
-            self._add(found, picture, [place for tile in tiles for place in _places(self._far, picture, *tile)])
+            self._add(
+                found, picture, [place for tile in tiles for place in _places(self._far, picture, *tile)]
+            )
         # The far network loses some faces that fill the picture. Where it has seen one, it has seen the others.
         if not any(_FACES_IN_A_CLOSE_UP * crop.side > longer and not head.doubtful for crop, head in found):
             self._add(found, picture, _places(self._near, picture, 0, 0, longer))
         return [head for _, head in found]
 
-    def _add(self, found: list[tuple[Crop, Head]], picture: Picture, places: list[tuple[float, Crop]]) -> None:
+    def _add(
+        self, found: list[tuple[Crop, Head]], picture: Picture, places: list[tuple[float, Crop]]
+    ) -> None:
         for box_logit, start in sorted(places, reverse=True):
             if any(not head.doubtful and _same(start, crop) for crop, head in found):
                 continue
@@ -75,6 +80,15 @@ class FaceFinder:
             if all(rival.score < head.score for _, rival in rivals):
                 found[:] = [*(each for each in found if not _same(crop, each[0])), (crop, head)]
 
+    def within(self, picture: Picture, box_xyxy: Floats) -> Head:
+        """The mesh's word on a box, taken for a head's or else a face's. It is doubtful unless it is sure of a face."""
+        (x, y), side = box_centre(box_xyxy).tolist(), float(box_side(box_xyxy))
+        starts = [Crop(x, y + 0.12 * side, FACE_OF_HEAD * side), Crop(x, y, side)]
+        head, logit, crop = max((self.look(picture, start) for start in starts), key=lambda seen: seen[1])
+        if logit >= _UNAIDED_LOGIT and _same(crop, starts[1]):
+            return head
+        return replace(_within(head, starts[0]), doubtful=True)
+
     def look(self, picture: Picture, crop: Crop, *, quickly: bool = False) -> tuple[Head, float, Crop]:
         """Let the mesh walk from a rough crop onto the face. Gives the head, the logit of a face, and its crop."""
         first, logit = self._landmarks(picture, crop, mirror=False)
@@ -85,7 +99,11 @@ class FaceFinder:
         mirrored, mirrored_logit = self._landmarks(picture, Crop.around(first), mirror=True)
         if mirrored_logit < _LOST_MESH_LOGIT / 2 or (quickly and mirrored_logit >= _MIN_MESH_LOGIT):
             apart_deg = geodesic_deg(head.rotation, self._head(mirrored, logit).rotation) / 2
-            return self._head(mirrored, mirrored_logit, float(apart_deg)), mirrored_logit, Crop.around(mirrored)
+            return (
+                self._head(mirrored, mirrored_logit, float(apart_deg)),
+                mirrored_logit,
+                Crop.around(mirrored),
+            )
         # The mean of a crop and its mirror image cancels the network's lean.
         plain, logit = self._landmarks(picture, Crop.around(mirrored), mirror=False)
         apart_deg = geodesic_deg(*dl3dmm.fit_similarity(self._mean_mm, np.stack([plain, mirrored])).rotation)
@@ -107,7 +125,7 @@ class FaceFinder:
         if lag_deg:
             rotation = rotation @ axis_rotation(1, -math.radians(math.copysign(lag_deg, yaw_deg)))
         error_deg = (
-            6.8
+            7.2
             + 0.04 * abs(yaw_deg)
             + min(0.7 * max(abs(yaw_deg) - 30, 0), 9)
             + 0.35 * max(18 - logit, 0)

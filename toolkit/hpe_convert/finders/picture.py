@@ -1,8 +1,7 @@
 """A photograph as networks take it, and the heads that they see in it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -80,5 +79,11 @@ class Picture:
         )
 
 
-# The heads in a picture's own pixels. It need not search for those whose head box is under the given side.
-type Search = Callable[[Picture, float], list[Head]]
+class Search(Protocol):
+    """Whatever sees heads. Boxes, sizes and heads are all in the picture's own pixels."""
+
+    def __call__(self, picture: Picture, least_head_px: float) -> list[Head]:
+        """Every head. It need not search for those with a smaller head box."""
+
+    def within(self, picture: Picture, box_xyxy: Floats) -> Head:
+        """Its best guess at the head in a box where it found none."""

@@ -10,7 +10,7 @@ from hpe_convert import transforms
 from hpe_convert.boxes import box2pose, head_box, image_box, scale_boxes
 from hpe_convert.cube import cube2pose
 from hpe_convert.finders.given_boxes import GivenBoxes
-from hpe_convert.finders.heads import NO_BOX, NO_HEAD, FoundHeads
+from hpe_convert.finders.heads import NOTHING_FOUND, NOTHING_GIVEN, FoundHeads, undecoded
 from hpe_convert.scoring.heads import Framing
 from hpe_convert.train.data import views
 from hpe_datasets.arrays import Array, Floats
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from hpe_convert.train.networks.pose_net import Poses
 
 _HELD_PIXELS = 64 << 20  # Of frames waiting for their batch.
-_NOTHING_GIVEN, _NOTHING_FOUND = (NO_BOX, "no box was given for it"), (NO_HEAD, "no head was found")
 
 type Pictures = list[bytes | Array]
 
@@ -81,9 +80,8 @@ class Predictor:
         except BadSample as bad:
             if len(frames) > 1:  # One picture does not decode; the others must not pay for it.
                 return [result for frame in frames for result in self._batch([frame])]
-            entry = frames[0].entry
-            return [Unread(entry, bad.reason, f"{entry.name}: {bad.detail.removeprefix(f'{entry.name}: ')}")]
-        reason = _NOTHING_GIVEN if isinstance(self.boxes, GivenBoxes) else _NOTHING_FOUND
+            return [undecoded(frames[0].entry, bad)]
+        reason = NOTHING_GIVEN if isinstance(self.boxes, GivenBoxes) else NOTHING_FOUND
         return [heads if heads.person else Unread(heads.entry, *reason) for heads in found]
 
     def _detect(self, model: ViewModel, frames: list[Frame], pictures: Pictures) -> list[FoundHeads]:

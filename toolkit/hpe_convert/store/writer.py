@@ -99,6 +99,18 @@ def stage_store(
     _finish(folder, plan, manifest, written, skipped)
 
 
+def holds_whole_store(folder: OutputDir) -> bool:
+    """Whether the same run has been published there and is undamaged, for a job whose planning is the dear part."""
+    if folder.find(MANIFEST) != folder.path / MANIFEST:
+        return False
+    with suppress(InputError, OSError):
+        manifest = Manifest.read(folder.path)
+        return all(map(folder.find, manifest.own_files)) and all(
+            checksum(folder.path / shard.file) == shard.checksum for shard in manifest.shards
+        )
+    return False
+
+
 def _is_whole(folder: OutputDir, name: str) -> bool:
     entry, path = folder.receipts[name].value["entry"], folder.find(name)
     return entry is None or (path is not None and checksum(path) == ShardEntry(*entry).checksum)

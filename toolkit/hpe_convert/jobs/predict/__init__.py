@@ -1,1 +1,1 @@
-"""Head poses in images and video, as a table, overlays or a store."""
+"""`predict` and `annotate`: head poses in images and video, as a table, overlays or a store."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-from hpe_convert.runtime.options import AnyPath, FrameOptions, ParallelOptions, WriteOptions, option
+from hpe_convert.runtime.options import AnyPath, FrameOptions, ParallelOptions, StoreOptions, WriteOptions, option
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 
 
@@ -31,3 +31,29 @@ class PredictOptions(FrameOptions, WriteOptions, ParallelOptions):
         within=(1, inf),
         recorded=False,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnnotateOptions(FrameOptions, StoreOptions):
+    preload = ("hpe_convert.jobs.predict.annotate", "hpe_convert.finders.faces")
+
+    faces_only: bool = option(False, "Find faces by the mesh alone: far quicker, and needs no PyTorch.")
+    boxes: AnyPath | None = option(
+        None, "Label only the heads in these boxes: a table or a store.", "FROM", recorded=False
+    )
+    min_head: int | None = option(
+        None,
+        "The smallest head to search for; larger is quicker.  [default: 24, or an 80th of a large picture]",
+        "PIXELS",
+        within=(16, inf),
+    )
+    smooth: bool = option(True, "Keep each frame's own pose in a video.")
+    stride: int = option(1, "Take every Nth frame of a video or stack.", "N", within=(1, inf))
+    overlays: AnyPath | None = option(
+        None, "Also write the pictures with cubes drawn.", "DIR", recorded=False
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.boxes:
+            self.refuse("boxes that are given", ["min_head"])

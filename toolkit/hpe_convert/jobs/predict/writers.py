@@ -12,8 +12,20 @@ from hpe_convert.finders.heads import FoundHeads
 from hpe_convert.jobs.predict.drafts import Part, read_drafts
 from hpe_convert.runtime.runner import Task
 from hpe_convert.runtime.stage import Stage
-from hpe_convert.store import Origin, Placement, Plan, Provenance, Shard, is_store, make_shard, open_store
+from hpe_convert.scoring.heads import first_heads
+from hpe_convert.store import (
+    Origin,
+    Placement,
+    Plan,
+    Provenance,
+    Shard,
+    Store,
+    is_store,
+    make_shard,
+    open_store,
+)
 from hpe_datasets.arrays import Array
+from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import Skip
 from hpe_datasets.io.frames import Entry, Frame, FrameSource, Unread
 from hpe_datasets.io.images import encode_image
@@ -77,45 +89,86 @@ def _draw(part: Part, names: Mapping[Entry, str], stride: int, stage: Stage) -> 
 def _overlay(frame: Frame, heads: FoundHeads | Unread) -> Array:
     canvas = draw.to_canvas(frame.pixels())
     if isinstance(heads, FoundHeads):
-        each = zip(pose2cube(*heads.pose), heads.box_xyxy, heads.edge_px, heads.euler_deg, strict=True)
-        for cube, box, edge, angles in each:
+        columns = (pose2cube(*heads.pose), heads.box_xyxy, heads.edge_px, heads.euler_deg, heads.ignore)
+        for cube, box, edge, angles, ignore in zip(*columns, strict=True):
             draw.draw_box(canvas, box)
+            if ignore and heads.expected_error_deg is not None:  # A doubtful find has no pose worth showing.
+                continue
             draw.draw_cube(canvas, cube, thickness=int(np.clip(edge / 100, 1, 8) + 0.5))
             x, y = np.clip(np.add(box[:2], (4, 13)), (2, 13), frame.size_wh).astype(int).tolist()
             draw.draw_text(canvas, "{:.0f} {:.0f} {:.0f}".format(*angles), (x, y), draw.BOX)
     return canvas
 
 
-def store_plan(frames: FrameSource, parts: list[Part], options: Mapping[str, object]) -> Plan:
-    source = Provenance(frames.path.name, "predictions", "Poses are model-labelled.")
+def store_plan(job: str, frames: FrameSource, parts: list[Part], options: Mapping[str, object]) -> Plan:
+    source = Provenance(frames.path.resolve().name, "predictions", "Poses are model-labelled.")
     if is_store(frames.path):  # The pictures stay under their own terms.
         earlier = open_store(frames.path).manifest.source
         source = source._replace(credit=f"{earlier.credit} {source.credit}".strip(), terms=earlier.terms)
-    tasks = [partial(_shard, part.source, draft) for part in parts for draft in part.drafts]
-    return Plan("predict", tasks, source, frames.stamp(), options)
+    tasks = [partial(_shard, part.source, drafts) for part in parts for drafts in part.shard_drafts()]
+    return Plan(job, tasks, source, frames.stamp(), options)
 
 
-def _shard(source: FrameSource, draft: Path) -> Iterator[Shard]:
-    results = list(read_drafts([draft]))
+def _shard(source: FrameSource, drafts: list[Path]) -> Iterator[Shard]:
+    results = list(read_drafts(drafts))
     yield Shard(skipped=[result.as_skip() for result in results if isinstance(result, Unread)])
     found = [result for result in results if isinstance(result, FoundHeads)]
+    kept, images, sizes_wh = [], [], []
     for heads, frame in zip(found, source.part(heads.entry for heads in found).frames(), strict=True):
-        count, entry = len(heads.person), heads.entry
         if isinstance(frame, Unread):
-            yield Shard(skipped=[frame.as_skip()._replace(heads=count)])
+            yield Shard(skipped=[frame.as_skip()._replace(heads=len(heads.person))])
             continue
-        is_given = np.isnan(heads.score)
-        labels = Heads(
-            np.zeros(count, int),
-            [entry.file.name if entry.file and entry.number is not None else entry.id] * count,
-            *heads.pose,
-            person=heads.person,
-            ignore=heads.ignore,
-            note=[_FROM_BOX if np.isnan(s) else f"model-labelled, score {s:.2f}" for s in heads.score],
-            # Not FROM_BOX, which `relabel` may place anew: these boxes are framed as the network's crops are.
-            placement=np.where(is_given, Placement.ROUGH, Placement.MEASURED),
-            origin=np.full(count, Origin.NETWORK),
-            extra={"source_box_xyxy": heads.box_xyxy},
-        )
-        item = Item(entry.id, entry.path, entry.file)
-        yield make_shard([item], [frame.encoded()], [frame.size_wh], labels)
+        kept.append(heads)
+        images.append(frame.encoded())
+        sizes_wh.append(frame.size_wh)
+    if not kept:
+        return
+    entries = [heads.entry for heads in kept]
+    earlier = open_store(source.path) if entries[0].row is not None else None
+    items = [Item(entry.id, entry.path, entry.file) for entry in entries]
+    shard = make_shard(items, images, sizes_wh, _labels(kept, _groups(entries, earlier)))
+    if kept[0].track:
+        shard.image_columns.time_s = np.array([heads.time_s for heads in kept])
+    if earlier is not None and (digest := earlier.images.digest) is not None:
+        shard.image_columns.digest = digest[[entry.row for entry in entries]]
+    yield shard
+
+
+def _groups(entries: list[Entry], earlier: Store | None) -> list[str]:
+    """Each picture's group, unless its heads have tracks. The images of a store stay in theirs."""
+    if earlier is not None:
+        return list(earlier.heads.group[first_heads(earlier)[[entry.row for entry in entries]]])
+    return [entry.file.name if entry.file and entry.number is not None else entry.id for entry in entries]
+
+
+def _labels(found: list[FoundHeads], groups: list[str]) -> Heads:
+    def joined(name: str) -> Array:
+        return np.concatenate([getattr(heads, name) for heads in found])
+
+    item = np.repeat(np.arange(len(found)), [len(heads.person) for heads in found])
+    score, ignore, extra = joined("score"), joined("ignore"), {"source_box_xyxy": joined("box_xyxy")}
+    notes = [_FROM_BOX if np.isnan(each) else f"model-labelled, score {each:.2f}" for each in score]
+    if found[0].expected_error_deg is not None:
+        extra |= {name: joined(name) for name in ("expected_error_deg", "landmarks")}
+        notes = [
+            f"{note}, too doubtful to learn from"
+            if doubtful
+            else f"{note}, likely within {error:.0f} degrees"
+            for note, doubtful, error in zip(notes, ignore, extra["expected_error_deg"], strict=True)
+        ]
+    if found[0].track:
+        extra["track"] = joined("track").astype(object)
+    return Heads(
+        item,
+        list(extra["track"]) if found[0].track else [groups[at] for at in item],
+        angles_to_matrix(joined("euler_deg")),
+        joined("nose_xy"),
+        joined("edge_px"),
+        person=joined("person").tolist(),
+        ignore=ignore,
+        note=notes,
+        # Not FROM_BOX, which `relabel` may place anew: these boxes are framed as the network's crops are.
+        placement=np.where(np.isnan(score), Placement.ROUGH, Placement.MEASURED),
+        origin=np.full(len(item), Origin.NETWORK),
+        extra=extra,
+    )
