@@ -36,9 +36,13 @@ def write_obj():
     return write
 
 
+def require_face_models():
+    require(detector_is_cached(), "the detector is not cached: run `hpe-convert model fetch detector`")
+
+
 @pytest.fixture
 def detector():
-    require(detector_is_cached(), "the detector is not cached: run `hpe-convert model fetch detector`")
+    require_face_models()
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     yield

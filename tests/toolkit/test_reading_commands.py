@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 from support import canthus as thermal_scenes
+from support.models import require_face_models
 from support.pictures import ORIENTATIONS, turned_image, write_turned_video
 
 import hpe_convert
@@ -129,6 +130,20 @@ def predict_video(folder, orientation):
     return predicted(video(folder / "in" / "a.mp4", photo(), orientation), folder)
 
 
+def annotated(source, folder):
+    require_face_models()
+    cubes = shown(hpe_convert.annotate(source, folder / "out", faces_only=True), photo())
+    return cubes[:, :4]  # The back face moves by more than a pixel with a video's coding noise.
+
+
+def annotate_stills(folder, orientation):
+    return annotated(still(folder / "in" / "a.png", photo(), orientation), folder)
+
+
+def annotate_video(folder, orientation):
+    return annotated(video(folder / "in" / "a.mp4", photo(), orientation), folder)
+
+
 @pytest.mark.parametrize(
     "command",
     [
@@ -142,6 +157,8 @@ def predict_video(folder, orientation):
         canthus_video,
         predict_stills,
         predict_video,
+        annotate_stills,
+        annotate_video,
     ],
 )
 def test_every_orientation_gives_the_upright_result(command, tmp_path):

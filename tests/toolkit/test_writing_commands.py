@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from support import run_cli
 from support.interrupt import once_at
+from support.models import require_face_models
 
 import dl3dmm
 import hpe_convert
@@ -45,6 +46,7 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "relabel": Command("relabel photos {} --workers 1", "out", "photos"),
+    "annotate": Command("annotate photos {} --faces-only --workers 1", "out", "photos"),
     "panoptic": Command("panoptic dome {} --workers 1", "out", "dome"),
     "thermal": Command("thermal frames {} --workers 1", "out", "frames"),
     "canthus": Command("canthus truth {} --keypoints labels --overlays --workers 1", "out", "truth"),
@@ -100,6 +102,8 @@ def inputs(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=COMMANDS.values(), ids=COMMANDS)
 def command(request):
+    if request.param.line.startswith("annotate"):
+        require_face_models()
     return request.param
 
 

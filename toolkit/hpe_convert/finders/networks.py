@@ -14,15 +14,11 @@ import numpy as np
 from hpe_convert.finders.litert import LiteModel
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.radiometric import stretch
-from hpe_datasets.landmarks import MIRROR_ORDER
+from hpe_datasets.landmarks import LANDMARK_COUNT, MIRROR_ORDER
+from hpe_datasets.readers.landmarks.schemes import load_schemes
 
-# The mesh vertex nearest in meaning to each iBUG landmark.
-_IBUG = np.array([
-    127, 234, 93, 58, 172, 136, 149, 148, 152, 377, 378, 365, 397, 288, 323, 454, 356,
-    70, 63, 105, 66, 107, 336, 296, 334, 293, 300, 168, 197, 5, 4, 98, 97, 2, 326, 327,
-    33, 160, 158, 133, 153, 144, 362, 385, 387, 263, 373, 380,
-    61, 39, 37, 0, 267, 269, 291, 405, 314, 17, 84, 181, 78, 82, 13, 312, 308, 317, 14, 87,
-])  # fmt: skip
+_SLOTS = load_schemes("mediapipe468")[0].slots
+_IBUG = np.array(sorted(_SLOTS, key=_SLOTS.__getitem__)[:LANDMARK_COUNT])  # The vertex of each landmark.
 _MESH_PX, _VERTICES = 192, 468
 _NEAR_GRIDS, _FAR_GRIDS = ((8, 2), (16, 6)), ((4, 1),)  # The stride of each, and its anchors in a cell.
 _DETAIL_SIGMA_PX = 2.5

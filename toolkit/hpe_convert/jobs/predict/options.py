@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from math import inf
 
-from hpe_convert.runtime.options import AnyPath, FrameOptions, ParallelOptions, StoreOptions, WriteOptions, option
+from hpe_convert.runtime.options import (
+    AnyPath,
+    FrameOptions,
+    ParallelOptions,
+    StoreOptions,
+    WriteOptions,
+    option,
+)
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 
 

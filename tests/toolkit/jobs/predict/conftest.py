@@ -1,0 +1,3 @@
+from support.models import detector
+
+__all__ = ["detector"]
