@@ -101,13 +101,14 @@ def test_a_flip_exchanges_the_sides():
     columns = {
         "thermal/canthus": np.array([(10.0, 1), (20, 2)]),
         "thermal/canthus_visible": np.array([True, False]),
+        "thermal/canthus_covered": np.array([True, False]),
         "thermal/hull": hull,
         "heads/euler_deg": np.array([200.0, 10, 5]),
     }
     moved = move_columns(columns, transforms.flip_affine(100))
     thermal = ThermalColumns(moved)
     assert thermal.canthus.tolist() == [[79, 2], [89, 1]]
-    assert thermal.canthus_visible.tolist() == [False, True]
+    assert thermal.canthus_visible.tolist() == thermal.canthus_covered.tolist() == [False, True]
     assert thermal.hull[:, 3, 2].tolist() == [[99, 0], [89, 1]]
     assert HeadColumns(moved).euler_deg.tolist() == [-200, 10, -5]
 

@@ -186,6 +186,7 @@ class ThermalColumns(Group):
     nme = Column((), np.float32)
     canthus = Column((2, 2), np.float32, moves.points, _OTHER_SIDE)
     canthus_visible = Column((2,), bool, moves.fixed, _OTHER_SIDE)
+    canthus_covered = OptionalColumn((2,), bool, moves.fixed, _OTHER_SIDE)  # By glasses, in the picture.
     hull = Column((2, 4, None, 2), np.float32, moves.points, _OTHER_SIDE)
 
 
