@@ -6,17 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 import dl3dmm
-from hpe_convert.metrics import face_size_px, nme_percent
-from hpe_convert.store import Placement, Shard, ThermalColumns, make_shard
-from hpe_datasets.arrays import Array, Floats
+from hpe_convert.store import Placement, Shard, make_shard
+from hpe_convert.store.thermal_truth import thermal_columns
+from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import Skip
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, FileTree, split_suffix
 from hpe_datasets.io.images import IMAGE_SUFFIXES, encode_image
 from hpe_datasets.io.radiometric import decode_thermal_file
-from hpe_datasets.landmarks import INNER, LANDMARK_COUNT, NOSE_TIP
+from hpe_datasets.landmarks import LANDMARK_COUNT, NOSE_TIP
 from hpe_datasets.records import EDGE_MM, Heads, Item, load_image, read_each
 
-_MESHES_IN_CACHE = 16
 _ADVICE = {"swapped_axes": "--swap-axes reads such files"}
 
 
@@ -80,24 +79,3 @@ class Annotator:
             values = decode_thermal_file(self.tree.read(item.image, MAX_IMAGE_BYTES), item.path).values
             return encode_image(values, lossless=True), (values.shape[1], values.shape[0])
         return load_image(self.tree, item, self.images, lossless=True)
-
-
-def thermal_columns(
-    model: dl3dmm.FaceModel, regions: dl3dmm.Regions, fit: dl3dmm.Fit, landmarks: Floats
-) -> dict[str, Array]:
-    """The `/thermal` columns of heads that were fitted to these landmarks (H, 68, 2)."""
-    vertices = np.empty((len(landmarks), *model.mean.shape), np.float32)
-    visible = np.empty(vertices.shape[:2], bool)
-    for start in range(0, len(landmarks), _MESHES_IN_CACHE):
-        rows = slice(start, start + _MESHES_IN_CACHE)
-        vertices[rows] = fit[rows].vertices(model)
-        visible[rows] = fit[rows].visible(model, vertices[rows])
-    thermal = ThermalColumns({})
-    thermal.coefficients, thermal.camera, thermal.landmarks_fit = fit.coefficients, fit.camera, fit.landmarks
-    thermal.vertices, thermal.visible = vertices, np.packbits(visible, axis=1)
-    thermal.nme = nme_percent(
-        fit.landmarks[:, INNER], landmarks[:, INNER], face_size_px(landmarks, fit.landmarks)
-    )
-    thermal.canthus, thermal.canthus_visible = vertices[:, model.canthi, :2], visible[:, model.canthi]
-    thermal.hull = regions.hulls(vertices)
-    return dict(thermal.columns)

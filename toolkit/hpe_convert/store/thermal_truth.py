@@ -1,0 +1,32 @@
+"""From a fit to the columns of thermal ground truth."""
+
+import numpy as np
+
+import dl3dmm
+from hpe_convert.metrics import face_size_px, nme_percent
+from hpe_convert.store.schema import ThermalColumns
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.landmarks import INNER
+
+_MESHES_IN_CACHE = 16
+
+
+def thermal_columns(
+    model: dl3dmm.FaceModel, regions: dl3dmm.Regions, fit: dl3dmm.Fit, landmarks: Floats
+) -> dict[str, Array]:
+    """The `/thermal` columns of heads that were fitted to these landmarks (H, 68, 2)."""
+    vertices = np.empty((len(landmarks), *model.mean.shape), np.float32)
+    visible = np.empty(vertices.shape[:2], bool)
+    for start in range(0, len(landmarks), _MESHES_IN_CACHE):
+        rows = slice(start, start + _MESHES_IN_CACHE)
+        vertices[rows] = fit[rows].vertices(model)
+        visible[rows] = fit[rows].visible(model, vertices[rows])
+    thermal = ThermalColumns({})
+    thermal.coefficients, thermal.camera, thermal.landmarks_fit = fit.coefficients, fit.camera, fit.landmarks
+    thermal.vertices, thermal.visible = vertices, np.packbits(visible, axis=1)
+    thermal.nme = nme_percent(
+        fit.landmarks[:, INNER], landmarks[:, INNER], face_size_px(landmarks, fit.landmarks)
+    )
+    thermal.canthus, thermal.canthus_visible = vertices[:, model.canthi, :2], visible[:, model.canthi]
+    thermal.hull = regions.hulls(vertices)
+    return dict(thermal.columns)
