@@ -37,6 +37,19 @@ def head_at(search: Search, picture: Picture, box_xyxy: Floats, reach: float = 0
     return min(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
 
 
+def guess_in_box(search: Search, picture: Picture, box_xyxy: Floats) -> Head:
+    """`Search.within`, in the source's pixels."""
+    own_box = (box_xyxy - np.tile(picture.origin_xy, 2)) / picture.step
+    return picture.in_source(search.within(picture, own_box))
+
+
+def head_in_box(search: Search, picture: Picture, box_xyxy: Floats) -> Head:
+    """`head_at`, or else a guess, which has no score."""
+    return head_at(search, picture, box_xyxy) or replace(
+        guess_in_box(search, picture, box_xyxy), score=np.nan
+    )
+
+
 @dataclass(frozen=True)
 class Labeller:
     """A `HeadFinder`. `least_head_px` is the side of the smallest head box to search for."""
@@ -67,13 +80,9 @@ class Labeller:
         if not (rows := given.rows_of(frame)):
             return Unread(frame.entry, *NOTHING_GIVEN)
         picture, boxes = Picture.of(frame), given.box_xyxy[rows]
-        heads = [head_at(self.search, picture, box) or self._guess(picture, box) for box in boxes]
+        heads = [head_in_box(self.search, picture, box) for box in boxes]
         found = _columns(frame, heads, [given.person[row] for row in rows])
         return found._replace(box_xyxy=boxes, ignore=found.ignore | given.ignore[rows])
-
-    def _guess(self, picture: Picture, box_xyxy: Floats) -> Head:
-        own_box = (box_xyxy - np.tile(picture.origin_xy, 2)) / picture.step
-        return replace(picture.in_source(self.search.within(picture, own_box)), score=np.nan)
 
 
 def _columns(frame: Frame, heads: list[Head], person: list[str]) -> FoundHeads:
