@@ -32,6 +32,11 @@ def faces(photos, tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
+def unsplit_faces(photos, tmp_path_factory):
+    return hpe_convert.relabel(photos, tmp_path_factory.mktemp("unsplit"), workers=1)
+
+
+@pytest.fixture(scope="package")
 def scenes(tmp_path_factory):
     """Nine shards with 18 heads; the third head of the three scenes that have one is ignored."""
     return write_store(tmp_path_factory.mktemp("scenes"), [scene(number, [2]) for number in range(9)])

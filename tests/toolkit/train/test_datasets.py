@@ -69,13 +69,13 @@ def test_an_augmented_head_looks_like_a_head_rendered_from_its_label(tmp_path, k
 
 
 @pytest.mark.parametrize("kind", [HeadCrops, WholeImages])
-def test_a_new_point_column_moves_with_crops_and_flips(tmp_path, monkeypatch, faces, kind):
+def test_a_new_point_column_moves_with_crops_and_flips(tmp_path, monkeypatch, unsplit_faces, kind):
     ears = OptionalColumn((2, 2), np.float32, moves.points, (1, 0))
     ears.name = "heads/ears"
     monkeypatch.setitem(SCHEMA, ears.name, ears)
     shard = scene(2)
     shard.columns[ears.name] = shard.heads.landmarks[:, [0, 16]]  # The jaw's ends, which a mirror swaps.
-    dataset = kind([write_store(tmp_path, [shard]), faces], 32, GEOMETRY)
+    dataset = kind([write_store(tmp_path, [shard]), unsplit_faces], 32, GEOMETRY)
     mirrored = set()
     for epoch in range(8):
         dataset.set_epoch(epoch)
@@ -86,24 +86,24 @@ def test_a_new_point_column_moves_with_crops_and_flips(tmp_path, monkeypatch, fa
     assert mirrored == {False, True}
 
 
-def test_a_decode_that_fails_for_lack_of_memory_does_not_blame_the_image(monkeypatch, faces):
+def test_a_decode_that_fails_for_lack_of_memory_does_not_blame_the_image(monkeypatch, unsplit_faces):
     monkeypatch.setattr(cv2, "imdecode", lambda *_: None)
     with pytest.raises(InputError, match=r"image \S+: the pixels cannot be decoded"):
-        HeadCrops(faces, 8)[0]
+        HeadCrops(unsplit_faces, 8)[0]
     monkeypatch.setattr("hpe_convert.pixels.require_memory", Mock(side_effect=MemoryError))
     with pytest.raises(MemoryError):
-        HeadCrops(faces, 8)[0]
+        HeadCrops(unsplit_faces, 8)[0]
 
 
-def test_a_flip_negates_yaw_and_roll_and_colour_leaves_labels_alone(faces):
-    plain = HeadCrops(faces, 48)[3]
+def test_a_flip_negates_yaw_and_roll_and_colour_leaves_labels_alone(unsplit_faces):
+    plain = HeadCrops(unsplit_faces, 48)[3]
     still = Augmentation(1, 0, 0, 0, 0, 0, 0)
-    flipped = HeadCrops(faces, 48, still)[3]
+    flipped = HeadCrops(unsplit_faces, 48, still)[3]
     assert flipped["image"].dtype == torch.uint8
     assert (flipped["image"].flip(2).int() - plain["image"]).abs().max() <= 1
     assert torch.equal(flipped["euler_deg"], plain["euler_deg"] * torch.tensor([-1, 1, -1]))
     for change in ("colour", "blur", "occlusion"):
-        changed = HeadCrops(faces, 48, replace(still, **{change: 1}))[3]
+        changed = HeadCrops(unsplit_faces, 48, replace(still, **{change: 1}))[3]
         assert torch.equal(changed["cube"], flipped["cube"]) and not torch.equal(
             changed["image"], flipped["image"]
         )
@@ -146,8 +146,8 @@ def test_a_head_that_is_painted_over_is_ignored(scenes):
     assert covered
 
 
-def test_a_mix_keeps_its_shares_and_reaches_every_sample(faces, scenes):
-    mix, seen = HeadCrops([faces, scenes], 8, weights=[1, 3]), set()
+def test_a_mix_keeps_its_shares_and_reaches_every_sample(unsplit_faces, scenes):
+    mix, seen = HeadCrops([unsplit_faces, scenes], 8, weights=[1, 3]), set()
     for epoch in range(3):
         mix.set_epoch(epoch)
         batch = mix[list(range(len(mix)))]
@@ -156,14 +156,14 @@ def test_a_mix_keeps_its_shares_and_reaches_every_sample(faces, scenes):
     assert len(seen) == 31 + 15
 
 
-def test_stores_that_cannot_be_used_are_refused(tmp_path, faces, photos):
+def test_stores_that_cannot_be_used_are_refused(tmp_path, unsplit_faces, photos):
     with pytest.raises(InputError, match="different frames"):
-        HeadCrops([faces, write_store(tmp_path / "a", [scene(0)], rotation_frame="camera")])
+        HeadCrops([unsplit_faces, write_store(tmp_path / "a", [scene(0)], rotation_frame="camera")])
     with pytest.raises(InputError, match="labels only"):
         HeadCrops(hpe_convert.relabel(photos, tmp_path / "b", images=False, workers=1))
 
 
-def test_thermal_samples_keep_their_counts_and_swap_sides_in_a_mirror(tmp_path, faces):
+def test_thermal_samples_keep_their_counts_and_swap_sides_in_a_mirror(tmp_path, unsplit_faces):
     store = hpe_convert.thermal(
         write_thermal_set(tmp_path / "source", 16, max_yaw_deg=75), tmp_path / "store", workers=1
     )
@@ -180,7 +180,7 @@ def test_thermal_samples_keep_their_counts_and_swap_sides_in_a_mirror(tmp_path, 
             assert 30_600 < batch["raw"][sample, 0][masks[3]].max() < 31_100  # 33 to 38 C, in centikelvin.
     wide = HeadCrops(store, 64, margin=2)[0]["raw"]
     assert wide.isnan().any() and wide[wide.isfinite()].min() > 28_000
-    mixed = WholeImages([store, faces], 64)[[0, len(store)]]
+    mixed = WholeImages([store, unsplit_faces], 64)[[0, len(store)]]
     assert (
         mixed["region_masks"].flatten(1).any(1).tolist() == [True, False]
         and mixed["canthus"][1].isnan().all()
@@ -199,27 +199,27 @@ def test_workers_give_what_one_process_gives_in_every_epoch(scenes, options):
     assert next(iter(shared))["image"].is_shared()
 
 
-def test_a_copy_of_a_dataset_has_an_epoch_of_its_own(faces):
-    dataset = HeadCrops(faces, 16, Augmentation())
+def test_a_copy_of_a_dataset_has_an_epoch_of_its_own(unsplit_faces):
+    dataset = HeadCrops(unsplit_faces, 16, Augmentation())
     dataset.set_epoch(3)
     copied, third = pickle.loads(pickle.dumps(dataset)), dataset[5]["image"]
     dataset.set_epoch(4)
     assert torch.equal(copied[5]["image"], third)
 
 
-def test_a_sample_depends_on_seed_epoch_and_index_alone(faces):
-    dataset = HeadCrops(faces, 16, Augmentation())
+def test_a_sample_depends_on_seed_epoch_and_index_alone(unsplit_faces):
+    dataset = HeadCrops(unsplit_faces, 16, Augmentation())
     first = dataset[5]["image"]
     assert torch.equal(dataset[[9, 5]]["image"][1], first)
     assert torch.equal(next(iter(DataLoader(dataset, 8)))["image"][5], first)
-    assert not torch.equal(HeadCrops(faces, 16, Augmentation(), seed=1)[5]["image"], first)
+    assert not torch.equal(HeadCrops(unsplit_faces, 16, Augmentation(), seed=1)[5]["image"], first)
     dataset.set_epoch(1)
     assert not torch.equal(dataset[5]["image"], first)
 
 
 @pytest.mark.parametrize("world", [1, 2, 3, 6])
-def test_ranks_take_equal_steps_and_evaluate_each_sample_once(faces, world):
-    dataset = HeadCrops(faces, 8)
+def test_ranks_take_equal_steps_and_evaluate_each_sample_once(unsplit_faces, world):
+    dataset = HeadCrops(unsplit_faces, 8)
     steps = [list(Batches(dataset, 6, True, rank, world)) for rank in range(world)]
     assert np.shape(steps) == (world, 5, 6 // world) and len(np.unique(steps)) == 30
     seen = [i for rank in range(world) for batch in Batches(dataset, 6, False, rank, world) for i in batch]

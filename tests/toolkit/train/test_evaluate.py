@@ -157,9 +157,9 @@ def test_the_box_that_follows_from_the_label_is_never_used(tmp_path, faces, phot
 
 
 def test_finding_nothing_gives_no_error_figure(faces, cube_run):
-    result = scores(cube_run, faces.path, "--threshold", 1)
+    result = scores(cube_run, faces.path, "--threshold", 1, "--keep-learnt")
     assert (result["missed"], result["found"], result["mae"]) == (31, 0, None)
-    assert "--crop" in result["notes"][0]
+    assert "--crop" in result["notes"][-1]
 
 
 def test_a_canthus_result_goes_to_its_own_scoring(tmp_path, faces):
@@ -215,7 +215,7 @@ def test_an_option_is_refused_where_it_would_do_nothing(
 
 def test_the_edge_of_a_stored_crop_is_kept_out_of_view_or_noted(tmp_path, photos, cube_run, headposr_run):
     crops = hpe_convert.relabel(photos, tmp_path, crop=0, workers=1)
-    dataset, _ = evaluation_set(load_model(cube_run), [crops], None, "")
+    dataset, _ = evaluation_set(load_model(cube_run), [crops], [np.arange(31)])
     corners = transform_points([(0, 0), (31, 31)], invert(dataset[list(range(31))]["affine"]))
     assert (corners >= 0).all() and (corners <= crops.images["size_wh"][:, None] - 1).all()
     assert "in view" in evaluate(headposr_run, crops).notes[0]

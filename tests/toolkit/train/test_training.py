@@ -44,7 +44,9 @@ def command(*arguments):
         timeout=600,
     )
     assert result.returncode == 0, result.stderr
-    assert all(line.startswith("epoch ") for line in result.stderr.splitlines()), result.stderr
+    assert all(line.startswith("epoch ") or "learning from" in line for line in result.stderr.splitlines()), (
+        result.stderr
+    )
     return json.loads(result.stdout)
 
 
@@ -54,8 +56,8 @@ def test_a_network_learns_its_training_heads(tmp_path, faces, preset):
     if preset == "cube-cpu":
         still |= {"scale": 0, "shift": 0, "width": 32, "head_width": 32, "heatmaps": False, "epochs": 100}
     recipe = get_recipe(preset, **TINY[preset] | {"epochs": 40} | still)
-    run = train(faces, tmp_path, recipe, weights="none", hardware=Hardware(precision="32"), progress=False)
-    scores = evaluate(run.checkpoint, faces)
+    run = train(faces, tmp_path, recipe, weights="none", precision=32, all_heads=True, progress=False)
+    scores = evaluate(run.checkpoint, faces, keep_learnt=True)
     assert scores.found > 0.9 and scores.all.geodesic < 22  # A constant guess is 47 degrees off.
 
 
@@ -141,7 +143,7 @@ def test_a_script_with_a_live_thread_and_no_guard_can_use_workers(tmp_path, face
     arguments = [sys.executable, "-W", "error", tmp_path / "script.py", faces.path, tmp_path / "run"]
     result = subprocess.run(arguments, capture_output=True, text=True, timeout=600)
     assert (result.returncode, result.stderr) == (0, "")
-    assert result.stdout.split() == ["started", "31", "True"]
+    assert result.stdout.split() == ["started", "24", "True"]
 
 
 def test_a_terminated_run_fails_and_says_how_to_go_on(tmp_path, faces, monkeypatch):
@@ -280,7 +282,7 @@ def test_a_launcher_never_changes_the_number_of_processes_unsaid(monkeypatch, fa
         "NODEID": "0",
     }.items():
         monkeypatch.setenv(f"SLURM_{name}", value)
-    assert "31 heads" in run_cli("evaluate", headposr_run, faces.path).stdout
+    assert "7 heads" in run_cli("evaluate", headposr_run, faces.path).stdout
     monkeypatch.setenv("SLURM_NTASKS", "1")
     with Hardware("cpu", 2).trainer() as trainer:
         assert trainer.world_size == 2

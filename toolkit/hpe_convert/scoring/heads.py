@@ -20,10 +20,14 @@ class Framing(NamedTuple):
     side: float = 1.0
 
 
+def usable_rows(store: Store, rows: Array) -> Array:
+    """Those of these heads that have a pose and are not to be ignored."""
+    return np.asarray(rows[~store.heads.ignore[rows] & np.isfinite(store.heads.cube[rows]).all(axis=(1, 2))])
+
+
 def scored_rows(store: Store, split: str | None, part: str) -> Array:
-    """The heads, of the store or of one part of a split, that have a pose and are not to be ignored."""
-    rows = np.arange(len(store)) if split is None else store.split(split, part)
-    rows = rows[~store.heads.ignore[rows] & np.isfinite(store.heads.cube[rows]).all(axis=(1, 2))]
+    """The heads, of the store or of one part of a split, that are usable. There must be some."""
+    rows = usable_rows(store, np.arange(len(store)) if split is None else store.split(split, part))
     if not len(rows):
         where = f"part {part!r} of split {split!r}" if split else "the store"
         raise InputError(f"{store.path}: {where} has no head with a pose that is not ignored")

@@ -42,7 +42,10 @@ class Errors:
 
 @dataclass(frozen=True)
 class PoseScores:
-    """`all` covers the heads that were found; `aligned` is the same after removing the constant `offset_deg`."""
+    """`all` covers the heads that were found; `aligned` is the same after removing the constant `offset_deg`.
+
+    `learnt` more heads were left out because the network learnt from them.
+    """
 
     heads: int
     missed: int
@@ -56,6 +59,7 @@ class PoseScores:
     by_yaw: dict[int, Errors]  # By the lower end of the bin.
     box: str = ""
     notes: tuple[str, ...] = ()
+    learnt: int = 0
 
     @property
     def found(self) -> float:
@@ -77,6 +81,7 @@ class PoseScores:
         lines = [
             f"{self.heads:,} heads: {self.missed:,} missed ({self.found:.1%} found), "
             f"{self.false_detections:,} false detections, {self.ignored:,} more ignored",
+            *([f"{self.learnt:,} more left out, as the network learnt from them"] if self.learnt else []),
             f"box: {self.box}",
             "",
             f"{'mean error, degrees':<22}{'heads':>8}{'yaw':>8}{'pitch':>8}{'roll':>8}{'MAE':>8}{'geodesic':>10}",

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -12,6 +13,7 @@ from safetensors.torch import save
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.runtime.stage import write_whole
 from hpe_convert.scoring.heads import Framing
+from hpe_convert.scoring.learnt import Learnt
 from hpe_convert.train.checkpoint_paths import MODEL_FILE
 from hpe_convert.train.networks.network import Network
 from hpe_convert.train.networks.pose_net import PoseNet
@@ -32,8 +34,8 @@ def save_state(path: Path, state: dict[str, Any]) -> None:
     tensors: dict[str, torch.Tensor] = {}
 
     def pack(value: Any, name: str) -> Any:
-        if isinstance(value, torch.Tensor):
-            tensors[name] = value.detach().cpu().contiguous()
+        if isinstance(value, torch.Tensor | np.ndarray):
+            tensors[name] = torch.as_tensor(value).detach().cpu().contiguous()
             return {"$tensor": name}
         if isinstance(value, dict):
             packed = {key: pack(item, f"{name}.{key}".lstrip(".")) for key, item in value.items()}
@@ -83,12 +85,16 @@ def load_state(path: Path) -> dict[str, Any]:
 
 @dataclass
 class Model:
-    """A network, and what must be known to use it: how its crops were cut, and its rotations' frame."""
+    """A network, and what must be known to use it: how its crops were cut, and its rotations' frame.
+
+    `learnt` is None if it has no record of the heads that it learnt from.
+    """
 
     network: PoseNet
     framing: Framing = Framing()  # noqa: RUF009
     margin: float = 0.0
     rotation_frame: str = "viewing_ray"
+    learnt: Learnt | None = None
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -100,7 +106,8 @@ class Model:
         }
 
     def save(self, path: AnyPath) -> None:
-        save_state(Path(path), self.describe() | {"weights": self.network.state_dict()})
+        learnt = self.learnt and self.learnt.to_state()
+        save_state(Path(path), self.describe() | {"weights": self.network.state_dict(), "learnt": learnt})
 
 
 def model_path(checkpoint: AnyPath) -> Path:
@@ -116,7 +123,8 @@ def load_model(checkpoint: AnyPath) -> Model:
         network = make_network(network_named(state["network"])(**state["config"]))
         network.load_state_dict(state["weights"])
         framing = Framing(str(state["framing"]["kind"]), float(state["framing"]["side"]))
-        return Model(network.eval(), framing, float(state["margin"]), str(state["rotation_frame"]))
+        learnt = Learnt.from_state(state["learnt"]) if state.get("learnt") else None
+        return Model(network.eval(), framing, float(state["margin"]), str(state["rotation_frame"]), learnt)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except (KeyError, TypeError, ValueError, RuntimeError) as error:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import TYPE_CHECKING, Any
 
+from hpe_convert.errors import InputError
 from hpe_convert.runtime.options import AnyPath, Options, WriteOptions, name_value_pairs, option
 from hpe_convert.train.networks.recipes import Recipe
 from hpe_convert.train.networks.table import get_recipe
@@ -34,7 +35,10 @@ def _numbers(text: str) -> list[float]:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(HardwareOptions, WriteOptions):
-    split: str | None = option(None, "Learn from this split's train part; validate on its val.", "NAME")
+    split: str | None = option(
+        None, "Learn from its train part; validate on its val.  [default: the store's own]", "NAME"
+    )
+    all_heads: bool = option(False, "Learn from every head, whatever splits the stores have.")
     val: AnyPath | Store | None = option(None, "Validate on this store.", "STORE")
     mix: Sequence[float] | None = option(None, "Each store's share of an epoch.", "W,W", parse=_numbers)
     weights: AnyPath = option("imagenet", "imagenet, none, a timm hub name or file, or a run.", "SOURCE")
@@ -56,6 +60,8 @@ class TrainOptions(HardwareOptions, WriteOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.split and self.all_heads:
+            raise InputError("give only one of --split and --all-heads")
         if self.hardware:
             self.refuse("a run that is given `hardware`", HardwareOptions.specs())
 

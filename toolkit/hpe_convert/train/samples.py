@@ -6,13 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from hpe_convert.scoring.heads import JITTER, boxes_of_kind, evaluation_boxes, framing_of, has_protocol_boxes
+from hpe_convert.scoring.heads import (
+    JITTER,
+    boxes_of_kind,
+    evaluation_boxes,
+    framing_of,
+    has_protocol_boxes,
+    scored_rows,
+)
 from hpe_convert.scoring.scores import check_frame
 from hpe_convert.store import Store
 from hpe_convert.train.checkpoints import Model, make_network
 from hpe_convert.train.configs import CROP_AND_SCALE
 from hpe_convert.train.data.datasets import HeadCrops, StoreDataset, StoreLike, WholeImages, open_stores
 from hpe_convert.train.networks.recipes import Recipe
+from hpe_convert.train.parts import Chosen, val_rows
+from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 from hpe_datasets.rotation_frames import joint_frame
 
@@ -27,40 +36,51 @@ def untrained_model(stores: Sequence[Store], recipe: Recipe) -> Model:
 
 
 def training_set(
-    model: Model, stores: Sequence[Store], recipe: Recipe, split: str | None, mix: Sequence[float] | None
+    model: Model, stores: Sequence[Store], recipe: Recipe, rows: Sequence[Array], mix: Sequence[float] | None
 ) -> StoreDataset:
     config = recipe.network
-    options: dict[str, Any] = {"split": split, "weights": mix, "seed": recipe.seed}
+    options: dict[str, Any] = {"rows": rows, "weights": mix, "seed": recipe.seed}
     dataset: StoreDataset
     if config.finds_heads:
         dataset = WholeImages(stores, config.size, recipe.augment, **options)
     else:
         boxes = [boxes_of_kind(store, model.framing.kind) for store in stores]
         dataset = HeadCrops(stores, config.size, recipe.augment, margin=model.margin, boxes=boxes, **options)
-    angles = [store.heads.euler_deg[rows] for store, rows in zip(stores, dataset.head_rows, strict=True)]
+    angles = [store.heads.euler_deg[own] for store, own in zip(stores, rows, strict=True)]
     config.check_labels(np.concatenate(angles))
     return dataset
 
 
 def validation_set(
-    model: Model, stores: Sequence[Store], split: str | None, val: StoreLike | None
-) -> StoreDataset | None:
-    if val is not None:
-        held_out = open_stores(val)
-        check_frame(held_out[0], model.rotation_frame)
-        return evaluation_set(model, held_out, None, "")[0]
-    with_val = [store for store in stores if split and "val" in store.saved_split(split).parts]
-    return evaluation_set(model, with_val, split, "val")[0] if with_val else None
+    model: Model, stores: Sequence[Store], chosen: Sequence[Chosen], val: StoreLike | None
+) -> tuple[StoreDataset | None, int]:
+    """The heads of `val`, or of the splits' val parts, and how many more are left out as the model learns them."""
+    if val is None:
+        rows = [val_rows(store, own.split) for store, own in zip(stores, chosen, strict=True)]
+    else:
+        stores = open_stores(val)
+        check_frame(stores[0], model.rotation_frame)
+        rows = [scored_rows(store, None, "") for store in stores]
+    kept = {}
+    for store, own in zip(stores, rows, strict=True):
+        if len(own) and len(new := own[~model.learnt.among(store)[own]] if model.learnt else own):
+            kept[store] = new
+    if val is not None and not kept:
+        raise InputError(
+            f"{stores[0].path}: the network learns from all of its heads, so none is left for --val"
+        )
+    dataset = evaluation_set(model, list(kept), list(kept.values()))[0] if kept else None
+    return dataset, sum(map(len, rows)) - sum(map(len, kept.values()))
 
 
 def evaluation_set(
-    model: Model, stores: Sequence[Store], split: str | None, part: str, box: str = "auto", seed: int = 0
+    model: Model, stores: Sequence[Store], rows: Sequence[Array], box: str = "auto", seed: int = 0
 ) -> tuple[StoreDataset, str]:
     """The samples to score a model on, framed so as not to give the pose away, and a phrase that says how."""
     config = model.network.config
     if not config.finds_heads:
         boxes, phrases = zip(*(evaluation_boxes(x, model.framing, box, seed) for x in stores), strict=True)
-        crops = HeadCrops(stores, config.size, split=split, part=part, margin=model.margin, boxes=boxes)
+        crops = HeadCrops(stores, config.size, rows=rows, margin=model.margin, boxes=boxes)
         return crops, phrases[0]
     if box != "auto":
         raise InputError(f"--box is for a network that takes crops; {config.title} finds heads by itself")
@@ -69,4 +89,4 @@ def evaluation_set(
         jitter = replace(CROP_AND_SCALE, scale=JITTER, shift=JITTER)
         margin = (1 / (1 + 3 * JITTER) - 1) / 2  # The crop's own edge would show where the label's box was.
         phrase = f"detected, in crops moved and scaled by up to {JITTER:.0%} (jitter), seed {seed}"
-    return WholeImages(stores, config.size, jitter, split=split, part=part, seed=seed, margin=margin), phrase
+    return WholeImages(stores, config.size, jitter, rows=rows, seed=seed, margin=margin), phrase

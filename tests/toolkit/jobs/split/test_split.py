@@ -7,7 +7,8 @@ from support import run_cli
 from support.tables import convert, files_under, make_rows
 
 from hpe_convert import InputError, relabel
-from hpe_convert.jobs.split.job import balance, split
+from hpe_convert.jobs.split.balance import balance
+from hpe_convert.jobs.split.job import split
 from hpe_datasets.readers.biwi import PERSON_OF_VIDEO
 
 

@@ -20,7 +20,7 @@ def split(
     as_json: shared.AsJson = False,
     **options: Any,
 ) -> None:
-    """Save a split of a store that is balanced over yaw and cuts through no group."""
+    """Save a split of a store that is balanced over yaw and sources, and cuts through no group."""
     from hpe_convert.jobs.split.job import split
 
     result = split(store, name, **options)
@@ -38,3 +38,7 @@ def split(
         typer.echo(
             f"  {title:<9} {part.heads:,} heads ({part.heads / total:.1%}) in {part.groups:,} groups{yaw}"
         )
+        if part.sources:
+            typer.echo(" " * 12 + ", ".join(f"{count:,} of {name}" for name, count in part.sources.items()))
+    for note in result.notes:
+        typer.echo(f"note: {note}")

@@ -6,6 +6,7 @@ from hpe_convert.jobs.evaluate.options import EvaluateOptions
 from hpe_convert.runtime.extras import require_extra
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.scoring.canthus_result import is_canthus_result
+from hpe_convert.scoring.heads import scored_rows
 from hpe_convert.scoring.scores import PoseScores
 from hpe_convert.store import HeadColumns, Store, open_store
 from hpe_convert.train.checkpoint_paths import names_checkpoint
@@ -25,7 +26,7 @@ def evaluate(
     """The errors of `predictions`: a checkpoint, a run's folder, a table of poses or what `canthus` wrote."""
     store, split = open_store(store), options.split
     if is_canthus_result(predictions):
-        options.refuse("a canthus result", (*_FOR_TABLES, *_FOR_NETWORKS, "min_iou"))
+        options.refuse("a canthus result", (*_FOR_TABLES, *_FOR_NETWORKS, "min_iou", "keep_learnt"))
         from hpe_convert.scoring.canthi import score_canthi
 
         return score_canthi(predictions, store, split=split, part=options.part)
@@ -55,6 +56,15 @@ def evaluate(
     model = load_model(predictions)
     if not (config := model.network.config).finds_heads:
         options.refuse(f"{config.title}, which does not find heads", ("threshold", "min_iou"))
+    rows = scored_rows(store, split, part)
     return evaluate_model(
-        model, store, split, part, options.box, options.seed, options.threshold, options.min_iou, hardware
+        model,
+        store,
+        rows,
+        options.keep_learnt,
+        options.box,
+        options.seed,
+        options.threshold,
+        options.min_iou,
+        hardware,
     )

@@ -16,6 +16,7 @@ _BOX_RULES = ("auto", "protocol", "source", "jitter")
 class EvaluateOptions(Options):
     split: str | None = option(None, "Score one part of this split.", "NAME")
     part: str | None = option(None, "That part.  [default: test, else val]", "NAME")
+    keep_learnt: bool = option(False, "Also score the heads that the network learnt from.")
     box: str = option("auto", f"What crops are cut by: {', '.join(_BOX_RULES)}.", "RULE", choices=_BOX_RULES)
     seed: int = option(0, "The jitter's seed.", "N", within=(0, inf))
     threshold: float = option(DEFAULT_THRESHOLD, "A detection's least confidence.", "X", within=(0, 1))

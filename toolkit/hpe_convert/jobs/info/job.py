@@ -7,6 +7,7 @@ import numpy as np
 
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.store import HeadColumns, Store, open_store
+from hpe_convert.store.groups import head_groups
 from hpe_convert.store.thermal_fit import describe_fit, fit_summary
 
 
@@ -22,7 +23,7 @@ def store_info(store: AnyPath | Store) -> dict[str, Any]:
         **store.manifest,
         "source": store.manifest.source._asdict(),
         "bytes": sum(path.stat().st_size for path in store.shard_paths),
-        "groups": len(set(store.heads.group)),
+        "groups": len(set(head_groups(store).of_head)),
         "ignored_heads": int(store.heads.ignore.sum()),
         "angles_deg": {
             name: dict(zip(("min", "p5", "median", "p95", "max"), row, strict=True))

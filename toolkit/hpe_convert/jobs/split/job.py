@@ -1,18 +1,21 @@
-"""Saved splits of a store: seeded, balanced over yaw, and never through a group or an image."""
+"""Saved splits of a store: seeded, balanced over yaw and sources, and never through a group or an image."""
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from hpe_convert.errors import InputError
+from hpe_convert.jobs.split.balance import balance, yaw_bins
 from hpe_convert.jobs.split.options import SplitOptions
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.store import HeadColumns, Store, open_store
+from hpe_convert.store.digests import image_digests
+from hpe_convert.store.groups import Groups, head_groups
 from hpe_convert.store.splits import MAX_PARTS, format_split, save_splits, split_path
-from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import matrix_to_angles
 
 # There is no official list for BIWI's 16 videos against 8. These keep each person on one side.
@@ -20,20 +23,20 @@ BIWI_TEST_VIDEOS = ("01", "02", "07", "11", "12", "19", "21", "22")
 
 _NAME = re.compile(r"\w[\w.-]{0,59}")
 _BIWI_FRAME = re.compile(r"(?:^|/)(\d\d)/frame_\d+")
-_BIN_DEG = 15
-_BINS = 360 // _BIN_DEG + 1  # The last is for heads that are ignored.
-_SIZE_WEIGHT = 10.0  # How much more a part's size counts than its spread over yaw.
-_SEARCH_UNITS = 400
-_SEARCH_STEPS = 400
+_GIVE_GROUPS = "To set the groups yourself, give a table a `group` column, or a landmark set --subject."
 
 
 @dataclass(frozen=True)
 class Part:
-    """`groups` counts sets of heads that share a group or an image. `yaw_deg` is the 5th, 50th and 95th percentile."""
+    """`groups` counts sets of heads that share a group or an image. `yaw_deg` is the 5th, 50th and 95th percentile.
+
+    `sources` counts the heads from each source of a merged store.
+    """
 
     heads: int
     groups: int
     yaw_deg: list[float]
+    sources: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Split:
     name: str
     paths: list[Path]
     parts: dict[str, Part]
+    notes: tuple[str, ...] = ()
 
 
 @takes(SplitOptions)
@@ -60,18 +64,21 @@ def split(store: AnyPath | Store, name: str | None = None, *, options: SplitOpti
     if not os.access(folder if folder.exists() else store.path, os.W_OK):
         raise InputError(f"{folder}: cannot be written, and a store's splits are saved there")
     store.load(HeadColumns.id, HeadColumns.group, HeadColumns.image, HeadColumns.rotation, HeadColumns.ignore)
-    unit = _units(store)
+    groups = head_groups(store)
+    unit, copies = _units(store, groups.of_head)
+    notes = _grouping_notes(groups, copies)
+    source, source_names = _sources(store)
     yaw_deg = np.where(store.heads.ignore, np.nan, matrix_to_angles(store.heads.rotation)[:, 0])
     if options.protocol:
         part_of = _biwi_parts(store, unit)
     elif unit.max() + 1 < len(shares):
-        raise InputError(
-            f"{store.path}: {len(shares)} parts need as many groups that share no image, and it has {unit.max() + 1}"
-        )
+        lack = f"{len(shares)} parts need as many groups that share no image, and it has {unit.max() + 1}"
+        raise InputError(" ".join([f"{store.path}: {lack}.", *notes]))
     else:
-        yaw_bin = np.where(np.isnan(yaw_deg), _BINS - 1, (yaw_deg + 180) % 360 // _BIN_DEG).astype(int)
         fractions = np.array(list(shares.values())) / sum(shares.values())
-        part_of = balance(unit, yaw_bin, fractions, np.random.default_rng(options.seed))[unit]
+        part_of = balance(unit, yaw_bins(yaw_deg), fractions, np.random.default_rng(options.seed), source)[
+            unit
+        ]
 
     labels = {name: np.array(list(shares), object)[part_of]}
     for fold in range(options.folds or 0):
@@ -81,23 +88,68 @@ def split(store: AnyPath | Store, name: str | None = None, *, options: SplitOpti
         own = part_of == position
         known = yaw_deg[own & np.isfinite(yaw_deg)]
         spread = np.percentile(known, [5, 50, 95]).round(1).tolist() if len(known) else []
-        summary[part] = Part(int(own.sum()), int(np.count_nonzero(np.bincount(unit[own]))), spread)
+        by_source = dict(
+            zip(source_names, np.bincount(source[own], minlength=len(source_names)).tolist(), strict=False)
+        )
+        summary[part] = Part(int(own.sum()), int(np.count_nonzero(np.bincount(unit[own]))), spread, by_source)
+    for number, title in enumerate(source_names):
+        if lacking := [part for part, made in summary.items() if not made.sources[title]]:
+            count = len(np.unique(unit[source == number]))
+            notes.append(
+                f"No head of {title} is in {' or '.join(lacking)}. Groups that hold its heads: {count:,}."
+            )
     files = {title: format_split(store.heads.id, parts) for title, parts in labels.items()}
-    return Split(name, save_splits(store.path, files, options.overwrite), summary)
+    return Split(name, save_splits(store.path, files, options.overwrite), summary, tuple(notes))
 
 
-def _units(store: Store) -> Array:
-    """For each head, the number of the smallest set of heads that cannot be cut: groups, joined by shared images."""
+def _sources(store: Store) -> tuple[Array, list[str]]:
+    """Each head's source as a number, and the sources' names if the store was merged."""
+    import pandas as pd
+
+    if store.heads.source is None:
+        return np.zeros(len(store), int), []
+    numbers, names = pd.factorize(store.heads.source)
+    return numbers, names.tolist()
+
+
+def _units(store: Store, groups: Array) -> tuple[Array, int]:
+    """For each head, the number of the smallest set of heads that cannot be cut: groups, joined by shared pictures.
+
+    Also how many images repeat another.
+    """
     import pandas as pd
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    group, image = pd.factorize(store.heads.group)[0], store.heads.image
+    image = np.arange(store.image_count)
     if store.is_cropped:  # Crops of one picture overlap.
-        image = pd.factorize(store.images.path)[0][image]
-    nodes = group.max() + image.max() + 2
-    links = coo_array((np.ones(len(group), bool), (group, image + group.max() + 1)), shape=(nodes, nodes))
-    return pd.factorize(connected_components(links, directed=False)[1][group])[0]
+        image = pd.factorize(store.images.path)[0]
+    digests = image_digests(store)
+    known = np.flatnonzero(digests)
+    _, first, same = np.unique(digests[known], return_index=True, return_inverse=True)
+    copy, original = image[known], image[known[first[same]]]
+    group = pd.factorize(groups)[0] + store.image_count
+    ends, nodes = (np.r_[group, copy], np.r_[image[store.heads.image], original]), group.max() + 1
+    links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(nodes, nodes))
+    unit = pd.factorize(connected_components(links, directed=False)[1][group])[0]
+    return unit, len(np.unique(copy[copy != original]))
+
+
+def _grouping_notes(groups: Groups, copies: int) -> list[str]:
+    notes = []
+    if copies:
+        notes.append(f"{copies:,} images are copies of others, and stay with them.")
+    if groups.by_stem:
+        notes.append(
+            f"{groups.by_stem:,} heads have no group, and are kept together by the {len(groups.stems):,} stems of "
+            f"their images' names, such as {groups.stems[0]}."
+        )
+    if groups.alone:
+        why = f"share one stem, {groups.idle_stem!r}" if groups.idle_stem else "do not tell people apart"
+        notes.append(
+            f"{groups.alone:,} heads have no group, and their images' names {why}, so each image is its own group."
+        )
+    return [*notes[:-1], f"{notes[-1]} {_GIVE_GROUPS}"] if groups.by_stem or groups.alone else notes
 
 
 def _biwi_parts(store: Store, unit: Array) -> Array:
@@ -113,70 +165,6 @@ def _biwi_parts(store: Store, unit: Array) -> Array:
         )
     if len(np.intersect1d(unit[test], unit[~test])):
         raise InputError(
-            f"{store.path}: a group has videos on both sides, so its groups are not BIWI's people"
+            f"{store.path}: a group or an image is in videos of both sides, which is not so in BIWI"
         )
     return test.astype(int)
-
-
-def balance(unit: Array, yaw_bin: Array, fractions: Floats, rng: np.random.Generator) -> Array:
-    """A part for each unit, so that every part has about its fraction of every bin. None is left empty.
-
-    Units are dealt out at random within each bin, which is exact for small ones. What large ones upset is then
-    mended by exchanging units, for as long as that lowers the chi-squared distance from the ideal.
-    """
-    size = np.bincount(unit)
-    usual_bin = np.rint(np.bincount(unit, yaw_bin) / size).astype(int)
-    order = rng.permutation(len(size))
-    order = order[np.argsort(usual_bin[order], kind="stable")]
-    bin_size = np.bincount(usual_bin, size)
-    # A unit's place among the heads of its bin, turned by a random amount so that rounding favours no part.
-    place = (
-        size[order].cumsum() - size[order] / 2 - (bin_size.cumsum() - bin_size)[usual_bin[order]]
-    ) / bin_size[usual_bin[order]] + rng.random(len(bin_size))[usual_bin[order]]
-    part = np.empty(len(size), int)
-    part[order] = np.searchsorted(fractions.cumsum()[:-1], place % 1)
-    for empty in np.setdiff1d(np.arange(len(fractions)), part):
-        part[rng.choice(np.flatnonzero(part == np.bincount(part).argmax()))] = empty
-
-    shuffled = rng.permutation(len(size))
-    largest = shuffled[np.argsort(-size[shuffled], kind="stable")[: _SEARCH_UNITS // 2]]
-    movable = np.union1d(largest, shuffled[-_SEARCH_UNITS:])
-    slot = np.full(len(size), len(movable))
-    slot[movable] = np.arange(len(movable))
-    totals = np.bincount(yaw_bin, minlength=_BINS)
-    weights = np.sqrt(np.r_[1 / np.maximum(totals, 1), _SIZE_WEIGHT / len(unit)])
-
-    def features(owner: Array, count: int) -> Floats:
-        counts = np.bincount(owner * _BINS + yaw_bin, minlength=count * _BINS).reshape(count, _BINS)
-        return np.asarray(np.column_stack([counts, counts.sum(axis=1)]) * weights)
-
-    held = features(part[unit], len(fractions))
-    excess = held - fractions[:, None] * held.sum(axis=0)
-    own = features(slot[unit], len(movable) + 1)[:-1]
-    part[movable] = _exchange(own, part[movable], excess, fractions, np.bincount(part))
-    return part
-
-
-def _exchange(features: Floats, part: Array, excess: Floats, fractions: Floats, members: Array) -> Array:
-    """Lower the sum of `excess` squared over `fractions`, by the best exchange of two units at each step."""
-    count = len(part)
-    # Each part also gets an empty unit: exchanging with that is a plain move.
-    x = np.vstack([features, np.zeros_like(excess)])
-    part, real = np.r_[part, np.arange(len(fractions))], np.arange(len(x)) < count
-    square = (x**2).sum(axis=1)
-    distance = square[:, None] + square - 2 * x @ x.T
-    for _ in range(_SEARCH_STEPS):
-        # What the first unit's part gains or loses by taking the second in its place.
-        pull = (excess @ x.T)[part]
-        half = (distance + 2 * (pull - pull.diagonal()[:, None])) / fractions[part, None]
-        half[np.ix_(real & (members[part] == 1), ~real)] = np.inf
-        change = np.where(part[:, None] == part, 0, half + half.T)
-        first, second = np.unravel_index(change.argmin(), change.shape)
-        if change[first, second] > -1e-9:
-            break
-        for row, target in ((first, part[second]), (second, part[first])):
-            if real[row]:
-                excess[[part[row], target]] += np.outer([-1, 1], x[row])
-                members[[part[row], target]] += [-1, 1]
-                part[row] = target
-    return np.asarray(part[:count])

@@ -6,6 +6,7 @@ import numpy as np
 
 from hpe_convert.jobs.validate.findings import Flag
 from hpe_convert.store import HeadColumns, Shard, split_head_id
+from hpe_convert.store.groups import group_by_name
 from hpe_datasets.arrays import Array, Floats
 
 _KEPT = (
@@ -68,11 +69,14 @@ def overlap(heads: ScannedHeads, other: ScannedHeads, name: str) -> list[Flag]:
     files, labels = set(other.digest.tolist()) - {b""}, set(_labels(other))
     same = [a in files or b in labels for a, b in zip(heads.digest.tolist(), _labels(heads), strict=True)]
     images = np.isin(heads.image, heads.image[same])
-    groups = set(other.group) - {""}
+    names = [split_head_id(head)[0] for head in (*heads.id, *other.id)]
+    sides = [""] * len(heads.id) + [name] * len(other.id)
+    both = group_by_name([*heads.group, *other.group], names, names, sides).of_head
+    own, groups = both[: len(heads.id)], set(both[len(heads.id) :]) - {""}
     flags = [
         Flag(row, "shared_image", f"the image is also in {name}") for row in np.flatnonzero(images).tolist()
     ]
-    for row, (head, group) in enumerate(zip(heads.id, heads.group, strict=True)):
+    for row, (head, group) in enumerate(zip(heads.id, own, strict=True)):
         # A group that is only an image's name, such as 0001, says nothing unless the image is the same.
         if group in groups and (images[row] or split_head_id(head)[0] != group):
             flags.append(Flag(row, "shared_group", f"its group {group} is also in {name}"))

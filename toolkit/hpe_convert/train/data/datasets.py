@@ -14,7 +14,7 @@ from torch.utils.data import Dataset
 from hpe_convert.boxes import image_box, scale_boxes
 from hpe_convert.pixels import fill_hull, warp_pixels
 from hpe_convert.runtime.options import AnyPath
-from hpe_convert.scoring.heads import first_heads, scored_rows
+from hpe_convert.scoring.heads import first_heads
 from hpe_convert.store import (
     SCHEMA,
     HeadColumns,
@@ -28,6 +28,7 @@ from hpe_convert.store import (
 from hpe_convert.store.schema import is_per_image
 from hpe_convert.train.configs import MAX_INPUT_PX, Augmentation
 from hpe_convert.train.data import views
+from hpe_convert.train.parts import choose_heads
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.io.images import decode_image
@@ -66,6 +67,8 @@ class StoreDataset(Dataset[Batch]):
         *,
         split: str | None = None,
         part: str = "train",
+        all_heads: bool = False,
+        rows: Sequence[Array] | None = None,
         weights: Sequence[float] | None = None,
         seed: int = 0,
         margin: float = 0.0,
@@ -84,12 +87,12 @@ class StoreDataset(Dataset[Batch]):
             store.load(ImageColumns.size_wh, HeadColumns.image, HeadColumns.ignore, *own)
             for name in own:
                 self._shapes[name] = max(self._shapes.get(name, ()), store.column(name).shape[1:])
-        self.head_rows = [scored_rows(store, split, part) for store in self.stores]
+        self.head_rows = list(rows or (own.rows for own in choose_heads(self.stores, split, part, all_heads)))
         self._samples = [self._sample_rows(*pair) for pair in zip(self.stores, self.head_rows, strict=True)]
         self._counts = self._shares(weights)
         self._starts = np.cumsum([0, *self._counts])
         if weights is not None:
-            self._samples = [np.random.default_rng(seed).permutation(rows) for rows in self._samples]
+            self._samples = [np.random.default_rng(seed).permutation(own) for own in self._samples]
         # In shared memory, so that `set_epoch` reaches workers that are already running.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
 
@@ -208,7 +211,9 @@ class HeadCrops(StoreDataset):
     stores: one store or a list of them.
     size: the crop's side in pixels.
     augment: how samples vary with `seed`, epoch and index; None for the plain crop.
-    split, part: keep one part of a saved split.
+    split, part: keep one part of a saved split; by default, of the split `default` or of a store's only one.
+    all_heads: take no notice of any split.
+    rows: for each store, the heads to take in place of a part.
     weights: each store's share of an epoch; by default every head comes once.
     margin: the fraction of the box to add on each side.
     boxes: for each store, a box (H, 4) per head to crop by in place of `box_xyxy`.

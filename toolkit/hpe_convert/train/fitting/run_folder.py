@@ -20,7 +20,7 @@ PREVIEWS = "previews"
 _FILES = (SETTINGS_FILE, MODEL_FILE, BEST_FILE, RESUME_FILE, LOG_FILE)
 
 
-def _read_settings(folder: Path) -> dict[str, Any] | None:
+def read_settings(folder: Path) -> dict[str, Any] | None:
     try:
         settings = json.loads((folder / SETTINGS_FILE).read_bytes())
     except FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError:
@@ -35,7 +35,7 @@ def _key(settings: dict[str, Any]) -> str:
 
 def _unjournalled(folder: Path) -> Journal | None:
     previews = (f"{PREVIEWS}/{path.name}" for path in (folder / PREVIEWS).glob("epoch-[0-9]*[0-9].jpg"))
-    settings = _read_settings(folder)
+    settings = read_settings(folder)
     return Journal("run", _key(settings), {*_FILES, *previews}) if settings else None
 
 
@@ -60,7 +60,7 @@ def state_to_resume(out: Path, settings: dict[str, Any], overwrite: bool) -> Pat
         raise InputError(f"{out} is a store. The last argument is the folder to write the run in.")
     if overwrite:
         return None
-    earlier, advice = _read_settings(out), "Pass --overwrite to replace it, or use another folder."
+    earlier, advice = read_settings(out), "Pass --overwrite to replace it, or use another folder."
     if earlier and (changes := _differences(earlier, json.loads(json.dumps(settings)))):
         raise InputError(f"{out} holds a run with other settings ({changes[0]}). {advice}")
     if earlier and (out / RESUME_FILE).exists():

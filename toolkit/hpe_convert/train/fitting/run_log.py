@@ -12,6 +12,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from hpe_convert.errors import JobFailed
 from hpe_convert.runtime.output_dir import OutputDir
+from hpe_convert.scoring.learnt import Learnt
 from hpe_convert.train.checkpoint_paths import MODEL_FILE
 from hpe_convert.train.checkpoints import Model, load_state, save_state
 from hpe_convert.train.fitting.callbacks import PoseMetrics
@@ -43,10 +44,12 @@ class RunLog(lightning.Callback):
         self.rows: list[dict[str, float]] = []
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows}
+        return {"rows": self.rows, "learnt": self.model.learnt and self.model.learnt.to_state()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.rows = state_dict["rows"]
+        if state_dict.get("learnt"):  # The checkpoint that the run began from may be gone, or have changed.
+            self.model.learnt = Learnt.from_state(state_dict["learnt"])
 
     def on_fit_start(self, *_: Any) -> None:
         self._last_epoch = len(self.rows) + (self.options.stop_after or math.inf)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hpe_convert.boxes import box_side, scale_boxes
+from hpe_convert.scoring.learnt import Learnt, unlearnt_rows
 from hpe_convert.scoring.scores import PoseScores, check_frame
 from hpe_convert.store import Store
 from hpe_convert.train.checkpoints import Model
@@ -13,6 +14,7 @@ from hpe_convert.train.devices import Hardware
 from hpe_convert.train.fitting.callbacks import PoseMetrics
 from hpe_convert.train.fitting.modules import PoseModule, StoreDataModule
 from hpe_convert.train.samples import evaluation_set
+from hpe_datasets.arrays import Array
 
 _BATCH_PER_DEVICE = 32
 
@@ -20,8 +22,8 @@ _BATCH_PER_DEVICE = 32
 def evaluate_model(
     model: Model,
     store: Store,
-    split: str | None,
-    part: str,
+    rows: Array,
+    keep_learnt: bool,
     box: str,
     seed: int,
     threshold: float,
@@ -29,7 +31,10 @@ def evaluate_model(
     hardware: Hardware,
 ) -> PoseScores:
     notes = check_frame(store, model.rotation_frame)
-    dataset, phrase = evaluation_set(model, [store], split, part, box, seed)
+    is_learnt = model.learnt.among(store) if model.learnt else np.zeros(len(store), bool)
+    scored = rows if keep_learnt else unlearnt_rows(store, rows, is_learnt)
+    notes += _learnt_notes(model.learnt, int(is_learnt[scored].sum()))
+    dataset, phrase = evaluation_set(model, [store], [scored], box, seed)
     if isinstance(dataset, HeadCrops) and store.is_cropped and phrase.startswith("jitter"):
         crops = scale_boxes(dataset.boxes[0], 1 + 2 * model.margin)
         if ((crops[:, :2] < -0.5) | (crops[:, 2:] > store.images.size_wh[store.heads.image])).any():
@@ -49,4 +54,14 @@ def evaluate_model(
             f"most heads were missed. Their boxes span {np.nanmedian(share):.0%} of the picture; if the "
             "network learnt larger ones, write the store with --crop 0.3",
         )
-    return replace(scores, box=phrase, notes=notes)
+    return replace(scores, box=phrase, notes=notes, learnt=len(rows) - len(scored))
+
+
+def _learnt_notes(learnt: Learnt | None, kept: int) -> tuple[str, ...]:
+    notes = [f"the network learnt from {kept:,} of these heads, so the errors are too low"] if kept else []
+    if not (learnt and learnt.whole):
+        what = "this checkpoint was fine-tuned from one that" if learnt else "this checkpoint"
+        notes.append(
+            f"{what} cannot tell which heads it learnt from. Any that are here make the errors too low"
+        )
+    return tuple(notes)
