@@ -114,6 +114,7 @@ def test_a_predicted_table_scores_as_its_checkpoint(tmp_path, source, photos, fa
     )
     assert len(pd.read_csv(io.StringIO(result.stdout))) == 31
     (tmp_path / "t.csv").write_text(result.stdout)
+    assert [evaluate(tmp_path / "t.csv", faces, keep_learnt=keep).heads for keep in (False, True)] == [7, 31]
     assert evaluate(tmp_path / "t.csv", faces).all.mae == pytest.approx(
         evaluate(headposr_run, faces).all.mae, abs=1e-3
     )

@@ -263,7 +263,7 @@ def test_the_hooks_score_anyones_lightning_module(tmp_path, faces):
             cos, sin = 0.98480775, 0.17364818
             return batch["rotation"] @ torch.tensor([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 
-    crops = HeadCrops(faces, 32)
+    crops = HeadCrops(faces, 32, part="val")
     callbacks = [PoseMetrics(crops), CubePreviews(tmp_path)]
     trainer = lightning.Trainer(
         accelerator="cpu", callbacks=callbacks, logger=False, enable_progress_bar=False

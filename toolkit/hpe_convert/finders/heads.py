@@ -30,6 +30,7 @@ class FoundHeads(NamedTuple):
     landmarks: Floats | None = None  # (N, 68, 2); NaN where no face shows.
     track: list[str] | None = None
     time_s: float = math.nan
+    learnt: bool = False  # Whether the network is known to have learnt from this picture.
 
     @property
     def pose(self) -> Pose:

@@ -10,7 +10,8 @@ import numpy as np
 from hpe_convert.boxes import bounding_box
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.scoring.heads import first_heads, scored_rows
-from hpe_convert.scoring.scores import PoseScores, Predictions, check_frame, score_poses
+from hpe_convert.scoring.learnt import marked_learnt, score_unlearnt
+from hpe_convert.scoring.scores import PoseScores, Predictions, check_frame
 from hpe_convert.store import Store
 from hpe_convert.store.export_record import EXPORT_RECORD, ExportRecord
 from hpe_datasets.arrays import Array, Floats
@@ -78,6 +79,7 @@ def score_table(
     columns: Mapping[str, str] | None,
     min_iou: float,
     frame: str | None = None,
+    keep_learnt: bool = False,
 ) -> PoseScores:
     """A row is tied to a head by the head's id; else by its image and its box; else by an image with one head."""
     rows = scored_rows(store, split, part)
@@ -130,7 +132,7 @@ def score_table(
 
     used = known & posed
     predictions = Predictions(head_row[used], image_row[used], box[used], euler_deg[used])
-    scores = score_poses(store, rows, predictions, min_iou, turns)
+    scores = score_unlearnt(store, rows, predictions, min_iou, turns, image_row[marked_learnt(table)], keep_learnt)
     if scores.missed and scores.false_detections:
         cropped = " Boxes are read in the pixels of this store's crops." if store.is_cropped else ""
         notes.append(
@@ -142,7 +144,7 @@ def score_table(
             "these poses are the store's own labels. If other columns hold the predictions, use --column"
         )
     how = f"matched by box, at an IoU of {min_iou:g}" if (predictions.head_row < 0).any() else "matched by id"
-    return replace(scores, box=f"the table's own; rows {how}", notes=tuple(notes))
+    return replace(scores, box=f"the table's own; rows {how}", notes=(*notes, *scores.notes))
 
 
 def _lone_heads(store: Store, image_rows: Array, table: Table, bare: Array) -> Array:

@@ -158,7 +158,12 @@ def test_one_odd_record_spares_the_frame(tmp_path):
 
 def test_an_exclusion_from_no_sequence_is_pointed_out(tmp_path, caplog):
     folder = sequence(tmp_path / "seq", range(2), 1)
-    assert frames_of(label(folder, exclude=["seq/0", "sqe/1"])) == [1]
+    (listed := tmp_path / "list.txt").write_text("sqe/1\n")
+    for rules in (["seq/0", "sqe/1"], [listed]):
+        with pytest.raises(InputError, match="--exclude names 'sqe'"):
+            label(folder, exclude=rules)
+    listed.write_text("seq/0\nsqe/1\n")
+    assert frames_of(label(folder, exclude=[listed])) == [1]
     assert "--exclude names 'sqe'" in caplog.text
 
 

@@ -46,6 +46,7 @@ def evaluate(
             options.columns,
             options.min_iou,
             options.frame,
+            options.keep_learnt,
         )
     options.refuse("a checkpoint", _FOR_TABLES)
     require_extra("train")

@@ -30,11 +30,14 @@ def panoptic(source: AnyPath, out: AnyPath, options: PanopticOptions) -> Store:
     found = {folder.name: folder for folder in find_sequences(root)}
     if unknown := [name for name in options.sequences or () if name not in found]:
         raise InputError(f"{root} has no sequence {unknown[0]!r}; it has: {', '.join(found)}")
-    # One list may serve several folders, so this is no error.
     if absent := {rule.sequence for rule in exclusions if rule.sequence} - found.keys():
-        logging.getLogger(__name__).warning(
-            f"warning: --exclude names {min(absent)!r}, which is not in {root}"
-        )
+        # A file may serve several folders, as long as some of it is for this one.
+        inline = parse_exclusions(rule for rule in options.exclusion_rules if isinstance(rule, str))
+        typed = absent & {rule.sequence for rule in inline}
+        message = f"--exclude names {min(typed or absent)!r}, which is not in {root}"
+        if typed or all(rule.sequence in absent for rule in exclusions):
+            raise InputError(message)
+        logging.getLogger(__name__).warning(f"warning: {message}")
     folders = [found[name] for name in options.sequences or found]
     plans, refused = {}, {}
     for folder in folders:

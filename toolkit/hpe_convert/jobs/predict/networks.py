@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from hpe_convert.finders.given_boxes import GivenBoxes
 from hpe_convert.finders.heads import FoundHeads, HeadFinder
+from hpe_convert.finders.learnt import MarkingFinder
 from hpe_convert.jobs.predict.options import PredictOptions
 from hpe_convert.store import is_store
 from hpe_convert.store.frames import open_frames
@@ -79,4 +80,5 @@ def load_checkpoint(checkpoint: Path, source: Path, options: PredictOptions) -> 
         predictor = Predictor(detector, model)
     else:
         raise InputError(f"{boxes} gives no boxes: {detector.config.title} does not find heads")
-    return Loaded(predictor, predictor.rotation_frame, given, model.device == "cuda", workers=1)
+    finder = MarkingFinder(predictor, model.learnt, source)
+    return Loaded(finder, predictor.rotation_frame, given, model.device == "cuda", workers=1)

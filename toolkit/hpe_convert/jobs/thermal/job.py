@@ -17,6 +17,7 @@ from hpe_convert.jobs.thermal.annotate import Annotator
 from hpe_convert.jobs.thermal.options import ThermalOptions
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.processes import single_threaded
+from hpe_convert.store.groups import group_by_name
 from hpe_convert.store import Plan, Provenance, Store, fingerprint, run, split_evenly
 from hpe_convert.store.format import CALIBRATION_FILE, MODEL_FILE
 from hpe_convert.store.thermal_fit import fit_summary as fit_summary
@@ -59,8 +60,12 @@ def thermal(source: AnyPath, out: AnyPath, options: ThermalOptions) -> Store:
     landmarks = np.ascontiguousarray(landmarks[..., ::-1]) if options.swap_axes else landmarks
     counts = np.array([len(item.label.groups) for item in found.items], int)
     landmarks = rescale_points(landmarks, scales_xy.repeat(counts, axis=0)[:, None])
-    items = [item._replace(label=(item.label.groups, item.label.ignore)) for item in found.items]
-    groups = [group for item in found.items for group in item.label.groups]
+    faces = [(group, item.id, item.path) for item in found.items for group in item.label.groups]
+    groups = group_by_name(*([face[at] for face in faces] for at in range(3))).of_head.tolist()
+    items = [
+        item._replace(label=(groups[end - count : end], item.label.ignore))
+        for item, count, end in zip(found.items, counts, counts.cumsum(), strict=True)
+    ]
     by_item = np.split(landmarks, counts.cumsum()[:-1])
 
     why_not = f"it needs {dl3dmm.MIN_FRAMES} sound frames of {dl3dmm.MIN_SUBJECTS} subjects"

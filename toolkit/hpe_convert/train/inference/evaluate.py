@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hpe_convert.boxes import box_side, scale_boxes
-from hpe_convert.scoring.learnt import Learnt, unlearnt_rows
+from hpe_convert.scoring.learnt import unlearnt_rows
 from hpe_convert.scoring.scores import PoseScores, check_frame
 from hpe_convert.store import Store
 from hpe_convert.train.checkpoints import Model
@@ -32,8 +32,13 @@ def evaluate_model(
 ) -> PoseScores:
     notes = check_frame(store, model.rotation_frame)
     is_learnt = model.learnt.among(store) if model.learnt else np.zeros(len(store), bool)
-    scored = rows if keep_learnt else unlearnt_rows(store, rows, is_learnt)
-    notes += _learnt_notes(model.learnt, int(is_learnt[scored].sum()))
+    scored, kept = unlearnt_rows(store, rows, is_learnt, keep_learnt)
+    notes += kept
+    if not (model.learnt and model.learnt.whole):
+        what = "this checkpoint was fine-tuned from one that" if model.learnt else "this checkpoint"
+        notes += (
+            f"{what} cannot tell which heads it learnt from. Any that are here make the errors too low",
+        )
     dataset, phrase = evaluation_set(model, [store], [scored], box, seed)
     if isinstance(dataset, HeadCrops) and store.is_cropped and phrase.startswith("jitter"):
         crops = scale_boxes(dataset.boxes[0], 1 + 2 * model.margin)
@@ -55,13 +60,3 @@ def evaluate_model(
             "network learnt larger ones, write the store with --crop 0.3",
         )
     return replace(scores, box=phrase, notes=notes, learnt=len(rows) - len(scored))
-
-
-def _learnt_notes(learnt: Learnt | None, kept: int) -> tuple[str, ...]:
-    notes = [f"the network learnt from {kept:,} of these heads, so the errors are too low"] if kept else []
-    if not (learnt and learnt.whole):
-        what = "this checkpoint was fine-tuned from one that" if learnt else "this checkpoint"
-        notes.append(
-            f"{what} cannot tell which heads it learnt from. Any that are here make the errors too low"
-        )
-    return tuple(notes)

@@ -20,6 +20,7 @@ class TorchModel:
     def __init__(self, path: AnyPath, device: str, threshold: float, size: int | None, alone: bool) -> None:
         model = load_model(path)
         self.framing, self.margin, self.rotation_frame = model.framing, model.margin, model.rotation_frame
+        self.learnt = model.learnt
         self.config, self.size = model.network.config, model.network.config.size
         if size is not None and self.config.finds_heads:
             # Both refuse a size that does not fit.
