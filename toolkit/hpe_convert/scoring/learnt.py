@@ -128,7 +128,13 @@ def marked_learnt(table: Table) -> Array:
 
 
 def score_unlearnt(
-    store: Store, rows: Array, predictions: Predictions, min_iou: float, turns: Floats | None, learnt_images: Array, keep: bool
+    store: Store,
+    rows: Array,
+    predictions: Predictions,
+    min_iou: float,
+    turns: Floats | None,
+    learnt_images: Array,
+    keep: bool,
 ) -> PoseScores:
     """`score_poses`, without the heads in these images unless they are to be kept."""
     scored, notes = unlearnt_rows(store, rows, np.isin(store.heads.image, learnt_images), keep)

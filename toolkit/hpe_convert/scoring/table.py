@@ -132,7 +132,9 @@ def score_table(
 
     used = known & posed
     predictions = Predictions(head_row[used], image_row[used], box[used], euler_deg[used])
-    scores = score_unlearnt(store, rows, predictions, min_iou, turns, image_row[marked_learnt(table)], keep_learnt)
+    scores = score_unlearnt(
+        store, rows, predictions, min_iou, turns, image_row[marked_learnt(table)], keep_learnt
+    )
     if scores.missed and scores.false_detections:
         cropped = " Boxes are read in the pixels of this store's crops." if store.is_cropped else ""
         notes.append(

@@ -58,7 +58,16 @@ def _rows(heads: FoundHeads) -> Iterator[list[object]]:
     numbers = np.column_stack([heads.score, heads.euler_deg, heads.box_xyxy, heads.nose_xy, heads.edge_px])
     entry, frame = heads.entry, heads.rotation_frame
     for person, ignore, values in zip(heads.person, heads.ignore, numbers.round(4).tolist(), strict=True):
-        yield [f"{entry.id}#{person}", entry.path, *values, int(ignore), frame, "300w-lp", 1 if heads.learnt else None, ""]
+        yield [
+            f"{entry.id}#{person}",
+            entry.path,
+            *values,
+            int(ignore),
+            frame,
+            "300w-lp",
+            1 if heads.learnt else None,
+            "",
+        ]
 
 
 def overlay_tasks(parts: list[Part], names: Mapping[Entry, str], stride: int) -> dict[str, Task]:

@@ -17,9 +17,9 @@ from hpe_convert.jobs.thermal.annotate import Annotator
 from hpe_convert.jobs.thermal.options import ThermalOptions
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.processes import single_threaded
-from hpe_convert.store.groups import group_by_name
 from hpe_convert.store import Plan, Provenance, Store, fingerprint, run, split_evenly
 from hpe_convert.store.format import CALIBRATION_FILE, MODEL_FILE
+from hpe_convert.store.groups import group_by_name
 from hpe_convert.store.thermal_fit import fit_summary as fit_summary
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import InputError
