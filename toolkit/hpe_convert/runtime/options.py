@@ -79,8 +79,8 @@ class Options:
 
     def _chosen(self, name: str, value: str | Iterable[str], spec: Spec) -> str | tuple[str, ...]:
         """Choices in their own spelling and order."""
-        choices = {choice.lower(): choice for choice in spec.choices or ()}
-        given = [text.lower() for text in ([value] if isinstance(value, str) else value)]
+        choices = {_plain(choice): choice for choice in spec.choices or ()}
+        given = [_plain(text) for text in ([value] if isinstance(value, str) else value)]
         if unknown := [text for text in given if text not in choices]:
             what = self.flag(name).removeprefix("--")
             raise InputError(f"unknown {what} {unknown[0]!r}. Choose from: {', '.join(choices.values())}")
@@ -115,6 +115,10 @@ class Options:
     def entry(self) -> dict[str, Any]:
         """The recorded options as JSON values."""
         return {name: _as_json(getattr(self, name)) for name, spec in self.specs().items() if spec.recorded}
+
+
+def _plain(choice: str) -> str:
+    return choice.lower().replace("_", "-")
 
 
 def _as_json(value: Any) -> Any:

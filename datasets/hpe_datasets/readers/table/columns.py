@@ -17,7 +17,7 @@ from hpe_datasets.readers.landmarks.tables import point_columns
 
 GROUP = ("group", "subject", "subject_id", "identity", "person", "person_id", "sequence", "video")
 TELLING = ("yaw", "qw", "r11", "x1", "nose_x")  # One of these is in nearly every header.
-TEXT = ("id", "note", "ignore", "convention", "rotation_frame", *GROUP)
+TEXT = ("id", "note", "source", "ignore", "convention", "rotation_frame", *GROUP)
 LANDMARK_COLUMNS = tuple(f"landmark_{point}_{axis}" for point in range(LANDMARK_COUNT) for axis in "xy")
 
 _CORNERS = (
@@ -208,6 +208,8 @@ def read_places(table: Table, first_pixel: int = 0) -> dict[str, Array]:
         found["centre_mm"] = _numbers(table, [("centre_x_mm", "centre_y_mm", "centre_z_mm")], [], 3)
     for name in first_present(table, zip(GROUP)):
         found["group"] = table.text(name)
+    if "source" in table and "convention" in table:  # In another's table it may mean anything.
+        found["source"] = table.text("source")
     if "ignore" in table:
         found["ignore"] = np.array([cell.lower() not in _NOT_SET for cell in table.text("ignore")], bool)
     for name in ("landmarks", "source_box_xyxy", "nose_xy"):

@@ -184,6 +184,16 @@ def test_yolo_validates_on_neither_its_training_groups_nor_its_test_part(parts, 
         assert sum(len(yolo_labels(image)) for image in images[2]) == len(store.split("default", "test"))
 
 
+def test_yolo_holds_out_people_who_are_known_by_their_file_names(rows, tmp_path):
+    rows = rows.drop_duplicates("image").drop(columns="group")
+    names = [f"{person}_frm{number:05d}.jpg" for person in ("ana", "ben", "cem") for number in range(4)]
+    for old, new in zip(rows.image, names, strict=True):
+        (tmp_path / old).rename(tmp_path / new)
+    out = export(convert(rows.assign(image=names), tmp_path), tmp_path / "out", "yolo").path
+    train, val = ({image.name[:3] for image in yolo_images(out, role)} for role in ("train", "val"))
+    assert (len(train), len(val), len(train | val)) == (2, 1, 3)
+
+
 def test_yolo_with_one_group_or_one_part(rows, tmp_path):
     store = convert(rows.assign(group="ana"), tmp_path)
     result = run_cli("export", store.path, out := tmp_path / "out", "--format=yolo")

@@ -6,7 +6,7 @@ import pytest
 from support import run_cli
 from support.patches import decide, numbers_of, write_people
 
-from hpe_convert import InputError, open_store, relabel
+from hpe_convert import InputError, export, open_store, relabel
 from hpe_datasets.conventions import angles_to_matrix
 
 TURNED = angles_to_matrix([33, 22, 11])
@@ -47,6 +47,12 @@ def test_a_name_in_one_source_drops_nothing_in_the_other(a, b, tmp_path):
         relabel([a, b], tmp_path / "either", exclude=["p1"])
     with pytest.raises(InputError, match="both x/ and y/"):
         relabel(a, tmp_path / "neither", exclude=["x/p0", "y/p1"])
+
+
+def test_a_merged_store_keeps_each_heads_source_through_a_table(a, b, tmp_path):
+    merged = relabel([a, b], tmp_path / "merged", frame="viewing_ray")
+    back = relabel(export(merged, tmp_path / "table", "csv").path, tmp_path / "back")
+    assert back.heads.source.tolist() == merged.heads.source.tolist() == ["a"] * 8 + ["b"] * 8
 
 
 def test_a_pictures_name_stands_for_all_its_crops(a, tmp_path):

@@ -141,6 +141,8 @@ def read_drafts(drafts: Iterable[Path]) -> Iterator[FoundHeads | Unread]:
             if len(fields) == 2:
                 yield Unread(entry, *fields)
             else:
-                frame, person, *columns, track, time_s = fields
+                frame, person, *columns, track, time_s, learnt = fields
                 arrays: list[Any] = [column and np.array(column) for column in columns]
-                yield FoundHeads(entry, frame, person, *arrays)._replace(track=track, time_s=time_s)
+                yield FoundHeads(entry, frame, person, *arrays)._replace(
+                    track=track, time_s=time_s, learnt=learnt
+                )

@@ -12,7 +12,7 @@ from hpe_convert.jobs.split.balance import balance, yaw_bins
 from hpe_convert.jobs.split.options import SplitOptions
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.store import HeadColumns, Store, open_store
-from hpe_convert.store.digests import image_digests
+from hpe_convert.store.digests import head_units
 from hpe_convert.store.groups import Groups, head_groups
 from hpe_convert.store.splits import MAX_PARTS, format_split, save_splits, split_path
 from hpe_datasets.arrays import Array
@@ -65,7 +65,7 @@ def split(store: AnyPath | Store, name: str | None = None, *, options: SplitOpti
         raise InputError(f"{folder}: cannot be written, and a store's splits are saved there")
     store.load(HeadColumns.id, HeadColumns.group, HeadColumns.image, HeadColumns.rotation, HeadColumns.ignore)
     groups = head_groups(store)
-    unit, copies = _units(store, groups.of_head)
+    unit, copies = head_units(store, groups.of_head)
     notes = _grouping_notes(groups, copies)
     source, source_names = _sources(store)
     yaw_deg = np.where(store.heads.ignore, np.nan, matrix_to_angles(store.heads.rotation)[:, 0])
@@ -110,29 +110,6 @@ def _sources(store: Store) -> tuple[Array, list[str]]:
         return np.zeros(len(store), int), []
     numbers, names = pd.factorize(store.heads.source)
     return numbers, names.tolist()
-
-
-def _units(store: Store, groups: Array) -> tuple[Array, int]:
-    """For each head, the number of the smallest set of heads that cannot be cut: groups, joined by shared pictures.
-
-    Also how many images repeat another.
-    """
-    import pandas as pd
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    image = np.arange(store.image_count)
-    if store.is_cropped:  # Crops of one picture overlap.
-        image = pd.factorize(store.images.path)[0]
-    digests = image_digests(store)
-    known = np.flatnonzero(digests)
-    _, first, same = np.unique(digests[known], return_index=True, return_inverse=True)
-    copy, original = image[known], image[known[first[same]]]
-    group = pd.factorize(groups)[0] + store.image_count
-    ends, nodes = (np.r_[group, copy], np.r_[image[store.heads.image], original]), group.max() + 1
-    links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(nodes, nodes))
-    unit = pd.factorize(connected_components(links, directed=False)[1][group])[0]
-    return unit, len(np.unique(copy[copy != original]))
 
 
 def _grouping_notes(groups: Groups, copies: int) -> list[str]:
