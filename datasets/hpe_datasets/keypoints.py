@@ -1,6 +1,7 @@
-"""Five face keypoints a person, from OpenPose's JSON files or from a table.
+"""Face keypoints, from OpenPose's JSON files or from a table.
 
-People are (P, 5, 3): x, y and confidence of the points in `POINTS`. A missing point is NaN, NaN, 0.
+People are (P, 5, 3): x, y and confidence of the points in `POINTS`. From a table with canthi they are
+(P, 7, 3), and end in the `CANTHI`. A missing point is NaN, NaN, 0.
 """
 
 import os
@@ -20,6 +21,10 @@ from hpe_datasets.io.tables import read_table
 from hpe_datasets.io.text import parse_json
 
 POINTS = ("right_eye", "left_eye", "nose", "right_ear", "left_ear")
+CANTHI = ("right_canthus", "left_canthus")
+_OTHER_NAMES = {
+    f"{side}_canthus": (f"canthus_{side}", side) for side in ("right", "left")
+}  # The last as in results.
 # By the number of points in OpenPose's body model: BODY_25 and COCO-18.
 _OPENPOSE_ROWS = {25: [15, 16, 0, 17, 18], 18: [14, 15, 0, 16, 17]}
 _OPENPOSE_ENDING = re.compile(r"(_keypoints)?\.json$", re.IGNORECASE)
@@ -50,7 +55,7 @@ def parse_openpose(data: bytes, name: str = "keypoints") -> Floats:
 
 
 def mark_missing(points: Floats) -> Floats:
-    """Points (..., 5, 3) with NaN, NaN, 0 for those that are unknown, of no confidence or at (0, 0)."""
+    """Points (..., 3) with NaN, NaN, 0 for those that are unknown, of no confidence or at (0, 0)."""
     known = np.isfinite(points).all(axis=-1) & (points[..., 2] > 0) & points[..., :2].any(axis=-1)
     return np.where(known[..., None], points, (np.nan, np.nan, 0))
 
@@ -59,12 +64,21 @@ def read_keypoint_table(path: str | os.PathLike[str]) -> dict[str, Floats]:
     """The people of each image named in a table that has one row a face.
 
     The columns are `image`, then `nose_x`, `nose_y` and optionally `nose_confidence` for each of `POINTS`
-    that it has. A `frame` column makes the names `image#frame`.
+    and `CANTHI` that it has. A `frame` column makes the names `image#frame`.
     """
     table = read_table(path, IMAGE_COLUMNS)
-    given = [point for point in POINTS if f"{point}_x" in table]
-    if len(given) < 3:
-        raise InputError(f"{path}: needs columns NAME_x and NAME_y for at least three of {', '.join(POINTS)}")
+    given = {
+        row: name
+        for row, point in enumerate((*POINTS, *CANTHI))
+        for name in (*_OTHER_NAMES.get(point, ())[::-1], point)
+        if f"{name}_x" in table
+    }
+    canthi = sum(row >= len(POINTS) for row in given)
+    if len(given) < 3 and canthi < 2:
+        raise InputError(
+            f"{path}: needs columns NAME_x and NAME_y for {' and '.join(CANTHI)}, "
+            f"or for at least three of {', '.join(POINTS)}"
+        )
 
     def numbers(column: str) -> Floats:
         values = table.numbers(column)[:, 0]
@@ -74,11 +88,11 @@ def read_keypoint_table(path: str | os.PathLike[str]) -> dict[str, Floats]:
                 raise InputError(f"{path}, line {table.lines[row]}: {cells.iloc[row]!r} is no {column}")
         return values
 
-    points = np.full((len(table), 5, 3), (np.nan, np.nan, 1))
-    for point in given:
+    points = np.full((len(table), 7 if canthi else 5, 3), (np.nan, np.nan, 1))
+    for row, point in given.items():
         for axis, ending in enumerate(("x", "y", "confidence")):
             if axis < 2 or f"{point}_confidence" in table:
-                points[:, POINTS.index(point), axis] = numbers(f"{point}_{ending}")
+                points[:, row, axis] = numbers(f"{point}_{ending}")
     points[..., 2] = np.nan_to_num(points[..., 2], nan=1)
     points = mark_missing(points)
     _require_pixels(points, os.fspath(path))
@@ -86,8 +100,14 @@ def read_keypoint_table(path: str | os.PathLike[str]) -> dict[str, Floats]:
     frames = numbers("frame") if "frame" in table else np.full(len(table), np.nan)
     rows = defaultdict(list)
     for row, (name, frame) in enumerate(zip(names, frames, strict=True)):
-        rows[name.replace("\\", "/").removeprefix("./") + (f"#{frame:.0f}" if frame >= 0 else "")].append(row)
+        ending = f"#{frame:.0f}" if frame >= 0 and not _names_one_frame(name) else ""
+        rows[name.replace("\\", "/").removeprefix("./") + ending].append(row)
     return {name: points[chosen] for name, chosen in rows.items()}
+
+
+def _names_one_frame(name: str) -> bool:
+    """As `clip.mp4#12` and `frame_12.png` do. A TIFF may have pages."""
+    return bool(re.search(r"#\d+$|\.(?:png|jpe?g|bmp|pgm)$", name, re.IGNORECASE))
 
 
 def _require_pixels(points: Floats, name: str) -> None:

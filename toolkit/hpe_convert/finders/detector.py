@@ -1,36 +1,45 @@
 """Faces in thermal frames: a full search of a still, and tracking from frame to frame."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from hpe_convert.finders.networks import BoxNetwork, Crop, Face, MeshNetwork, Tones
+from hpe_convert.finders.thermal_faces import FoundFace
+from hpe_convert.finders.warm_spots import warm_spots
 from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, require_detector
-from hpe_datasets.arrays import Array
+from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.io.radiometric import stretch
 
-# The frame's longer side is brought to each of these. The box network sees faces of about 20 to 100 pixels.
-_LEVELS_PX = (128, 256, 512)
-_FINEST_SCALE = 0.8  # Larger frames get one more level, for faces of 40 pixels.
-_LARGEST_LEVEL_PX = 1024
-_NEIGHBOURHOOD_PX = 84
-_MIN_BOX_LOGIT = -0.25
+_VIEW_PX, _VIEW_SPOTS = 128, 2.4  # The box network's view of a warm spot, and its side in the spot's.
+_MIN_BOX_LOGIT, _LIKELY_BOX_LOGIT, _LEAST_BOX_PX = -1.0, -0.25, 18
 _MIN_MESH_LOGIT = -1.5
-_MAX_PLACES = 64
-_CERTAIN_MERIT = 10.0
-_SURE_LOGIT = 5.0
-_MIN_EVIDENCE, _SURE_EVIDENCE = 3.0, 6.5
+_SURE_LOGIT, _LOGITS_PER_SCORE_UNIT = 5.0, 3.0
+_POSITIVE_SCORE = 0.45  # If the positive looks most like a photograph, the brows may be taken for eyes.
 # Added to a logit when choosing. On bare eyes the positive tends to take the cold brows for eyes.
-_PREFERENCE = {Tones.POSITIVE: 0.0, Tones.NEGATIVE: 2.0, Tones.SHARP: 6.0}
-_LOOK_EVERY_FRAMES = 6
-_RECHECK_EVERY_FRAMES = 25
+_PREFERENCE = {Tones.POSITIVE: 0.0, Tones.NEGATIVE: 2.0, Tones.SHARP: 5.0}
+_MISSES_IN_A_ROW = 5
+_LOOK_EVERY_FRAMES, _LOOK_EVERY_EMPTY_FRAMES = 8, 2
+_SPOTS_REMEMBERED = 32
+_BOTH_WAYS_EVERY_FRAMES = 6
+_RECHECK_EVERY_FRAMES, _RECHECK_DOUBTFUL_EVERY_FRAMES = 50, 5
+
+
+class _Held(NamedTuple):
+    """A face, and what the mean with its mirror image added to the mesh's landmarks."""
+
+    face: Face
+    lean: Floats
 
 
 class Detector:
-    """Finds faces in (h, w) frames of uint8, uint16 or float32. One instance serves one thread."""
+    """A `FaceDetector` made of MediaPipe's networks. One instance serves one thread."""
 
     def __init__(self) -> None:
         self.reset()
@@ -43,155 +52,166 @@ class Detector:
     def _mesh(self) -> MeshNetwork:
         return MeshNetwork(require_detector() / MESH_MODEL)
 
-    def reset(self, frames: int = 0, faces: Iterable[Sequence[Any]] = ()) -> None:
-        """Forget the faces being tracked. `reset(*state)` goes on from a `state()`."""
-        self._frames = frames
-        self._tracked = [Face(np.array(xyz), logit, Tones[tones], box) for xyz, logit, tones, box in faces]
+    def reset(self, state: Any = None) -> None:
+        self._frames, faces, tried = state or (0, (), ())
+        self._tried = [Crop(*spot) for spot in tried]  # The latest last.
+        self._tracked = [
+            _Held(Face(np.array(xyz), logit, Tones[tones]), np.array(lean))
+            for xyz, logit, tones, lean in faces
+        ]
 
     def state(self) -> list[Any]:
-        """What is being tracked, as a JSON value."""
-        faces = [(f.landmarks.tolist(), f.logit, f.tones.name, f.box_logit) for f in self._tracked]
-        return [self._frames, faces]
+        faces = [(f.landmarks.tolist(), f.logit, f.tones.name, lean.tolist()) for f, lean in self._tracked]
+        return [self._frames, faces, [*self._tried]]
 
-    def detect(self, frame: Array) -> list[Face]:
-        """Every face in a frame, from left to right."""
-        frame = _without_gaps(frame)
-        return _left_to_right(self._search(frame, _views(frame), [], _MAX_PLACES))
+    def detect(self, frame: Array) -> list[FoundFace]:
+        return _as_found(self._search(frame, _spots(frame), []))
 
-    def track(self, frame: Array) -> list[Face]:
-        """The faces in the next frame of a video. The search for new ones is spread over the frames."""
-        frame = _without_gaps(frame)
-        followed = [
-            replace(face, box_logit=old.box_logit)
-            for old in self._tracked
-            if (face := self._follow(frame, old))
-        ]
-        faces, views = _distinct(followed), _views(frame)
-        lost = len(followed) < sum(face.logit >= _SURE_LOGIT for face in self._tracked)
-        if self._frames == 0 or lost:
-            faces = self._search(frame, views, faces, _MAX_PLACES)
-        elif self._frames % _LOOK_EVERY_FRAMES == 0:
-            view = views[self._frames // _LOOK_EVERY_FRAMES % len(views)]
-            faces = self._search(frame, [view], faces, 3)
-        elif not faces:
-            faces = self._search(frame, views[:1], faces, 1)
-        self._tracked = _left_to_right(faces)
+    def track(self, frame: Array) -> list[FoundFace]:
+        """The search for new faces is spread over the frames."""
+        held = _distinct(filter(None, (self._follow(frame, old) for old in self._tracked)))
+        every = _LOOK_EVERY_FRAMES if any(map(_is_sure, held)) else _LOOK_EVERY_EMPTY_FRAMES
+        if self._frames == 0 or len(held) < sum(map(_is_sure, self._tracked)):
+            held = self._search(frame, _spots(frame), held)
+        elif self._frames % every == 0:
+            held = self._search(frame, self._next_spots(frame, held, 1 if any(map(_is_sure, held)) else 2), held)
+        self._tracked = held
         self._frames += 1
-        return self._tracked
+        return _as_found(held)
 
-    def _search(
-        self, frame: Array, views: list[tuple[float, bool]], known: list[Face], most: int
-    ) -> list[Face]:
-        pictures = {scale: _picture(frame, scale) for scale in {scale for scale, _ in views}}
-        places = []
-        for scale, negative in views:
-            picture = 1 - pictures[scale] if negative else pictures[scale]
-            places += self._boxes(picture, scale, _MIN_BOX_LOGIT)
-        faces = list(known)
-        for box_logit, crop in sorted(places, reverse=True):
-            if most == 0:
+    def _next_spots(self, frame: Array, held: list[_Held], count: int) -> list[Crop]:
+        """New warm spots first, then those that have waited longest, so that a lamp takes no more than its turn."""
+
+        def last_tried(spot: Crop) -> int:
+            return max((at for at, tried in enumerate(self._tried) if _is_near(tried, spot)), default=-1)
+
+        spots = sorted((spot for spot in _spots(frame) if not _is_taken(spot, held)), key=last_tried)[:count]
+        self._tried = [*self._tried, *spots][-_SPOTS_REMEMBERED:]
+        return spots
+
+    def _search(self, frame: Array, spots: Iterable[Crop], known: list[_Held]) -> list[_Held]:
+        held, misses = known, 0
+        for spot in spots:
+            if _is_taken(spot, held):
+                continue
+            count = len(held)
+            for start in islice(self._starts(frame, spot, thorough=misses < 3 and not any(map(_is_sure, held))), 3):
+                if not _is_taken(start, held) and (found := self._settle(frame, start)):
+                    held = _distinct([*held, found])
+                    if _is_taken(spot, held):
+                        break
+            misses = 0 if len(held) > count else misses + 1
+            if misses == _MISSES_IN_A_ROW:
                 break
-            settled = known + [face for face in faces if _merit(face) >= _CERTAIN_MERIT]
-            if any(face.crop.covers(crop) and crop.side < 2 * face.crop.side for face in settled):
-                continue
-            most -= 1
-            face = self._settle(frame, crop)
-            if not face:
-                continue
-            # Several places may lead to one face, and the best of them speaks for it.
-            same = [f for f in faces if f.crop.covers(face.crop, 0.5) and face.crop.covers(f.crop, 0.5)]
-            face = replace(face, box_logit=max([box_logit, *(f.box_logit for f in same)]))
-            if face.evidence >= _MIN_EVIDENCE:
-                faces = _distinct([*faces, face])
-        return faces
+        return held
 
-    def _settle(self, frame: Array, start: Crop) -> Face | None:
+    def _starts(self, frame: Array, spot: Crop, thorough: bool) -> Iterator[Crop]:
+        """Rough crops of faces near a warm spot. The last is the spot itself, as a mask foils the box network."""
+        scale = _VIEW_PX / (_VIEW_SPOTS * spot.side)
+        left, top = spot.x - _VIEW_PX / scale / 2, spot.y - _VIEW_PX / scale / 2
+        view = cv2.warpAffine(
+            frame,
+            np.array([[scale, 0, -left * scale], [0, scale, -top * scale]]),
+            (_VIEW_PX, _VIEW_PX),
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        around, middle = np.sort(view[::4, ::4], None), np.sort(view[40:88:2, 40:88:2], None)
+        tone = stretch(view, float(around[len(around) // 50]), float(middle[-len(middle) // 100])) ** 2
+        tried: list[Crop] = []
+        for picture in (1 - tone, tone):
+            for _, box in self._boxes(picture, scale, _MIN_BOX_LOGIT if thorough else _LIKELY_BOX_LOGIT)[:2]:
+                if box.side >= _LEAST_BOX_PX and not any(_is_near(box, other) for other in tried):
+                    tried.append(box)
+                    yield box._replace(x=box.x + left, y=box.y + top)
+        if thorough or not tried:
+            yield spot
+
+    def _settle(self, frame: Array, start: Crop) -> _Held | None:
         """Let the mesh walk from a rough crop onto the face, dropping hopeless walks early."""
-        walks = [self._mesh(frame, start, tones) for tones in (Tones.NEGATIVE, Tones.POSITIVE)]
-        for floor, mirror in ((-5.0, True), (-2.5, False)):
-            best = max((face.logit for face in walks), default=0)
-            alive = [face for face in walks if face.logit > max(floor, best - 10)]
+        walks = [self._mesh(frame, start, Tones.NEGATIVE)]
+        if walks[0].logit < _SURE_LOGIT:
+            walks.append(self._mesh(frame, start, Tones.POSITIVE))
+        for floor, mirror in ((-5.0, True), (-3.0, False)):
+            best = max(map(_merit, walks), default=0)
+            alive = [face for face in walks if face.logit > floor and _merit(face) > best - 8]
             walks = [self._mesh(frame, face.crop, face.tones, mirror) for face in alive]
-        faces = [self._both_ways(frame, face) for face in walks if face.logit > -2]
-        face = max((face for face in faces if face.logit > _MIN_MESH_LOGIT), key=_merit, default=None)
-        return face and self._sharpened(frame, face)
-
-    def _sharpened(self, frame: Array, face: Face) -> Face:
+        if not (face := max((face for face in walks if face.logit > -2), key=_merit, default=None)):
+            return None
         sharp = self._mesh(frame, face.crop, Tones.SHARP)
-        if sharp.logit <= 0:
-            return face
-        sharp = self._both_ways(frame, self._mesh(frame, sharp.crop, Tones.SHARP, mirror=True))
-        return max(face, sharp, key=_merit) if sharp.logit >= _SURE_LOGIT else face
+        if sharp.logit > 0:
+            sharp = self._mesh(frame, sharp.crop, Tones.SHARP, mirror=True)
+            face = max(face, sharp, key=_merit) if sharp.logit >= _SURE_LOGIT else face
+        held = self._both_ways(frame, face)
+        return held if held.face.logit > _MIN_MESH_LOGIT else None
 
-    def _both_ways(self, frame: Array, last: Face) -> Face:
+    def _both_ways(self, frame: Array, last: Face) -> _Held:
         """The mean of the mesh on a crop and on its mirror image, which cancels the network's lean."""
         plain, mirrored = (self._mesh(frame, last.crop, last.tones, mirror) for mirror in (False, True))
-        landmarks = (plain.landmarks + mirrored.landmarks) / 2
-        return replace(last, landmarks=landmarks, logit=(plain.logit + mirrored.logit) / 2)
+        lean = (mirrored.landmarks - plain.landmarks) / 2
+        return _Held(Face(plain.landmarks + lean, (plain.logit + mirrored.logit) / 2, last.tones), lean)
 
-    def _follow(self, frame: Array, old: Face) -> Face | None:
-        face = self._both_ways(frame, old)
-        if face.logit <= _MIN_MESH_LOGIT:
+    def _follow(self, frame: Array, held: _Held) -> _Held | None:
+        old = held.face
+        if self._frames % _BOTH_WAYS_EVERY_FRAMES == 0:
+            held = self._both_ways(frame, old)
+        else:
+            plain = self._mesh(frame, old.crop, old.tones)
+            held = held._replace(face=replace(plain, landmarks=plain.landmarks + held.lean))
+        if held.face.logit <= _MIN_MESH_LOGIT:
             return self._settle(frame, old.crop)
+        if np.abs(held.face.landmarks - old.landmarks)[:, :2].mean() > 0.05 * old.crop.side:
+            held = self._both_ways(frame, held.face)
         # Now and then all tones get another try: glasses may have come on or off.
-        if face.logit < old.logit - 4 or self._frames % _RECHECK_EVERY_FRAMES == 0:
-            return max(face, self._settle(frame, face.crop) or face, key=_merit)
-        if np.abs(face.landmarks - old.landmarks)[:, :2].mean() > 0.05 * old.crop.side:
-            return self._both_ways(frame, face)
-        return face
+        every = _RECHECK_EVERY_FRAMES if _is_sure(held) else _RECHECK_DOUBTFUL_EVERY_FRAMES
+        if held.face.logit < min(old.logit - 4, _SURE_LOGIT) or self._frames % every == 0:
+            return max(held, self._settle(frame, held.face.crop) or held, key=lambda each: _merit(each.face))
+        return held
 
 
-def is_sure(face: Face) -> bool:
-    """Whether a face may give a reading."""
-    # If the positive looks most like a photograph, the eyes are dark or the brows are taken for them.
-    return face.logit >= _SURE_LOGIT and face.evidence >= _SURE_EVIDENCE and face.tones is not Tones.POSITIVE
+def _spots(frame: Array) -> list[Crop]:
+    """The warm spots, and second among them the whole frame, for a large face that is no warmer than the rest."""
+    height, width = frame.shape
+    spots = warm_spots(frame)
+    return [*spots[:1], Crop(width / 2, height / 2, max(height, width) / _VIEW_SPOTS), *spots[1:]]
+
+
+def _score(face: Face) -> float:
+    score = 1 / (1 + math.exp((_SURE_LOGIT - face.logit) / _LOGITS_PER_SCORE_UNIT))
+    return min(score, _POSITIVE_SCORE) if face.tones is Tones.POSITIVE else score
+
+
+def _is_sure(held: _Held) -> bool:
+    return _score(held.face) >= 0.5
 
 
 def _merit(face: Face) -> float:
     return face.logit + _PREFERENCE[face.tones]
 
 
-def _views(frame: Array) -> list[tuple[float, bool]]:
-    """Each scale and tone to search in. Enlarging a frame more than twice shows nothing new."""
-    longer = max(frame.shape)
-    levels = [level for level in _LEVELS_PX if level <= max(2 * longer, _LEVELS_PX[0])]
-    views = [(level / longer, negative) for level in levels for negative in (True, False)]
-    if _FINEST_SCALE * longer > levels[-1]:  # The dearest level is searched only in the tone of bare eyes.
-        views.append((min(_FINEST_SCALE, _LARGEST_LEVEL_PX / longer), True))
-    return views
+def _is_near(first: Crop, second: Crop) -> bool:
+    return first.covers(second, 0.4) and 0.75 < first.side / second.side < 1.33
 
 
-def _picture(frame: Array, scale: float) -> Array:
-    """The frame resized, and stretched from 0 to 1 by its neighbourhood, so that a small face has contrast."""
-    size_wh = [max(1, round(side * scale)) for side in frame.shape[::-1]]
-    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-    small = cv2.resize(frame, size_wh, interpolation=method).astype(np.float32)
-    coarse = cv2.resize(small, [-(-side // 4) for side in size_wh], interpolation=cv2.INTER_AREA)
-    window = np.ones((_NEIGHBOURHOOD_PX // 4,) * 2, np.uint8)
-    black, white = (
-        cv2.resize(cv2.blur(extreme(coarse, window), window.shape), size_wh)
-        for extreme in (cv2.erode, cv2.dilate)
+def _is_taken(place: Crop, held: list[_Held]) -> bool:
+    """Whether a place lies on a sure face, or is where a doubtful one is or a small part of it."""
+    return any(
+        each.face.crop.covers(place, 1.3) and place.side < 3 * each.face.crop.side
+        if _is_sure(each)
+        else _is_near(each.face.crop, place) or (each.face.crop.covers(place) and place.side < each.face.crop.side / 2)
+        for each in held
     )
-    # The floor keeps the noise of an empty wall from being stretched too.
-    least = max(0.2 * float(np.ptp(np.percentile(coarse, [1, 99.9]))), 1e-6)
-    return np.asarray(np.clip((small - black) / np.maximum(white - black, least), 0, 1))
 
 
-def _distinct(faces: list[Face]) -> list[Face]:
-    kept: list[Face] = []
-    for face in sorted(faces, key=_merit, reverse=True):
+def _distinct(found: Iterable[_Held]) -> list[_Held]:
+    kept: list[_Held] = []
+    for held in sorted(found, key=lambda each: _merit(each.face), reverse=True):
         # A doubtful face next to a better one is most likely its ear, collar or brow.
-        reach = 1.3 if face.logit >= _SURE_LOGIT else 2
-        if not any(other.crop.covers(face.crop, reach) or face.crop.covers(other.crop) for other in kept):
-            kept.append(face)
+        crop, reach = held.face.crop, 1.3 if held.face.logit >= _SURE_LOGIT else 2
+        if not any(other.crop.covers(crop, reach) or crop.covers(other.crop) for other, _ in kept):
+            kept.append(held)
     return kept
 
 
-def _left_to_right(faces: list[Face]) -> list[Face]:
-    return sorted(faces, key=lambda face: float(face.landmarks[:, 0].mean()))
-
-
-def _without_gaps(frame: Array) -> Array:
-    if frame.dtype.kind != "f" or (known := np.isfinite(frame)).all():
-        return frame
-    return np.where(known, frame, frame[known].min() if known.any() else 0).astype(np.float32)
+def _as_found(held: list[_Held]) -> list[FoundFace]:
+    faces = sorted((face for face, _ in held), key=lambda face: face.crop.x)
+    return [FoundFace(face.landmarks, _score(face)) for face in faces]

@@ -65,20 +65,11 @@ class Crop(NamedTuple):
 
 @dataclass(frozen=True)
 class Face:
-    """iBUG landmarks (68, 3) in pixels, the logit of their being a face, and the tones that showed it.
-
-    `box_logit` is the box network's best word for the place where the face was first found.
-    """
+    """iBUG landmarks (68, 3) in pixels, the logit of their being a face, and the tones that showed it."""
 
     landmarks: Floats
     logit: float
     tones: Tones
-    box_logit: float = 0.0
-
-    @property
-    def evidence(self) -> float:
-        """The word of both networks. Either alone sees faces in ears and folds of cloth."""
-        return self.logit + 3 * self.box_logit
 
     @cached_property
     def crop(self) -> Crop:
@@ -96,6 +87,7 @@ class MeshNetwork:
         # White is set by the face alone, so that something hot beside it takes no contrast away.
         around, face = np.sort(pixels[::6, ::6], None), np.sort(pixels[48:144:3, 56:136:3], None)
         tone = stretch(pixels, float(around[len(around) // 50]), float(face[-len(face) // 100]))
+        tone = cv2.pow(tone, 1 if tones is Tones.SHARP else 3)  # Skin gets most of the contrast.
         if tones is not Tones.POSITIVE:
             tone = 1 - tone if tones is Tones.NEGATIVE else _sharp_negative(tone)
         return Face(*self._landmarks(_in_three_channels(tone), to_frame, mirror), tones)

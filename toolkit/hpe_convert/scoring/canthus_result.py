@@ -13,6 +13,7 @@ from hpe_datasets.io.text import parse_json
 
 FORMAT_VERSION = 1
 TABLE, RECORD, SKIPPED, OVERLAYS = "canthi.csv", "canthi.json", "skipped.csv", "overlays"
+PEOPLE = "people.csv"
 SIDES = ("right", "left")
 RINGS = (1, 2, 3, 4)
 ANGLES = ("yaw", "pitch", "roll")
@@ -42,14 +43,24 @@ def is_canthus_result(path: AnyPath) -> bool:
     return (Path(path) / TABLE).is_file() or (Path(path).name == TABLE and Path(path).is_file())
 
 
-def columns(units: Sequence[str], recording: bool) -> list[str]:
+def columns(units: Sequence[str], recording: bool, reference: bool) -> list[str]:
     """A value's column is named for its unit, so that an intensity is never taken for degrees."""
     return [
         *("image", *(["frame"] if recording else []), "face"),
         *units,
         *(f"window_{unit}" for unit in units if recording),
+        *(["raw_celsius", "reference_celsius"] if reference else []),
         *("reason", "unit", *ANGLES),
         *(f"{side}_{name}" for side in SIDES for name in PER_SIDE),
         *("face_max", "face_max_x", "face_max_y"),
         *REGIONS,
+        *(f"{side}_{name}" for side in SIDES for name in ("region_pixels", "region_mean")),
+        *("px_per_mm", "eye_match", "face_score", "misfit_mm", "polarity"),
+    ]
+
+
+def people_columns(units: Sequence[str], reference: bool) -> list[str]:
+    return [
+        *("image", "face", *units, *(["raw_celsius"] if reference else []), "spread", "reason", "unit"),
+        *("frames_used", "frames_seen", "first_frame", "last_frame", "best_frame", "best_image"),
     ]

@@ -5,16 +5,19 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
 import dl3dmm
 from hpe_convert import __version__
+from hpe_convert.jobs.canthus.keypoints import open_keypoints, pair_keypoints
 from hpe_convert.jobs.canthus.locate import Locator
 from hpe_convert.jobs.canthus.options import CanthusOptions
-from hpe_convert.jobs.canthus.people import open_keypoints, pair_keypoints
+from hpe_convert.jobs.canthus.people import people_in
 from hpe_convert.jobs.canthus.reading import FACE_CELSIUS
+from hpe_convert.jobs.canthus.reference import Setting
 from hpe_convert.jobs.canthus.task import Piece, Task, unit_is_wrong
 from hpe_convert.runtime.file_names import safe_names
 from hpe_convert.runtime.options import AnyPath, takes
@@ -33,7 +36,9 @@ from hpe_datasets.io.tables import write_csv
 NOTICE = (
     "Skin temperature is not body temperature. This is no medical device, and it gives no verdict on fever."
 )
-_TASK_IMAGES, _TASK_IMAGES_TO_DETECT = 64, 4
+_TASK_IMAGES, _TASK_IMAGES_TO_DETECT = 64, 8
+
+type Finished = list[tuple[Task, dict[str, int]]]
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,10 @@ class CanthusResult:
     def table(self) -> Path:
         return self.path / layout.TABLE
 
+    @property
+    def people(self) -> Path:
+        return self.path / layout.PEOPLE
+
     def to_text(self) -> str:
         record = self.record
         lines = [
@@ -57,6 +66,10 @@ class CanthusResult:
         for key in filter(record.get, ("no_reading", "skipped")):
             counts = ", ".join(f"{count:,} {reason}" for reason, count in record[key].items())
             lines.append(f"{key.replace('_', ' ')}: {counts}")
+        if record["people"] < record["faces"]:
+            lines.append(
+                f"people {record['people']:,}, with a reading {record['people_read']:,}: {self.people}"
+            )
         if "intensity" in record["units"]:
             lines.append("An intensity is not a temperature. For radiometric frames, give --unit.")
         return "\n".join([*lines, NOTICE])
@@ -64,12 +77,15 @@ class CanthusResult:
 
 @takes(CanthusOptions)
 def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusResult:
-    """Locate and read the inner canthi in an image, folder, zip, video or store, and write `out/canthi.csv`.
+    """Locate and read the inner canthi in an image, folder, zip, video or store, and write `out/canthi.csv`
+    with a row for each face and `out/people.csv` with one for each person.
 
     Raises `InputError` if nothing can be read, or if `unit` puts the faces far outside human range.
     """
     if options.unit is not None:
         get_unit(options.unit)
+    if options.reference is not None:
+        Setting.parse(options.reference)
     store = Store(source) if is_store(Path(source)) else None
     frames = open_frames(source if store is None else store, options.rotate)
     recordings = find_recordings(frames, options.sequences)
@@ -113,19 +129,22 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
         out,
         layout.RESULT,
         key,
-        names=chain([layout.TABLE, layout.SKIPPED, layout.RECORD], pictures),
+        names=chain([layout.TABLE, layout.PEOPLE, layout.SKIPPED, layout.RECORD], pictures),
         inputs=chain(inputs, frames.inputs()),
         overwrite=options.overwrite,
     ).claim() as folder:
         try:
-            tally, pieces = _run(folder, tasks, options, source)
+            tally, finished = _run(folder, tasks, options, source)
+            pieces = partial(_pieces, folder, finished)
             units = [unit for unit in ("celsius", "intensity") if tally[unit]]
             record["units"] = units or ["celsius" if options.unit else "intensity"]
             # One frame or video may well be given the keypoints of its whole set.
             keys = points.readers if points and len(frames.entries) > 1 else ()
-            header = layout.columns(record["units"], bool(recordings or tally["numbered_frames"]))
+            corrected = options.reference is not None
+            header = layout.columns(record["units"], bool(recordings or tally["numbered_frames"]), corrected)
             record["frames"] = tally["frames"]
             record |= _write_tables(folder, header, pieces, keys, paired.values())
+            record |= _write_people(folder, layout.people_columns(record["units"], corrected), finished)
             # Faces that the detector doubts, as it does all with glasses, count only where there are no others.
             all_wrong = record["no_reading"].get("wrong_unit") == record["faces"]
             if options.unit and (all_wrong or unit_is_wrong(tally, 1)):
@@ -158,8 +177,8 @@ def _parts(
 
 def _run(
     folder: OutputDir, tasks: list[Task], options: CanthusOptions, source: AnyPath
-) -> tuple[Counter[str], Callable[[], Iterator[Piece]]]:
-    """The tally of all tasks, and a function that goes through their pieces."""
+) -> tuple[Counter[str], Finished]:
+    """The tally of all tasks, and each with its own."""
     tally = Counter[str]()
 
     def count(counts: dict[str, int]) -> None:
@@ -172,8 +191,26 @@ def _run(
     with progress_bar("canthus", None, "frame", show=by_frame) as advance:
         calls = {task.name: replace(task, each_frame=advance) if by_frame else task for task in tasks}
         tallies = run_tasks(folder, calls, options, "canthus", "task", count)
-    finished = list(zip(tasks, tallies, strict=True))
-    return tally, lambda: (piece for task, counts in finished for piece in task.pieces(folder.stage, counts))
+    return tally, list(zip(tasks, tallies, strict=True))
+
+
+def _pieces(folder: OutputDir, finished: Finished) -> Iterator[Piece]:
+    return (piece for task, counts in finished for piece in task.pieces(folder.stage, counts))
+
+
+def _write_people(folder: OutputDir, header: list[str], finished: Finished) -> dict[str, int]:
+    counts = {"people": 0, "people_read": 0}
+
+    def rows() -> Iterator[Iterable[object]]:
+        for task, tally in finished:
+            faces = (row for piece in task.pieces(folder.stage, tally) for row in piece.rows)
+            for person in people_in(faces, task.recording and task.recording.name):
+                counts["people"] += 1
+                counts["people_read"] += not person["reason"]
+                yield map(person.get, header)
+
+    write_csv(folder.stage.path(layout.PEOPLE), header, rows())
+    return counts
 
 
 def _write_tables(

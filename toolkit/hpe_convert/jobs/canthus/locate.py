@@ -8,10 +8,12 @@ import numpy as np
 
 import dl3dmm
 from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.keypoints import mark_missing
 
 # Inverse variances. The length of the nose differs between people, and an ear is a large thing to point at.
-_KEYPOINT_WEIGHTS = np.array([1, 1, 0.3, 0.04, 0.04])
-_MAX_MISFIT_MM = 8.0
+_KEYPOINT_WEIGHTS = np.array([1, 1, 0.3, 0.04, 0.04, 1, 1])
+MAX_MISFIT_MM = 8.0
+SURE_SCORE = 0.5
 _EYES_AND_NOSE = slice(27, 48)  # The detector's mouth and chin wander on thermal faces.
 # A mean face is smoother than any real one, whose far canthus hides sooner. The ray test turns it this much more.
 _EXTRA_TURN = 0.3
@@ -30,7 +32,8 @@ class Location:
         visible: (2,) False where the face itself hides the canthus.
         eyes: (2, 2) their centres.
         outline: (N, 2) points whose hull is the face.
-        sure: False if the points hardly look like a face.
+        misfit_mm: how far given keypoints lie from a head's; NaN for a detector's.
+        score: from 0 to 1, how sure the detector is of the face; NaN for given keypoints.
     """
 
     rotation: Floats
@@ -39,10 +42,16 @@ class Location:
     visible: Array
     eyes: Floats
     outline: Floats
-    sure: bool
+    misfit_mm: float
     _mesh: Floats = field(repr=False)
     _shifts: Floats = field(repr=False)
     _rings: dl3dmm.Regions = field(repr=False)
+    score: float = math.nan
+
+    @property
+    def sure(self) -> bool:
+        """False if the points hardly look like a face."""
+        return not (self.misfit_mm > MAX_MISFIT_MM or self.score < SURE_SCORE)
 
     @cached_property
     def regions(self) -> Floats:
@@ -69,7 +78,7 @@ class Locator:
         self.model, self.protocol = model, protocol
         self.regions = dl3dmm.canthus_regions(model, ring_mm=ring_mm, protocol=protocol)
         self._paper = protocol == "paper"
-        self._keypoints = dl3dmm.mean_keypoints(model)
+        self._keypoints = np.vstack([dl3dmm.mean_keypoints(model), model.mean[model.canthi]])
         self._canthi = model.canthi
         landmarks = model.mean_landmarks
         outline = np.concatenate([landmarks[:17], landmarks[17:27] - (0, _FOREHEAD_MM, 0), landmarks[30:31]])
@@ -77,40 +86,66 @@ class Locator:
         self._outline = outline + _OUTLINE_INSET * (outline.mean(axis=0) - outline)
         self._mean_by_axis = np.ascontiguousarray(model.mean.T, np.float32)
 
-    def from_keypoints(self, keypoints: Floats, sure: bool = True) -> Location | None:
-        """`keypoints` (5, 3) are x, y and confidence, NaN where missing. None if they fix no pose."""
+    def from_keypoints(self, keypoints: Floats) -> Location | None:
+        """`keypoints` (7, 3) are x, y and confidence, NaN where missing. None if they fix no pose.
+
+        Without the nose or an ear, a head with both canthi is taken to face the camera.
+        """
         points, weights = keypoints[:, :2], np.minimum(keypoints[:, 2], 1)
         weights = weights > 0 if self._paper else weights * _KEYPOINT_WEIGHTS
-        fit = dl3dmm.fit_points(self._keypoints, points, weights=weights, protocol=self.protocol)
+        has_canthus = weights[5:] > 0
+        if has_canthus.all() and not weights[2:5].any():
+            fit = self._facing_the_camera(points[5:])
+        else:
+            fit = dl3dmm.fit_points(self._keypoints, points, weights=weights, protocol=self.protocol)
         if not fit.ok:
             return None
         misses = np.where(weights[:, None] > 0, points - fit.landmarks, 0)
         misfit_mm = math.sqrt(weights @ np.square(misses).sum(axis=1) / weights.sum()) / fit.scale
-        mesh = self._project(fit.camera)
         # A canthus keeps its place beside its own eye better than its place in the whole head.
-        shifts = np.zeros((2, 2)) if self._paper else misses[:2]
+        shifts = np.where(has_canthus[:, None], misses[5:], 0 if self._paper else misses[:2])
         eyes = fit.landmarks[:2] + shifts
-        return self._location(fit, mesh, shifts, eyes, bool(sure and misfit_mm <= _MAX_MISFIT_MM))
+        return self._location(fit, self._project(fit.camera), shifts, eyes, float(misfit_mm))
 
-    def from_landmarks(self, landmarks: Floats, sure: bool = True) -> Location | None:
-        """`landmarks` (68, 3) are the detector's, with depth in pixels."""
+    def _facing_the_camera(self, canthi: Floats) -> dl3dmm.Fit:
+        model = self._keypoints[5:]
+        x, y = (canthi[1] - canthi[0]) / np.linalg.norm(model[1] - model[0])
+        scale, roll = math.hypot(x, y), math.atan2(y, x)
+        cos, sin = math.cos(roll), math.sin(roll)
+        rotation = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+        linear = scale * rotation[:2]
+        camera = np.column_stack([linear, canthi.mean(axis=0) - linear @ model.mean(axis=0)])
+        points = self._keypoints @ linear.T + camera[:, 3]
+        return dl3dmm.Fit(rotation, np.asarray(scale), camera, np.empty(0), points, np.asarray(scale > 0))
+
+    def from_landmarks(self, landmarks: Floats) -> Location | None:
+        """`landmarks` are a detector's: (68, 3) with depth in pixels, or (68, 2) with NaN for unknown ones."""
         eyes = dl3dmm.eye_centres(landmarks)
         if self._paper:
-            five = np.concatenate([eyes, landmarks[[dl3dmm.NOSE, 1, 15], :2]])
-            return self.from_keypoints(np.column_stack([five, np.ones(5)]), sure)
+            points = np.vstack([eyes, landmarks[[dl3dmm.NOSE, 1, 15], :2], np.full((2, 2), np.nan)])
+            return self.from_keypoints(mark_missing(np.column_stack([points, np.ones(7)])))
+        if landmarks.shape[1] == 2:
+            fit = dl3dmm.fit_points(self.model.mean_landmarks, landmarks, weights=self.model.landmarks.valid)
+            if not fit.ok:
+                return None
+            mesh = self._project(fit.camera)
+            shifts = np.nan_to_num(landmarks[list(dl3dmm.CANTHI)] - mesh[self._canthi])
+            return self._location(fit, mesh, shifts, dl3dmm.eye_centres(fit.landmarks) + shifts)
         known = self.model.landmarks.valid[_EYES_AND_NOSE]
         seen, model = landmarks[_EYES_AND_NOSE][known], self.model.mean_landmarks[_EYES_AND_NOSE][known]
         rotation, scale, shift = dl3dmm.fit_similarity(model, seen, match_spread=True)
         camera = np.column_stack([scale * rotation[:2], shift[:2]])
         fit = dl3dmm.Fit(rotation, np.asarray(scale), camera, np.empty(0), seen[:, :2], np.asarray(True))
         mesh = self._project(camera)
-        return self._location(fit, mesh, landmarks[list(dl3dmm.CANTHI), :2] - mesh[self._canthi], eyes, sure)
+        return self._location(fit, mesh, landmarks[list(dl3dmm.CANTHI), :2] - mesh[self._canthi], eyes)
 
     def _project(self, camera: Floats) -> Floats:
         camera = camera.astype(np.float32)
         return (camera[:, :3] @ self._mean_by_axis + camera[:, 3:]).T
 
-    def _location(self, fit: dl3dmm.Fit, mesh: Floats, shifts: Floats, eyes: Floats, sure: bool) -> Location:
+    def _location(
+        self, fit: dl3dmm.Fit, mesh: Floats, shifts: Floats, eyes: Floats, misfit_mm: float = math.nan
+    ) -> Location:
         return Location(
             fit.rotation,
             float(fit.scale),
@@ -118,7 +153,7 @@ class Locator:
             fit.visible(self.model, only=self._canthi) if self._paper else self._visible(fit.rotation),
             eyes,
             self._outline @ fit.camera[:, :3].T + fit.camera[:, 3],
-            sure,
+            misfit_mm,
             mesh,
             shifts,
             self.regions,

@@ -3,35 +3,32 @@
 import math
 import statistics
 from collections import deque
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import dl3dmm
-from hpe_convert.finders.detector import Detector, is_sure
-from hpe_convert.finders.tracker import Sighting, Tracker
-from hpe_convert.jobs.canthus.locate import Location, Locator
-from hpe_convert.jobs.canthus.options import MeterOptions
-from hpe_convert.jobs.canthus.reading import Reading, read_face
+from hpe_convert.finders.detector import Detector
+from hpe_convert.finders.thermal_faces import FaceDetector, FoundFace
+from hpe_convert.jobs.canthus.eyes import EyeMatch, head_view, match_eyes, shows_glasses
+from hpe_convert.jobs.canthus.identity import Identities, Seen
+from hpe_convert.jobs.canthus.locate import SURE_SCORE, Location, Locator
+from hpe_convert.jobs.canthus.options import USUAL_FPS, MeterOptions
+from hpe_convert.jobs.canthus.polarity import is_darker_than_its_surroundings
+from hpe_convert.jobs.canthus.reading import NO_READING, Reading, read_face
+from hpe_convert.jobs.canthus.reference import Check, Reference, Setting
+from hpe_convert.jobs.canthus.repair import for_finding
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import BadSample, InputError
-from hpe_datasets.io.radiometric import fill_padding, get_unit, one_channel
-from hpe_datasets.keypoints import mark_missing
+from hpe_datasets.io.radiometric import Unit, fill_padding, get_unit, one_channel
+from hpe_datasets.keypoints import CANTHI, POINTS, mark_missing
 
-_SAME_PERSON_MM = 70.0
 _MAX_WINDOW_FRAMES = 100_000
-_NO_READING = Reading(
-    np.full((2, 2), np.nan),
-    (math.nan,) * 2,
-    ("too_few_points",) * 2,
-    math.nan,
-    "too_few_points",
-    math.nan,
-    (math.nan,) * 2,
-)
+_BLACK_HOT_EVERY_FRAMES = 8
+_ENOUGH_PROOF, _GLASSES_PROOF = 1.0, 0.7
 
 
 @dataclass(frozen=True)
@@ -39,11 +36,14 @@ class Measurement:
     """One face in one frame.
 
     Attributes:
-        face: its number in the frame; in a video, a number that follows the person.
+        face: its number in the frame; in a recording, a number that follows the person.
         location: pose, canthi, regions and visibility; None if the keypoints fix no pose.
         reading: refined canthi, values, and the reasons for missing ones.
         unit: `celsius` or `intensity`, for every value here.
-        window_value: the median of the person's values over the last frames of a video.
+        window_value: the median of the person's values over the last frames of a recording.
+        eye_match: from 0 to 1, how well the frame shows bare eyes at the face's points.
+        raw_celsius, reference_celsius: with a blackbody, what the camera reads on the canthus and on that.
+        is_black_hot: whether the frame was inverted, so that a higher intensity is warmer.
     """
 
     face: int
@@ -51,6 +51,10 @@ class Measurement:
     reading: Reading
     unit: str
     window_value: float = math.nan
+    eye_match: float = math.nan
+    raw_celsius: float = math.nan
+    reference_celsius: float = math.nan
+    is_black_hot: bool = False
 
     @property
     def celsius(self) -> float | None:
@@ -68,16 +72,40 @@ class Measurement:
         return matrix_to_angles(self.location.rotation) if self.location else np.full(3, np.nan)
 
 
+class _Face(NamedTuple):
+    seen: Seen
+    eyes: EyeMatch
+
+
+class _Scene(NamedTuple):
+    """A frame in which more is warmer, and its faces. None stands for keypoints that fix no pose."""
+
+    values: Array
+    faces: list[_Face | None]
+    is_black_hot: bool
+
+
 class CanthusMeter:
     """Measures skin temperature at the inner eye corners. It is no medical device and gives no verdict.
 
     Args:
         unit: what the frames' values are, such as `centikelvin`. Without it, readings are intensities.
         window_frames: how many frames `update` takes its median over.
-        options: `model`, `protocol`, `ring`, `ring_mm` and `max_turn_deg`, as for `canthus`.
+        fps: the rate of `update`'s frames, which sets how long a person who is out of sight is remembered.
+        detector: finds the faces where no keypoints are given, in place of the stock one.
+        options: `model`, `protocol`, `ring`, `ring_mm`, `max_turn_deg`, `polarity` and `reference`, as for
+            `canthus`.
     """
 
-    def __init__(self, unit: str | None = None, *, window_frames: int = 15, **options: Any) -> None:
+    def __init__(
+        self,
+        unit: str | None = None,
+        *,
+        window_frames: int = 15,
+        fps: float = USUAL_FPS,
+        detector: FaceDetector | None = None,
+        **options: Any,
+    ) -> None:
         chosen = MeterOptions(unit=unit, **options)
         if not 0 < window_frames <= _MAX_WINDOW_FRAMES:
             raise InputError(f"window_frames must be from 1 to {_MAX_WINDOW_FRAMES}, not {window_frames}")
@@ -86,96 +114,207 @@ class CanthusMeter:
         model = (
             chosen.model if isinstance(chosen.model, dl3dmm.FaceModel) else dl3dmm.load_model(chosen.model)
         )
-        self.unit, self.window_frames = unit, window_frames
-        self.ring, self.max_turn_deg = chosen.ring, chosen.max_turn_deg
+        self.unit, self.window_frames, self.fps = unit, window_frames, fps
+        self.ring, self.max_turn_deg, self.polarity = chosen.ring, chosen.max_turn_deg, chosen.polarity
         self.locator = Locator(model, chosen.protocol, chosen.ring_mm)
-        self._detector = Detector()
+        self._detector = detector or Detector()
+        self._reference = None if chosen.reference is None else Reference(Setting.parse(chosen.reference))
         self.reset()
 
+    @property
+    def joined(self) -> dict[int, int]:
+        """For each `face` that turned out to be someone seen before, that person's number."""
+        return self._identities.joined
+
     def reset(self, state: dict[str, Any] | None = None) -> None:
-        """Start a new video, or go on with one from its `state()`."""
+        """Start a new recording, or go on with one from its `state()`."""
         state = state or {}
-        self._detector.reset(*state.get("detector", ()))
-        self._tracker = Tracker(**state.get("tracker", {}))
+        self._detector.reset(state.get("detector"))
+        if self._reference:
+            self._reference.reset(state.get("reference"))
+        self._identities = Identities(state.get("identities"))
+        self._is_black_hot: bool | None = state.get("is_black_hot")  # None until a face has shown it.
         self._window: deque[tuple[int, int, float]] = deque(state.get("window", ()))  # Frame, person, value.
 
     def cut(self) -> None:
         """The next frame shows another scene, so whoever is in it gets a new number."""
         self._detector.reset()
-        self._tracker.forget()
+        self._identities.forget()
+        self._is_black_hot = None
 
     def state(self) -> dict[str, Any]:
-        """All that is remembered of a video so far, as a JSON value."""
+        """All that is remembered of a recording so far, as a JSON value."""
         return {
             "detector": self._detector.state(),
-            "tracker": asdict(self._tracker),
+            "reference": self._reference and self._reference.state(),
+            "identities": self._identities.state(),
+            "is_black_hot": self._is_black_hot,
             "window": [*self._window],
         }
 
     def measure(
-        self, frame: ArrayLike, keypoints: ArrayLike | None = None, *, unit: str | None = None
+        self,
+        frame: ArrayLike,
+        keypoints: ArrayLike | None = None,
+        *,
+        unit: str | None = None,
+        scale_xy: ArrayLike = 1,
     ) -> list[Measurement]:
         """Every face of a still frame, which is (h, w) or BGR.
 
         `keypoints` are (5, 2), or (people, 5, 2), with an optional confidence after x and y: right eye, left
-        eye, nose tip, right ear, left ear; NaN where missing. Without them the detector finds the faces.
-        `unit` overrides the meter's for this frame.
+        eye, nose tip, right ear, left ear; NaN where missing. The right and left canthus may follow them, or
+        stand alone. Without keypoints the detector finds the faces.
+        `unit` overrides the meter's for this frame. `scale_xy` takes the box of `reference` to its pixels.
         """
-        return self._measure(frame, keypoints, unit or self.unit, track=False)
+        scene = self._scene(self._checked(frame, unit), keypoints, track=False)
+        return self._read(scene, unit, scale_xy, self._reference and Reference(self._reference.setting))
 
     def update(
-        self, frame: ArrayLike, keypoints: ArrayLike | None = None, *, unit: str | None = None
+        self,
+        frame: ArrayLike,
+        keypoints: ArrayLike | None = None,
+        *,
+        unit: str | None = None,
+        scale_xy: ArrayLike = 1,
     ) -> list[Measurement]:
-        """As `measure`, for the next frame of a video: faces are tracked, and get a `window_value`."""
-        found = self._measure(frame, keypoints, unit or self.unit, track=True)
-        people = self._tracker.update([_sighting(face.location) for face in found])
-        while self._window and self._window[0][0] <= self._tracker.frames - self.window_frames:
+        """As `measure`, for the next frame of a recording: faces are tracked, and get a `window_value`."""
+        scene = self._scene(self._checked(frame, unit), keypoints, track=True)
+        found = self._read(scene, unit, scale_xy, self._reference)
+        people = self._identities.update([face and face.seen for face in scene.faces], self.fps)
+        while self._window and self._window[0][0] <= self._identities.frames - self.window_frames:
             self._window.popleft()
         return [self._remember(face, person) for face, person in zip(found, people, strict=True)]
 
-    def _measure(
-        self, frame: ArrayLike, keypoints: ArrayLike | None, unit: str | None, track: bool
-    ) -> list[Measurement]:
-        values = fill_padding(one_channel(np.asarray(frame)))
+    def _checked(self, frame: ArrayLike, unit: str | None) -> Array:
+        values, unit = fill_padding(one_channel(np.asarray(frame))), unit or self.unit
         if unit and values.dtype == np.uint8:
             raise BadSample(
                 "not_radiometric", f"an 8-bit picture holds no temperatures, in {unit} or any unit"
             )
-        if keypoints is None:
-            faces = self._detector.track(values) if track else self._detector.detect(values)
-            places = [self.locator.from_landmarks(face.landmarks, is_sure(face)) for face in faces]
-        else:
-            places = [self.locator.from_keypoints(person) for person in _as_people(keypoints)]
-        scale = get_unit(unit) if unit else None
-        return [
-            Measurement(
-                number,
-                place,
-                read_face(values, place, self.ring, scale, self.max_turn_deg) if place else _NO_READING,
-                "celsius" if unit else "intensity",
+        if self._reference and not unit:
+            raise BadSample(
+                "not_radiometric", "--reference corrects degrees. For radiometric frames, give --unit"
             )
-            for number, place in enumerate(places)
-        ]
+        return values
+
+    def _scene(self, values: Array, keypoints: ArrayLike | None, track: bool) -> _Scene:
+        """Only 8-bit pictures can be black-hot. They are, if their faces show bare eyes only when inverted."""
+        known = self._is_black_hot if track else None
+        if values.dtype != np.uint8 or self.polarity != "auto":
+            known = values.dtype == np.uint8 and self.polarity == "black-hot"
+        scene = self._look(values, keypoints, bool(known), track)
+        if known is not None:
+            return scene
+        proof = _proof_of_polarity(scene)
+        if proof < _ENOUGH_PROOF and not (track and self._skips_other_polarity(scene)):
+            inverted = self._look(values, keypoints, True, track=False)
+            if (other := _proof_of_polarity(inverted)) >= _ENOUGH_PROOF:
+                scene, proof = inverted, other
+        if track and proof >= _ENOUGH_PROOF:
+            self._is_black_hot = scene.is_black_hot
+        return scene
+
+    def _skips_other_polarity(self, scene: _Scene) -> bool:
+        return self._identities.frames % _BLACK_HOT_EVERY_FRAMES > 0 and not any(_dark_faces(scene))
+
+    def _look(self, values: Array, keypoints: ArrayLike | None, invert: bool, track: bool) -> _Scene:
+        values = ~values if invert else values
+        plain = for_finding(values)
+        if keypoints is None:
+            found = self._detector.track(plain) if track else self._detector.detect(plain)
+            places = [place for face in found if (place := self._locate(face))]
+            examined = (_examined(plain, place) for place in places)
+            return _Scene(values, [face for face in examined if _is_a_face(face)], invert)
+        given = [self.locator.from_keypoints(person) for person in _as_people(keypoints)]
+        return _Scene(values, [place and _examined(plain, place) for place in given], invert)
+
+    def _locate(self, face: FoundFace) -> Location | None:
+        place = self.locator.from_landmarks(face.landmarks)
+        return place and replace(place, score=face.score)
+
+    def _read(
+        self, scene: _Scene, unit: str | None, scale_xy: ArrayLike, reference: Reference | None
+    ) -> list[Measurement]:
+        scale = get_unit(name) if (name := unit or self.unit) else None
+        check, correction_c = Check(math.nan), 0.0
+        if reference and scale:
+            outlines = [face.seen.place.outline for face in scene.faces if face and face.seen.is_clear]
+            check = reference.check(scene.values, scale, outlines, np.asarray(scale_xy, float))
+            correction_c = 0 if check.reason else reference.setting.celsius - check.celsius
+            scale = Unit(scale.scale, scale.offset + correction_c)
+        found = []
+        is_unsure_of_polarity = self.polarity == "auto" and scene.values.dtype == np.uint8
+        for number, face in enumerate(scene.faces):
+            reading = NO_READING
+            if face:
+                reading = read_face(
+                    scene.values, face.seen.place, face.eyes, self.ring, scale, self.max_turn_deg
+                )
+                if is_unsure_of_polarity and _is_dark(scene, face) and not face.eyes.is_plain:
+                    reading = reading.withheld("dark_face", always=True)
+            found.append(
+                Measurement(
+                    number,
+                    face and face.seen.place,
+                    reading.withheld(check.reason) if check.reason else reading,
+                    "celsius" if scale else "intensity",
+                    eye_match=face.eyes.score if face else math.nan,
+                    raw_celsius=reading.value - correction_c if reference else math.nan,
+                    reference_celsius=check.celsius,
+                    is_black_hot=scene.is_black_hot,
+                )
+            )
+        return found
 
     def _remember(self, face: Measurement, person: int) -> Measurement:
         if face.reason:
             return replace(face, face=person)
-        self._window.append((self._tracker.frames, person, face.reading.value))
-        values = [value for _, whose, value in self._window if whose == person]
+        self._window.append((self._identities.frames, person, face.reading.value))
+        values = [value for _, whose, value in self._window if self.joined.get(whose, whose) == person]
         enough = len(values) >= min(3, self.window_frames)
         return replace(face, face=person, window_value=statistics.median(values) if enough else math.nan)
 
 
-def _sighting(place: Location | None) -> Sighting | None:
-    return Sighting(place.eyes.mean(axis=0).tolist(), _SAME_PERSON_MM * place.px_per_mm) if place else None
+def _examined(frame: Array, place: Location) -> _Face:
+    eyes = match_eyes(view := head_view(frame, place))
+    return _Face(Seen(place, view, eyes.bears_out(place)), eyes)
+
+
+def _is_a_face(face: _Face) -> bool:
+    """What the detector doubts, and shows neither bare eyes nor glasses, is an ear or a fold of cloth."""
+    return face.seen.place.score >= SURE_SCORE or face.seen.is_clear or shows_glasses(face.seen.view)
+
+
+def _is_dark(scene: _Scene, face: _Face) -> bool:
+    return is_darker_than_its_surroundings(scene.values, face.seen.place)
+
+
+def _dark_faces(scene: _Scene) -> list[bool]:
+    return [_is_dark(scene, face) for face in scene.faces if face]
+
+
+def _proof_of_polarity(scene: _Scene) -> float:
+    """The best score, with its eyes' match, of a face that is brighter than its surroundings and looks warm."""
+    proofs = [
+        float(np.nan_to_num(face.seen.place.score, nan=_ENOUGH_PROOF))
+        + (_GLASSES_PROOF if shows_glasses(face.seen.view) else face.eyes.score)
+        for face in scene.faces
+        if face and (face.seen.is_clear or shows_glasses(face.seen.view)) and not _is_dark(scene, face)
+    ]
+    return max(proofs, default=0)
 
 
 def _as_people(keypoints: ArrayLike) -> Array:
-    points = np.asarray(keypoints, np.float64)
+    """As (people, 7, 3)."""
+    points, count = np.asarray(keypoints, np.float64), len(POINTS) + len(CANTHI)
     if not points.size:
-        return np.empty((0, 5, 3))
-    if points.ndim not in (2, 3) or points.shape[-2:] not in ((5, 2), (5, 3)):
-        raise InputError(f"expected keypoints of shape (5, 2) or (people, 5, 2 or 3), got {points.shape}")
-    people = np.ones((points.size // points.shape[-1] // 5, 5, 3))
-    people[..., : points.shape[-1]] = points
+        return np.empty((0, count, 3))
+    if points.ndim not in (2, 3) or points.shape[-2] not in (2, 5, 7) or points.shape[-1] not in (2, 3):
+        raise InputError(
+            f"expected keypoints of shape (5, 2) or (people, 2 or 5 or 7, 2 or 3), got {points.shape}"
+        )
+    given, columns = points.shape[-2:]
+    people = np.full((points.size // (given * columns), count, 3), (np.nan, np.nan, 1))
+    people[:, slice(len(POINTS), None) if given == len(CANTHI) else slice(given), :columns] = points
     return mark_missing(people)

@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from dl3dmm import FaceModel
 
 
+USUAL_FPS = 25.0
+
+
 @dataclass(frozen=True, kw_only=True)
 class MeterOptions(Options):
     unit: str | None = option(
@@ -31,16 +34,30 @@ class MeterOptions(Options):
     max_turn_deg: float = option(
         30.0, "A head turned further gives no reading.", "DEGREES", flag="--max-turn", within=(0, 90)
     )
+    polarity: str = option(
+        "auto",
+        "What is warm in an 8-bit picture: white-hot or black-hot.  [default: told from its faces]",
+        "NAME",
+        choices=("auto", "white-hot", "black-hot"),
+    )
+    reference: str | float | None = option(
+        None,
+        "Correct by a blackbody that is set to these degrees Celsius. Add @X1,Y1,X2,Y2 to say where it is.",
+        "CELSIUS",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class CanthusOptions(MeterOptions, FrameOptions, WriteOptions, ParallelOptions):
     keypoints: AnyPath | None = option(
         None,
-        "OpenPose JSON (file or folder), a table, 'detector', or 'labels' for a store's own landmarks.  "
-        "[default: the source's *_keypoints.json, else the detector]",
+        "OpenPose JSON (file or folder), a table of keypoints or canthi, 'detector', or 'labels' for a store's "
+        "own landmarks.  [default: the source's *_keypoints.json, else the detector]",
         "PATH",
         recorded=False,
+    )
+    emissivity: float | None = option(
+        None, "For R-JPEGs; skin has 0.98.  [default: the file's own]", "E", within=(0.1, 1)
     )
     pixels: str = option(
         "picture",

@@ -1,67 +1,84 @@
-"""Where a run's faces come from, and which keypoints belong to which frame."""
+"""people.csv: one reading for each person, from their rows of canthi.csv."""
 
+import math
+import statistics
 from collections import Counter
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-import dl3dmm
-from dl3dmm.camera import apply_camera
-from hpe_convert.finders.weights import require_detector
-from hpe_convert.runtime.options import AnyPath
-from hpe_convert.scoring.canthi import require_thermal
-from hpe_convert.store import Store
-from hpe_datasets.arrays import Floats
-from hpe_datasets.errors import InputError
-from hpe_datasets.io.frames import FileFrames, FrameSource
-from hpe_datasets.keypoints import KeypointFiles, has_openpose_name
+from hpe_convert.jobs.canthus.table import Row, rounded
+
+LEAST_FRAMES_IN_A_ROW = 3
+_NEAR_SHARE = 0.8  # Further off than this share of their largest size, people read colder.
+# These say only that the person was not yet in place, so any other reason tells more.
+_PASSING_REASONS = ("too_small", "turned", "tilted", "outside_frame", "uncertain")
 
 
-def open_keypoints(
-    given: AnyPath | None, frames: FrameSource, store: Store | None
-) -> tuple[str, KeypointFiles | None]:
-    """`detector`, `labels` or `keypoints`, and for the last two the points."""
-    if given is None and isinstance(frames, FileFrames) and any(map(has_openpose_name, frames.tree.files)):
-        given = frames.path
-    if given is None or str(given) == "detector":
-        require_detector()
-        return "detector", None
-    if str(given) == "labels" and store is not None:
-        return "labels", KeypointFiles(_label_keypoints(store))
-    if str(given) == "labels" and not Path(given).exists():
-        raise InputError(
-            f"{frames.path}: --keypoints labels needs a thermal store; `hpe-convert thermal` makes one"
+class _Reading(NamedTuple):
+    frame: int | None
+    image: str
+    value: float
+    raw_celsius: float | None
+    px_per_mm: float
+    merit: float
+
+
+@dataclass
+class _Person:
+    unit: str
+    first_frame: int | None
+    last_frame: int | None = None
+    readings: list[_Reading] = field(default_factory=list)
+    reasons: Counter[str] = field(default_factory=Counter)
+    run: int = 0
+    longest_run: int = 0
+
+    def add(self, row: Row) -> None:
+        self.last_frame = row["frame"]
+        self.reasons[row["reason"]] += 1
+        if row["reason"]:
+            self.run *= row["reason"] != "glasses"
+            return
+        self.run += 1
+        self.longest_run = max(self.longest_run, self.run)
+        facing = math.cos(math.radians(row["yaw"])) * math.cos(math.radians(row["pitch"]))
+        merit = row["eye_match"] * row["px_per_mm"] * facing
+        self.readings.append(
+            _Reading(
+                row["frame"], row["image"], row[self.unit], row.get("raw_celsius"), row["px_per_mm"], merit
+            )
         )
-    return "keypoints", KeypointFiles(given)
+
+    def summary(self, least_frames: int) -> Row:
+        row = {"unit": self.unit, "first_frame": self.first_frame, "last_frame": self.last_frame}
+        row["frames_seen"] = self.reasons.total()
+        if self.longest_run < least_frames:
+            return row | {"frames_used": 0, "reason": self._reason()}
+        near = _NEAR_SHARE * sorted(reading.px_per_mm for reading in self.readings)[-least_frames]
+        used = [reading for reading in self.readings if reading.px_per_mm >= near]
+        low, middle, high = np.percentile([reading.value for reading in used], [25, 50, 75]).tolist()
+        best = max(used, key=lambda reading: reading.merit)
+        values = {self.unit: middle, "spread": high - low if len(used) > 1 else math.nan}
+        if raw := [reading.raw_celsius for reading in used if reading.raw_celsius is not None]:
+            values["raw_celsius"] = statistics.median(raw)
+        row |= {"frames_used": len(used), "best_frame": best.frame, "best_image": best.image, "reason": ""}
+        return row | rounded(values, self.unit)
+
+    def _reason(self) -> str:
+        def weight(reason: str) -> float:
+            return self.reasons[reason] / (4 if reason in _PASSING_REASONS else 1)
+
+        return max(self.reasons, key=weight) or "too_few_frames"
 
 
-def pair_keypoints(
-    points: KeypointFiles, frames: FrameSource, store: Store | None
-) -> dict[str, dict[str, str]]:
-    """For the id of each entry, the keys of its keypoints by the ids of its frames."""
-    uses = Counter(entry.name.rpartition("/")[2].casefold() for entry in frames.entries)
-    paired = {}
-    for entry in frames.entries:
-        name = points.key_for(entry.name, name_is_unique=uses[entry.name.rpartition("/")[2].casefold()] == 1)
-        # A crop's pixels are not those of the file that it was cut from.
-        if name is None and store is not None and not store.is_cropped:
-            name = points.key_for(entry.path, name_is_unique=False)
-        if name is None and len(frames.entries) == 1 and points.is_one_file:
-            name = next(iter(points.readers))
-        paired[entry.id] = {
-            (entry if number is None else entry.frame(number)).id: key
-            for number, key in ({} if name is None else points.frames[name]).items()
-        }
-    return paired
-
-
-def _label_keypoints(store: Store) -> dict[str, Floats]:
-    """Eyes and nose tip from a thermal store's landmarks. Nobody labelled ears: they are the fitted model's."""
-    require_thermal(store)
-    landmarks = store.heads.landmarks
-    assert landmarks is not None
-    ears = apply_camera(store.thermal.camera, dl3dmm.mean_keypoints(dl3dmm.load_model(store.path))[3:])
-    points = np.concatenate([dl3dmm.eye_centres(landmarks), landmarks[:, [dl3dmm.NOSE]], ears], axis=1)
-    people = np.concatenate([points, np.ones((len(points), 5, 1))], axis=2)
-    ends = np.searchsorted(store.heads.image, np.arange(1, store.image_count))
-    return dict(zip(store.images.id, np.split(people, ends), strict=True))
+def people_in(rows: Iterable[Row], recording: str | None) -> Iterator[Row]:
+    """A row for each person of a recording with this name, or for each face of stills."""
+    people: dict[tuple[str, int], _Person] = {}
+    for row in rows:
+        key = recording or row["image"], row["face"]
+        people.setdefault(key, _Person(row["unit"], row["frame"])).add(row)
+    for (image, face), person in people.items():
+        yield {"image": image, "face": face} | person.summary(LEAST_FRAMES_IN_A_ROW if recording else 1)

@@ -1,13 +1,15 @@
 """The hottest point of each canthus region, and the reasons for not trusting it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from hpe_convert.jobs.canthus.locate import Location, turn_and_tilt_rad
+from hpe_convert.jobs.canthus.eyes import EyeMatch
+from hpe_convert.jobs.canthus.locate import MAX_MISFIT_MM, Location, turn_and_tilt_rad
+from hpe_convert.jobs.canthus.repair import without_spikes
 from hpe_convert.pixels import fill_hull
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.radiometric import Unit
@@ -16,7 +18,7 @@ MAX_TILT_DEG = 45.0
 MIN_PX_PER_MM = 0.21  # A face about 30 pixels wide, on which a region has about ten.
 FACE_CELSIUS = (12.0, 50.0)  # Outside this the unit is wrong, or it is no face.
 CANTHUS_CELSIUS = (25.0, 45.0)
-_SIGMA_MM = 1.5
+_SIGMA_MM, _LEAST_SIGMA_PX = 1.5, 0.8
 _ROUNDING = 1e-6  # Of float32 sums, as a share of their value.
 # Glass is opaque in the far infrared and near room temperature. A bare eye is about as warm as the face.
 _COLD_EYE_SHARE = 0.3
@@ -36,6 +38,7 @@ class Reading:
         sides: the values there, right then left; NaN where `side_reasons` says why there is none.
         value: the warmer valid side; NaN where `reason` says why there is none.
         face_max, face_max_xy: the hottest smoothed point of the whole face.
+        region_pixels, region_means: of each region.
     """
 
     refined: Floats
@@ -45,10 +48,30 @@ class Reading:
     reason: str
     face_max: float
     face_max_xy: tuple[float, float]
+    region_pixels: tuple[int, ...] = (0, 0)
+    region_means: tuple[float, ...] = _NOWHERE
+
+    def withheld(self, reason: str, *, always: bool = False) -> Reading:
+        """The same without any value. Unless `always`, a reason that is there already stays."""
+        right, left = (reason if always else own or reason for own in self.side_reasons)
+        return replace(
+            self,
+            sides=_NOWHERE,
+            side_reasons=(right, left),
+            value=math.nan,
+            reason=reason if always else self.reason or reason,
+            face_max=math.nan,
+            region_means=_NOWHERE,
+        )
+
+
+NO_READING = Reading(
+    np.full((2, 2), np.nan), _NOWHERE, ("too_few_points",) * 2, math.nan, "too_few_points", math.nan, _NOWHERE
+)
 
 
 class _Spot(NamedTuple):
-    """The hottest point of an area, the area's unsmoothed pixels, and whether the frame holds all of it."""
+    """The hottest point of an area, the area's mended pixels, and whether the frame holds all of it."""
 
     xy: tuple[float, float]
     value: float
@@ -57,9 +80,11 @@ class _Spot(NamedTuple):
     has_gaps: bool = False
 
 
-def read_face(frame: Array, face: Location, ring: int, unit: Unit | None, max_turn_deg: float) -> Reading:
+def read_face(
+    frame: Array, face: Location, eyes: EyeMatch, ring: int, unit: Unit | None, max_turn_deg: float
+) -> Reading:
     """Refine and read both canthi of a face in a (h, w) frame."""
-    sigma_px = _SIGMA_MM * face.px_per_mm
+    sigma_px = max(_SIGMA_MM * face.px_per_mm, _LEAST_SIGMA_PX)
     spots = [_hottest(frame, face.ring_points(side, ring), sigma_px) for side in (0, 1)]
     # Two samples a sigma lose nothing of the smoothed face, and keep a large one quick.
     whole = _hottest(frame, face.outline, sigma_px, step=max(1, int(sigma_px / 1.2)))
@@ -71,11 +96,13 @@ def read_face(frame: Array, face: Location, ring: int, unit: Unit | None, max_tu
     elif unit and not FACE_CELSIUS[0] <= convert(_quantile(skin, 0.75)) <= FACE_CELSIUS[1]:
         refusal = "wrong_unit"
     else:
-        refusal = _pose_refusal(face, max_turn_deg) or _eye_refusal(frame, face, skin, unit)
+        refusal = _pose_refusal(face, max_turn_deg) or _eye_refusal(frame, face, eyes, skin, unit)
     reasons = [
         (refusal or _spot_refusal(spot, skin, unit)) if visible or refusal == "wrong_unit" else "hidden"
         for spot, visible in zip(spots, face.visible, strict=True)
     ]
+    if not eyes.bears_out(face):  # A clipped or covered canthus spoils the match too, and is the truer cause.
+        reasons = [why or _doubt(face) for why in reasons]
     right, left = (math.nan if why else convert(spot.value) for spot, why in zip(spots, reasons, strict=True))
     if not refusal and "saturated" in reasons:
         refusal = "saturated"  # That side is the warmer one, so the other would read low.
@@ -90,6 +117,11 @@ def read_face(frame: Array, face: Location, ring: int, unit: Unit | None, max_tu
         refusal,
         math.nan if refusal in ("wrong_unit", "saturated") else convert(peak.value),
         peak.xy,
+        tuple(len(spot.pixels) for spot in spots),
+        tuple(
+            math.nan if why else convert(float(spot.pixels.mean()))
+            for spot, why in zip(spots, reasons, strict=True)
+        ),
     )
 
 
@@ -103,16 +135,22 @@ def _pose_refusal(face: Location, max_turn_deg: float) -> str:
     return "too_small" if face.px_per_mm < MIN_PX_PER_MM else ""
 
 
-def _eye_refusal(frame: Array, face: Location, skin: Array, unit: Unit | None) -> str:
+def _eye_refusal(frame: Array, face: Location, eyes: EyeMatch, skin: Array, unit: Unit | None) -> str:
+    if eyes.is_elsewhere and math.isnan(face.score):
+        return "keypoints_off"
     lens = _LENS_MM @ (face.px_per_mm * face.rotation[:2, :2].T)
-    lenses = [_samples(frame, eye + lens) for eye in face.eyes[face.visible]]
+    lenses = [values_at(frame, eye + lens) for eye in face.eyes[face.visible]]
     warm = _quantile(skin, 0.75)
     drop = max((warm - _quantile(values, 0.3) for values in lenses if len(values)), default=0)
-    around = _samples(frame, face.eyes.mean(axis=0) + face.px_per_mm * _SURROUNDINGS_MM)
-    contrast = warm - min(_quantile(around, 0.05) if len(around) else math.inf, float(skin[0]))
+    around = values_at(frame, face.eyes.mean(axis=0) + face.px_per_mm * _SURROUNDINGS_MM)
+    contrast = warm - min(_quantile(around, 0.05) if len(around) else math.inf, _quantile(skin, 0.01))
     if drop > _COLD_EYE_SHARE * contrast or (unit and drop * unit.scale > _COLD_EYE_CELSIUS):
         return "glasses"
-    return "" if face.sure else "uncertain"
+    return "keypoints_misfit" if face.misfit_mm > MAX_MISFIT_MM else ""
+
+
+def _doubt(face: Location) -> str:
+    return "keypoints_off" if math.isnan(face.score) else "uncertain"
 
 
 def _spot_refusal(spot: _Spot, skin: Array, unit: Unit | None) -> str:
@@ -143,11 +181,11 @@ def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _S
     reach = math.ceil(2.5 * sigma_px / step)
     left, top = (max(int(low) - reach * step, 0) for low in (x_low, y_low))
     patch = frame[top : max(int(y_high) + reach * step + 2, 0), left : max(int(x_high) + reach * step + 2, 0)]
-    patch = patch[::step, ::step]
+    patch = np.ascontiguousarray(patch[::step, ::step])
     # The bound keeps wild points within what OpenCV can draw.
     if not patch.size or max(x_high - x_low, y_high - y_low) > 4 * max(height, width):
         return _Spot(_NOWHERE, math.nan, np.empty(0, frame.dtype), False)
-    mask = np.zeros(patch.shape, np.uint8)
+    patch, mask = without_spikes(patch), np.zeros(patch.shape, np.uint8)
     fill_hull(mask, (hull - (left, top)) / step)
     smooth = cv2.GaussianBlur(patch.astype(np.float32), (2 * reach + 1,) * 2, sigma_px / step)
     has_gaps = frame.dtype.kind == "f" and not cv2.checkRange(smooth)[0]
@@ -163,7 +201,7 @@ def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _S
     return _Spot(xy, math.nan if x < 0 else value, patch[mask.view(bool)], whole, has_gaps)
 
 
-def _samples(frame: Array, points: Floats) -> Array:
+def values_at(frame: Array, points: Floats) -> Array:
     """The known values, sorted, at those points (N, 2) that lie in the frame."""
     x, y = points.round().astype(np.int64).T
     inside = (x >= 0) & (y >= 0) & (x < frame.shape[1]) & (y < frame.shape[0])

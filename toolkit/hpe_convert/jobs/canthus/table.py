@@ -23,6 +23,8 @@ def as_row(image: str, frame: int | None, face: Measurement, scale_xy: Floats) -
         face.unit: reading.value,
         f"window_{face.unit}": face.window_value,
         "face_max": reading.face_max,
+        "raw_celsius": face.raw_celsius,
+        "reference_celsius": face.reference_celsius,
     }
     numbers = dict(
         zip(
@@ -34,6 +36,8 @@ def as_row(image: str, frame: int | None, face: Measurement, scale_xy: Floats) -
     for index, side in enumerate(SIDES):
         values[f"{side}_reading"], row[f"{side}_reason"] = reading.sides[index], reading.side_reasons[index]
         if place:
+            values[f"{side}_region_mean"] = reading.region_means[index]
+            row[f"{side}_region_pixels"] = reading.region_pixels[index]
             points = (
                 rescale_points(np.array([place.canthi[index], reading.refined[index]]), scale_xy)
                 .ravel()
@@ -45,12 +49,19 @@ def as_row(image: str, frame: int | None, face: Measurement, scale_xy: Floats) -
             row |= {f"{side}_region_k{k}": _polygon_text(hulls[k - 1]) for k in RINGS}
     if place:
         numbers |= dict(zip(ANGLES, matrix_to_angles(place.rotation).tolist(), strict=True))
+        numbers |= {"eye_match": face.eye_match, "face_score": place.score, "misfit_mm": place.misfit_mm}
+        row |= {
+            "px_per_mm": round(place.px_per_mm, 3),
+            "polarity": "black-hot" if face.is_black_hot else "white-hot",
+        }
     row |= {name: round(value, 2) for name, value in numbers.items()}
-    # An intensity may be on any scale, such as 0 to 1.
-    digits = ".2f" if face.unit == "celsius" else ".6g"
-    return row | {
-        name: float(format(value, digits)) for name, value in values.items() if math.isfinite(value)
-    }
+    return row | rounded(values, face.unit)
+
+
+def rounded(values: dict[str, float], unit: str) -> Row:
+    """The known values. An intensity may be on any scale, such as 0 to 1."""
+    digits = ".2f" if unit == "celsius" else ".6g"
+    return {name: float(format(value, digits)) for name, value in values.items() if math.isfinite(value)}
 
 
 def _polygon_text(hull: Floats) -> str:

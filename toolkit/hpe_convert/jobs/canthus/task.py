@@ -12,7 +12,7 @@ from itertools import chain, islice
 import numpy as np
 
 from hpe_convert.jobs.canthus.meter import CanthusMeter, Measurement
-from hpe_convert.jobs.canthus.options import CanthusOptions, MeterOptions
+from hpe_convert.jobs.canthus.options import USUAL_FPS, CanthusOptions, MeterOptions
 from hpe_convert.jobs.canthus.overlay import draw_canthi
 from hpe_convert.jobs.canthus.table import Row, as_row
 from hpe_convert.runtime.stage import DRAFTS, Stage, write_whole
@@ -25,7 +25,6 @@ from hpe_datasets.io.recordings import Cuts, Recording
 from hpe_datasets.io.video import join_videos, write_video
 
 PIECE_FRAMES = 250
-_USUAL_FPS = 25.0
 _VIDEO_CAPTION_LINES = 4
 _PROOF_OF_WRONG_UNIT_FACES = 20
 
@@ -76,10 +75,10 @@ class Task:
         is_video, saved = self.frames.entries[0].is_video, stage.drafts / f"{self.name}.json"
         counts, state, last = json.loads(saved.read_bytes()) if saved.exists() else ({}, None, None)
         tally = Counter[str](counts)
-        fps = self.options.fps or self.frames.fps(self.frames.entries[0]) or _USUAL_FPS
+        fps = self.options.fps or self.frames.fps(self.frames.entries[0]) or USUAL_FPS
         meter = _meter_for(self.options, self.run_key, threading.get_ident())
         meter.reset(state)
-        meter.window_frames = max(1, round(self.options.window_s * fps))
+        meter.fps, meter.window_frames = fps, max(1, round(self.options.window_s * fps))
         frames, cuts = self._frames_from(tally["pieces"] * PIECE_FRAMES), Cuts(self.recording, last)
         for first in frames:
             if self.recording and tally["pieces"]:
@@ -101,12 +100,21 @@ class Task:
         drawn = [stage.folder / f"{self._draft(number)}.mp4" for number in range(tally["pieces"])]
         if clips := [clip for clip in drawn if clip.exists()]:
             join_videos(clips, stage.path(f"{self.overlays[0]}.mp4"))
+        stage.write(self._joined_draft, json.dumps([*meter.joined.items()]).encode())
         return tally
 
     def pieces(self, stage: Stage, tally: Mapping[str, int]) -> Iterator[Piece]:
-        """What the call wrote."""
+        """What the call wrote, with one number for each person."""
+        joined = dict(json.loads((stage.folder / self._joined_draft).read_bytes()))
         for number in range(tally.get("pieces", 0)):
-            yield Piece(**json.loads((stage.folder / f"{self._draft(number)}.json").read_bytes()))
+            piece = Piece(**json.loads((stage.folder / f"{self._draft(number)}.json").read_bytes()))
+            for row in piece.rows:
+                row["face"] = joined.get(row["face"], row["face"])
+            yield piece
+
+    @property
+    def _joined_draft(self) -> str:
+        return f"{DRAFTS}/{self.name}-joined.json"
 
     def _frames_from(self, start: int) -> Iterator[Frame | Unread]:
         if len(self.frames.entries) == 1:
@@ -133,7 +141,9 @@ class Task:
             try:
                 if entry.is_video and unit_is_wrong(tally):
                     raise BadSample("wrong_unit", "no face is at a human temperature")
-                values, unit = frame.thermal()
+                values, unit = frame.thermal(self.options.emissivity)
+                if self.options.emissivity and not unit:
+                    raise BadSample("fixed_emissivity", "only an R-JPEG holds what --emissivity needs")
                 people, is_known = self._people(entry, piece)
                 on_grid = self.options.pixels == "grid"
                 scale_xy = np.ones(2) if on_grid else np.divide(frame.size_wh, values.shape[::-1])
@@ -143,9 +153,11 @@ class Task:
                 if self.recording:
                     if cuts.is_cut(values):
                         meter.cut()
-                    faces = meter.update(values, people, unit=unit)
+                    faces = meter.update(values, people, unit=unit, scale_xy=1 / scale_xy)
                 else:
-                    faces = meter.measure(values, people, unit=unit) if is_known else []
+                    faces = (
+                        meter.measure(values, people, unit=unit, scale_xy=1 / scale_xy) if is_known else []
+                    )
             except BadSample as bad:
                 rest = f"{entry.name} and all later frames: " if entry.is_video else ""
                 piece.skip(entry, bad.reason, rest + bad.detail.removeprefix(f"{entry.name}: "))

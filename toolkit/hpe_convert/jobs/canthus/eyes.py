@@ -1,0 +1,120 @@
+"""Whether a face's points lie on bare eyes, judged by the frame alone.
+
+Bare eyes show two warm inner corners under cooler brows, with a cooler nose and cheeks below. That holds with a
+mask or a beard too, and nowhere else on a head.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from hpe_convert.jobs.canthus.locate import SURE_SCORE, Location
+from hpe_datasets.arrays import Array
+from hpe_datasets.io.radiometric import stretch
+
+_STEP_MM = 3.0
+_REACH = 40  # Of the view from between the canthi, in steps. So are the next four.
+_SEARCH, _PATTERN_SIDE, _PATTERN_UP, _PATTERN_DOWN = 20, 12, 12, 14
+_NEAR_MM = 9.1  # Further off, the warm corner would leave the region that is read.
+_ELSEWHERE_WEIGHT = 2.0
+LEAST_MATCH, PLAIN_MATCH, _PLAIN_ELSEWHERE = 0.25, 0.52, 0.55
+_LENS_CONTRAST = 0.25
+_SKIN_POWER = 5  # Gives the contrast to the warmest tones.
+# Against skin at 0.7: the warmth, place and spread in millimetres of each part of one half of a face.
+_PARTS = {
+    "canthus": (0.35, (15, -1), (9, 11)),
+    "brow": (-0.3, (30, -20), (20, 6)),
+    "nose": (-0.3, (0, 32), (14, 20)),
+    "cheek": (-0.2, (45, 35), (22, 22)),
+}
+
+
+class EyeMatch(NamedTuple):
+    """Correlations with the pattern of bare eyes: `here` at the face's points, and the `best` within 60 mm."""
+
+    here: float
+    best: float
+
+    @property
+    def score(self) -> float:
+        """From 0 to 1. A better match nearby counts against the points."""
+        return max(0.0, self.here - _ELSEWHERE_WEIGHT * (self.best - self.here))
+
+    @property
+    def is_plain(self) -> bool:
+        return self.score >= PLAIN_MATCH
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether bare eyes show plainly, but not at the points."""
+        return self.score < LEAST_MATCH and self.best >= _PLAIN_ELSEWHERE
+
+    def bears_out(self, face: Location) -> bool:
+        """A face that its finder doubts needs the better match."""
+        return self.is_plain if face.score < SURE_SCORE else self.score >= LEAST_MATCH
+
+
+class HeadView(NamedTuple):
+    """A head upright and at one scale. `tones` are 1 at the value `skin`, and 0 at `contrast` below that."""
+
+    tones: Array
+    skin: float
+    contrast: float
+
+
+def head_view(frame: Array, face: Location) -> HeadView:
+    axes = _STEP_MM * face.px_per_mm * face.rotation[:2, :2]
+    view = cv2.warpAffine(
+        frame,
+        np.column_stack([axes, face.canthi.mean(axis=0) - _REACH * axes.sum(axis=1)]),
+        (2 * _REACH + 1,) * 2,
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    around, middle = np.sort(view[::3, ::3], None), np.sort(view[20:65:2, 20:61:2], None)
+    room, skin = float(around[len(around) // 20]), float(middle[-len(middle) // 100])
+    return HeadView(stretch(view, room, skin), skin, skin - room)
+
+
+def match_eyes(view: HeadView) -> EyeMatch:
+    pattern, is_near = _pattern()
+    matches = cv2.matchTemplate(
+        _window(_detail(cv2.pow(view.tones, _SKIN_POWER)), _SEARCH), pattern, cv2.TM_CCOEFF_NORMED
+    )
+    return EyeMatch(float(matches[is_near].max()), float(matches.max()))
+
+
+def shows_glasses(view: HeadView) -> bool:
+    """Whether both eyes are colder than the forehead above them and the face below."""
+
+    def tone(x_mm: float, y_mm: float) -> float:
+        column, row = (_REACH + round(mm / _STEP_MM) for mm in (x_mm, y_mm))
+        return float(view.tones[row - 2 : row + 3, column - 2 : column + 3].mean())
+
+    above, below = (max(tone(x, y) for x in (-24, 0, 24)) for y in (-42, 42))
+    return max(tone(-30, 0), tone(30, 0)) + _LENS_CONTRAST < min(above, below + _LENS_CONTRAST)
+
+
+def _detail(tones: Array) -> Array:
+    """Shapes of about an eye corner's size, with strong edges held down."""
+    fine, broad = (cv2.GaussianBlur(tones, (0, 0), sigma_mm / _STEP_MM) for sigma_mm in (3, 8))
+    return np.asarray(np.tanh(4 * (fine - broad)))
+
+
+def _window(view: Array, margin: int) -> Array:
+    rows = slice(_REACH - _PATTERN_UP - margin, _REACH + _PATTERN_DOWN + margin + 1)
+    columns = slice(_REACH - _PATTERN_SIDE - margin, _REACH + _PATTERN_SIDE + margin + 1)
+    return np.ascontiguousarray(view[rows, columns])
+
+
+@cache
+def _pattern() -> tuple[Array, Array]:
+    """The pattern, and which of its places in the search are near the face's points."""
+    y, x = _STEP_MM * np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]
+    face = np.full(x.shape, 0.7)
+    for warmth, (at_x, at_y), (wide, high) in _PARTS.values():
+        face += warmth * np.exp(-(((np.abs(x) - at_x) / wide) ** 2) - ((y - at_y) / high) ** 2)
+    searched = (slice(_REACH - _SEARCH, _REACH + _SEARCH + 1),) * 2
+    return _window(_detail(face.astype(np.float32)), 0), np.hypot(x, y)[searched] <= _NEAR_MM
