@@ -24,10 +24,10 @@ from hpe_convert.store.thermal_fit import fit_summary as fit_summary
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
-from hpe_datasets.io.previews import prefer_temperatures
 from hpe_datasets.io.radiometric import rescale_points
 from hpe_datasets.landmarks import LANDMARK_COUNT, POINT_COUNT
 from hpe_datasets.readers.landmarks.sets import list_landmarks
+from hpe_datasets.readers.previews import prefer_temperatures
 
 _CALIBRATION_FRAMES = 128  # Three times as many change the errors by under 0.01 points.
 _MOST_SAMPLES = 8
