@@ -119,3 +119,12 @@ def fill_hull(mask: Array, hull_xy: ArrayLike) -> None:
 
     if len(corners := fixed_points(hull_xy)):
         cv2.fillConvexPoly(mask, corners, (1,), cv2.LINE_8, SUBPIXEL_BITS)
+
+
+def values_at(frame: Array, points: Floats) -> Array:
+    """The known values, sorted, at those points (N, 2) that lie in the frame."""
+    x, y = points.round().astype(np.int64).T
+    inside = (x >= 0) & (y >= 0) & (x < frame.shape[1]) & (y < frame.shape[0])
+    values = frame[y[inside], x[inside]]
+    known: Array = values[np.isfinite(values)]
+    return np.sort(known)

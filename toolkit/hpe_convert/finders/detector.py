@@ -74,7 +74,9 @@ class Detector:
         if self._frames == 0 or len(held) < sum(map(_is_sure, self._tracked)):
             held = self._search(frame, _spots(frame), held)
         elif self._frames % every == 0:
-            held = self._search(frame, self._next_spots(frame, held, 1 if any(map(_is_sure, held)) else 2), held)
+            held = self._search(
+                frame, self._next_spots(frame, held, 1 if any(map(_is_sure, held)) else 2), held
+            )
         self._tracked = held
         self._frames += 1
         return _as_found(held)
@@ -95,7 +97,9 @@ class Detector:
             if _is_taken(spot, held):
                 continue
             count = len(held)
-            for start in islice(self._starts(frame, spot, thorough=misses < 3 and not any(map(_is_sure, held))), 3):
+            for start in islice(
+                self._starts(frame, spot, thorough=misses < 3 and not any(map(_is_sure, held))), 3
+            ):
                 if not _is_taken(start, held) and (found := self._settle(frame, start)):
                     held = _distinct([*held, found])
                     if _is_taken(spot, held):
@@ -197,7 +201,8 @@ def _is_taken(place: Crop, held: list[_Held]) -> bool:
     return any(
         each.face.crop.covers(place, 1.3) and place.side < 3 * each.face.crop.side
         if _is_sure(each)
-        else _is_near(each.face.crop, place) or (each.face.crop.covers(place) and place.side < each.face.crop.side / 2)
+        else _is_near(each.face.crop, place)
+        or (each.face.crop.covers(place) and place.side < each.face.crop.side / 2)
         for each in held
     )
 

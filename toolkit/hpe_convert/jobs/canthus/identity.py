@@ -90,7 +90,9 @@ class Identities:
                 self._follow(track, face, sighting)
         present = {self._person_of[track] for track in tracks if track in self._person_of}
         for number in present:
-            self._people[number].others = sorted({*self._people[number].others, *present} & self._people.keys())
+            self._people[number].others = sorted(
+                {*self._people[number].others, *present} & self._people.keys()
+            )
         for track, face, sighting in zip(tracks, faces, sightings, strict=True):
             if face and sighting:
                 self._rejoin(track, face, sighting, fps)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hpe_convert.jobs.canthus.locate import Location
-from hpe_convert.jobs.canthus.reading import values_at
+from hpe_convert.pixels import values_at
 from hpe_datasets.arrays import Array
 
 _FACE_MM = np.array([(x, y) for x in range(-40, 41, 10) for y in range(-50, 61, 10)], float)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from hpe_convert.finders.glasses import behind_glasses
 from hpe_convert.jobs.canthus.eyes import EyeMatch
 from hpe_convert.jobs.canthus.locate import MAX_MISFIT_MM, Location, turn_and_tilt_rad
 from hpe_convert.jobs.canthus.repair import without_spikes
@@ -20,12 +21,7 @@ FACE_CELSIUS = (12.0, 50.0)  # Outside this the unit is wrong, or it is no face.
 CANTHUS_CELSIUS = (25.0, 45.0)
 _SIGMA_MM, _LEAST_SIGMA_PX = 1.5, 0.8
 _ROUNDING = 1e-6  # Of float32 sums, as a share of their value.
-# Glass is opaque in the far infrared and near room temperature. A bare eye is about as warm as the face.
-_COLD_EYE_SHARE = 0.3
-_COLD_EYE_CELSIUS = 3.0
 _CEILINGS = {np.dtype("uint8"): (235, 255), np.dtype("uint16"): (65535, 65535)}
-_LENS_MM = np.array([(x, y) for x in range(-12, 13, 4) for y in range(-10, 11, 4)], float)
-_SURROUNDINGS_MM = np.array([(x, y) for x in range(-160, 161, 20) for y in range(-140, 141, 20)], float)
 _NOWHERE = (math.nan, math.nan)
 
 
@@ -96,7 +92,7 @@ def read_face(
     elif unit and not FACE_CELSIUS[0] <= convert(_quantile(skin, 0.75)) <= FACE_CELSIUS[1]:
         refusal = "wrong_unit"
     else:
-        refusal = _pose_refusal(face, max_turn_deg) or _eye_refusal(frame, face, eyes, skin, unit)
+        refusal = _pose_refusal(face, max_turn_deg) or _eye_refusal(frame, face, eyes, unit)
     reasons = [
         (refusal or _spot_refusal(spot, skin, unit)) if visible or refusal == "wrong_unit" else "hidden"
         for spot, visible in zip(spots, face.visible, strict=True)
@@ -135,16 +131,12 @@ def _pose_refusal(face: Location, max_turn_deg: float) -> str:
     return "too_small" if face.px_per_mm < MIN_PX_PER_MM else ""
 
 
-def _eye_refusal(frame: Array, face: Location, eyes: EyeMatch, skin: Array, unit: Unit | None) -> str:
+def _eye_refusal(frame: Array, face: Location, eyes: EyeMatch, unit: Unit | None) -> str:
     if eyes.is_elsewhere and math.isnan(face.score):
         return "keypoints_off"
-    lens = _LENS_MM @ (face.px_per_mm * face.rotation[:2, :2].T)
-    lenses = [values_at(frame, eye + lens) for eye in face.eyes[face.visible]]
-    warm = _quantile(skin, 0.75)
-    drop = max((warm - _quantile(values, 0.3) for values in lenses if len(values)), default=0)
-    around = values_at(frame, face.eyes.mean(axis=0) + face.px_per_mm * _SURROUNDINGS_MM)
-    contrast = warm - min(_quantile(around, 0.05) if len(around) else math.inf, _quantile(skin, 0.01))
-    if drop > _COLD_EYE_SHARE * contrast or (unit and drop * unit.scale > _COLD_EYE_CELSIUS):
+    if behind_glasses(frame, face.eyes, face.rotation, face.px_per_mm, unit and unit.scale)[
+        face.visible
+    ].any():
         return "glasses"
     return "keypoints_misfit" if face.misfit_mm > MAX_MISFIT_MM else ""
 
@@ -199,15 +191,6 @@ def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _S
     whole = min(x_low, y_low) >= -0.5 and x_high <= width - 0.5 and y_high <= height - 0.5
     xy = _NOWHERE if x < 0 else (float(left + x * step), float(top + y * step))
     return _Spot(xy, math.nan if x < 0 else value, patch[mask.view(bool)], whole, has_gaps)
-
-
-def values_at(frame: Array, points: Floats) -> Array:
-    """The known values, sorted, at those points (N, 2) that lie in the frame."""
-    x, y = points.round().astype(np.int64).T
-    inside = (x >= 0) & (y >= 0) & (x < frame.shape[1]) & (y < frame.shape[0])
-    values = frame[y[inside], x[inside]]
-    known: Array = values[np.isfinite(values)]
-    return np.sort(known)
 
 
 def _quantile(ordered: Array, share: float) -> float:
