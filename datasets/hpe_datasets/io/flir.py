@@ -95,7 +95,7 @@ def _records(block: bytes) -> dict[int, memoryview]:
 
 def _byte_order(record: memoryview) -> str:
     """Each record starts with the number 2."""
-    return ">" if record[:2] == b"\0\2" else "<"
+    return ">" if bytes(record[:2]) == b"\0\2" else "<"
 
 
 def _counts(record: memoryview) -> Array:

@@ -39,7 +39,8 @@ class Cuts:
 
     def __init__(self, recording: Recording | None, state: list[Any] | None = None) -> None:
         self._least = recording.cut_change if recording else math.inf
-        self._last, self._last_change = (np.array(state[0]), state[1]) if state else (None, 0.0)
+        self._last: Array | None = np.array(state[0]) if state else None
+        self._last_change: float = state[1] if state else 0.0
 
     def is_cut(self, values: Array) -> bool:
         """Whether this frame (h, w) starts a scene, after the one that was given before."""
