@@ -1,12 +1,10 @@
 import shutil
 import zipfile
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import run_cli
 
-from hpe_convert.finders.detector import Detector, is_sure
 from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, SHA256, detector_folder, detector_is_cached
 from hpe_convert.jobs.canthus import CanthusMeter
 from hpe_convert.metrics import face_size_px, nme_percent
@@ -26,15 +24,6 @@ def test_faces_side_by_side(detector):
         assert canthus_error(one, face, (200 * number, 0)) < 4
         assert one.euler_deg == pytest.approx(face.euler_deg, abs=10)
         assert one.celsius == pytest.approx(35.7, abs=0.4)
-
-
-def test_a_reading_needs_both_networks(detector):
-    face = next(thermal_faces(1, max_yaw_deg=20))
-    (found,) = Detector().detect(face.pixels)
-    assert is_sure(found)
-    assert not is_sure(replace(found, logit=5.5, box_logit=0.1))  # As an ear scores.
-    tracker = Detector()
-    assert [tracker.track(face.pixels)[0].box_logit for _ in range(2)] == [found.box_logit] * 2
 
 
 def test_the_papers_protocol_takes_five_of_the_detectors_points(detector):

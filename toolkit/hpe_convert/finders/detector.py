@@ -53,7 +53,8 @@ class Detector:
         return MeshNetwork(require_detector() / MESH_MODEL)
 
     def reset(self, state: Any = None) -> None:
-        self._frames, faces, tried = state or (0, (), ())
+        frames, faces, tried = state or (0, (), ())
+        self._frames: int = frames
         self._tried = [Crop(*spot) for spot in tried]  # The latest last.
         self._tracked = [
             _Held(Face(np.array(xyz), logit, Tones[tones]), np.array(lean))

@@ -46,7 +46,7 @@ def _standing_out(small: Array) -> Array:
     """How much warmer each place is than both its sides, and than above and below. An edge is not."""
     height, width = small.shape
     smooth = cv2.GaussianBlur(small, (0, 0), _SIGMA_PX)
-    padded = cv2.copyMakeBorder(smooth, *[_ABOVE_PX] * 2, *[_BESIDE_PX] * 2, cv2.BORDER_REPLICATE)
+    padded = cv2.copyMakeBorder(smooth, _ABOVE_PX, _ABOVE_PX, _BESIDE_PX, _BESIDE_PX, cv2.BORDER_REPLICATE)
     level, upright = padded[_ABOVE_PX:-_ABOVE_PX], padded[:, _BESIDE_PX:-_BESIDE_PX]
     sides = np.maximum(level[:, :width], level[:, -width:])
     return np.asarray(smooth - np.maximum(sides, (upright[:height] + upright[-height:]) / 2))

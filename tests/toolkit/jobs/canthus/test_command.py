@@ -126,6 +126,7 @@ def test_results_are_kept_unless_overwritten_and_are_not_read_as_frames(source, 
         "canthi.csv",
         "canthi.json",
         "mine.txt",
+        "people.csv",
         "skipped.csv",
     ]
     (tmp_path / "other").mkdir()

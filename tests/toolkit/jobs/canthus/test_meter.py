@@ -150,8 +150,7 @@ def test_the_window_is_a_median_for_each_person():
     expected = [[np.nan] * 2] * 2 + [[0.2, 0], [0.4, 0], [0.6, 0]]
     np.testing.assert_allclose(windows, expected, atol=0.1)
     assert np.isnan(meter.update(with_glasses(first), first.keypoints)[0].window_value)
-    for _ in range(10):
-        meter.update(first.celsius, [])
+    meter.cut()
     (newcomer,) = meter.update(first.celsius, first.keypoints)
     assert newcomer.face == 2
     assert np.isnan(newcomer.window_value)

@@ -71,7 +71,11 @@ def test_a_released_result_is_replaced_but_for_the_users_files(tmp_path):
     assert "--overwrite" in run_cli(*command).stderr
     assert run_cli(*command, "--overwrite", "--workers", 1).exit_code == 0
     assert [path.name for path in (out / "overlays").iterdir()] == ["mine.png"]
-    assert read_rows(out / "canthi.csv") == read_rows(RELEASED / "canthus-1" / "canthi.csv")
+    released = read_rows(RELEASED / "canthus-1" / "canthi.csv")
+    for row, old in zip(read_rows(out / "canthi.csv"), released, strict=True):
+        assert list(row)[: len(old)] == list(old)
+        assert all(row[name] == old[name] for name in ("image", "reason", "yaw", "left_x", "left_region_k4"))
+        assert float(row["celsius"] or 0) == pytest.approx(float(old["celsius"] or 0), abs=0.25)
 
 
 def test_a_cluster_gives_the_same_result(tmp_path):

@@ -227,7 +227,7 @@ class CanthusMeter:
             examined = (_examined(plain, place) for place in places)
             return _Scene(values, [face for face in examined if _is_a_face(face)], invert)
         given = [self.locator.from_keypoints(person) for person in _as_people(keypoints)]
-        return _Scene(values, [place and _examined(plain, place) for place in given], invert)
+        return _Scene(values, [_examined(plain, place) if place else None for place in given], invert)
 
     def _locate(self, face: FoundFace) -> Location | None:
         place = self.locator.from_landmarks(face.landmarks)

@@ -134,9 +134,8 @@ def _pose_refusal(face: Location, max_turn_deg: float) -> str:
 def _eye_refusal(frame: Array, face: Location, eyes: EyeMatch, unit: Unit | None) -> str:
     if eyes.is_elsewhere and math.isnan(face.score):
         return "keypoints_off"
-    if behind_glasses(frame, face.eyes, face.rotation, face.px_per_mm, unit and unit.scale)[
-        face.visible
-    ].any():
+    scale = unit.scale if unit else None
+    if behind_glasses(frame, face.eyes, face.rotation, face.px_per_mm, scale)[face.visible].any():
         return "glasses"
     return "keypoints_misfit" if face.misfit_mm > MAX_MISFIT_MM else ""
 

@@ -65,8 +65,9 @@ class Reference:
         self.reset()
 
     def reset(self, state: Any = None) -> None:
-        target, self._last = state or (None, None)
-        self._target = target and _Target(*target)
+        target, last = state or (None, None)
+        self._target = _Target(*target) if target else None
+        self._last: list[Any] | None = last  # What it read, and samples of the scene.
 
     def state(self) -> Any:
         return [self._target, self._last]
