@@ -11,13 +11,13 @@ from dl3dmm.reproject import Reprojection, reproject, squared_length
 from hpe_convert.cube import Pose
 from hpe_convert.jobs.validate.findings import Flag
 from hpe_convert.metrics import face_size_px, geodesic_deg, mean_known
+from hpe_convert.scoring.diagnosis import MAX_TURN_DEG, SWAP_TEXT, SWAPS, unswapped
 from hpe_convert.store import HeadColumns, Placement
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.landmarks import CANTHI, INNER, JAW, LANDMARK_COUNT, NOSE_TIP
 from hpe_datasets.records import EDGE_MM
 
 POINT_SETS = {"landmarks": HeadColumns.landmarks.name, "manual": HeadColumns.landmarks_manual.name}
-MAX_TURN_DEG = 15.0
 # Chi-squared with three degrees of freedom passes these once in 1,000 and in 10,000 times. Among few points,
 # one that is misplaced can pass for a turn, so they must meet the second.
 MIN_EVIDENCE, MIN_EVIDENCE_OF_FEW = 16.3, 21.1
@@ -29,20 +29,6 @@ MAX_SIZE_RATIO = 1.6
 HELD_OUT_FOLDS = 5
 _HEADS_FOR_USUAL_SIZE = 10
 _USUAL_SIZE_RATIO = 1.2  # Between the metric edge and `--edge box`.
-
-# Under an orthographic camera, points in the wrong order are exactly a head turned away, so what they would
-# imply once repaired needs no new fit: it is `before @ rotation @ after`.
-SWAPS = {
-    "swapped_xy": (np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, -1]]), np.eye(3)),
-    "swapped_sides": (np.diag([1.0, 1, -1]), np.diag([-1.0, 1, 1])),
-}
-SWAP_TEXT = {"swapped_xy": "x and y are swapped", "swapped_sides": "left and right are the wrong way round"}
-
-
-def unswapped(implied: Floats, swap: str) -> Floats:
-    before, after = SWAPS[swap]
-    rotation: Floats = before @ implied @ after
-    return rotation
 
 
 @dataclass

@@ -7,9 +7,9 @@ import numpy as np
 
 from dl3dmm.reproject import MIN_POINTS
 from hpe_convert.jobs.validate import integrity
-from hpe_convert.jobs.validate.diagnose import MIN_HEADS, Subject, diagnose
+from hpe_convert.jobs.validate.diagnose import Subject, diagnose
 from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
-from hpe_convert.jobs.validate.heads import MAX_TURN_DEG, POINT_SETS, Measures, flag_heads, usual_size_ratio
+from hpe_convert.jobs.validate.heads import POINT_SETS, Measures, flag_heads, usual_size_ratio
 from hpe_convert.jobs.validate.identities import ScannedHeads, duplicates, overlap
 from hpe_convert.jobs.validate.options import CheckOptions, ValidateOptions
 from hpe_convert.jobs.validate.result import Validation
@@ -17,6 +17,7 @@ from hpe_convert.jobs.validate.scan import Checks, Scan, scan_store
 from hpe_convert.metrics import mean_known
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.output_dir import output_file
+from hpe_convert.scoring.diagnosis import MAX_TURN_DEG, MIN_HEADS
 from hpe_convert.store import Origin, Store, open_store
 from hpe_convert.store.migration import are_300w_originals
 from hpe_datasets.arrays import Array

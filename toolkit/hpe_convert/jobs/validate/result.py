@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from hpe_convert.cube import Pose
-from hpe_convert.jobs.validate.diagnose import MIN_HEADS
 from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
 from hpe_convert.jobs.validate.heads import POINT_SETS, point_words
 from hpe_convert.metrics import mean_known
+from hpe_convert.scoring.diagnosis import MIN_HEADS
 from hpe_convert.store import Store
 from hpe_convert.transforms import transform_points
 from hpe_datasets.arrays import Array, Floats
