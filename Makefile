@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The stamp's name has the version in it, so a .venv that another Python made is built anew.
 VENV := .venv/python-$(VERSION)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu-check
 
 demo: .venv/core-installed
 	$(BIN)/hpe-convert demo
@@ -19,6 +19,9 @@ lint: .venv/dev-installed
 
 bench: .venv/dev-installed
 	$(BIN)/python benchmarks/run_all.py
+
+gpu-check: .venv/dev-installed
+	$(BIN)/python scripts/gpu_check.py
 
 $(VENV):
 	@if python$(VERSION) -c "" 2>/dev/null; then python$(VERSION) -m venv --clear .venv; \

@@ -271,23 +271,3 @@ def test_the_hooks_score_anyones_lightning_module(tmp_path, faces):
     (logged,) = trainer.validate(TenDegreesOff(), StoreDataModule(None, crops, batch_size=8), verbose=False)
     assert logged == pytest.approx({"val_mae": 10 / 3, "val_geodesic": 10, "val_found": 1}, abs=1e-3)
     assert (tmp_path / "epoch-0001.jpg").exists()
-
-
-def test_a_launcher_never_changes_the_number_of_processes_unsaid(monkeypatch, faces, headposr_run):
-    for name, value in {
-        "NTASKS": "4",
-        "JOB_NAME": "job",
-        "PROCID": "3",
-        "LOCALID": "3",
-        "NODEID": "0",
-    }.items():
-        monkeypatch.setenv(f"SLURM_{name}", value)
-    assert "7 heads" in run_cli("evaluate", headposr_run, faces.path).stdout
-    monkeypatch.setenv("SLURM_NTASKS", "1")
-    with Hardware("cpu", 2).trainer() as trainer:
-        assert trainer.world_size == 2
-    with pytest.raises(InputError, match="--nodes needs"), Hardware("cpu", nodes=2).trainer():
-        pass
-    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "run")
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    assert "torchrun started 2" in run_cli("evaluate", headposr_run, faces.path).stderr

@@ -55,30 +55,14 @@ class Hardware(HardwareOptions):
             precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "32"
         return {"32": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}[precision]
 
-    def _launched_elsewhere(self) -> bool:
-        """Whether torchrun or srun started this run's processes, so that Lightning is to start none."""
-        if "TORCHELASTIC_RUN_ID" in os.environ:
-            if (started := os.environ.get("WORLD_SIZE", "1")) != str(self.world):
-                raise InputError(
-                    f"torchrun started {started} processes, and --devices times --nodes is {self.world}"
-                )
-            return True
-        if self.world > 1 and os.environ.get("SLURM_NTASKS") == str(self.world):
-            return True
-        if self.nodes > 1 and not {"MASTER_ADDR", "MASTER_PORT", "NODE_RANK"} <= os.environ.keys():
-            raise InputError(
-                f"--nodes needs torchrun, srun with {self.world} tasks, or MASTER_ADDR, MASTER_PORT and NODE_RANK "
-                "set on each node"
-            )
-        return False
-
     @contextmanager
     def trainer(self, plugins: Sequence[Any] = (), **options: Any) -> Iterator[Any]:
         """A Lightning trainer for this hardware, which keeps its advice to itself."""
         import lightning
-        from lightning.fabric.plugins.environments.lightning import LightningEnvironment
         from lightning.fabric.utilities.warnings import PossibleUserWarning
         from lightning.pytorch.strategies import DDPStrategy
+
+        from hpe_convert.train.launch import cluster_environment
 
         for name in ("lightning.pytorch", "lightning.fabric"):
             logging.getLogger(name).setLevel(logging.WARNING)
@@ -96,8 +80,7 @@ class Hardware(HardwareOptions):
                 strategy=DDPStrategy(forward_sync_buffers=False) if self.world > 1 else "auto",
                 precision=self._lightning_precision(),  # type: ignore[arg-type]
                 benchmark=self.on_gpu,
-                # Left to itself, Lightning would size the run by any SLURM job that it finds itself in.
-                plugins=[*plugins] if self._launched_elsewhere() else [*plugins, LightningEnvironment()],
+                plugins=[*plugins, cluster_environment(self.nodes, self.devices)],
                 use_distributed_sampler=False,
                 logger=False,
                 enable_checkpointing=False,

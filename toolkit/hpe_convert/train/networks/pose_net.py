@@ -1,6 +1,8 @@
 """What the layers of every network share: a trunk, and one form for the poses that they find."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +59,18 @@ class PoseNet[Config: Network = Any](nn.Module, ABC):
         return crop_poses(output)
 
 
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """No gradients, no mixed precision and no TF32, so that a score is the same on any device."""
+    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]
+    with ExitStack() as restore, torch.no_grad(), torch.autocast(device.type, enabled=False):
+        for backend in backends:
+            restore.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+            backend.fp32_precision = "ieee"
+        yield
+
+
 def find_poses(network: PoseNet, images: Tensor, threshold: float = DEFAULT_THRESHOLD) -> Poses:
-    """Run a network on RGB images (B, 3, S, S), uint8, always in full precision so that scores can be compared."""
-    with torch.no_grad(), torch.autocast(images.device.type, enabled=False):
+    """Run a network on RGB images (B, 3, S, S), uint8, in full precision."""
+    with full_precision(images.device):
         return network.poses(network(images), threshold)
