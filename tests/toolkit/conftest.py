@@ -1,4 +1,7 @@
+import shutil
+
 import pytest
+from support import require
 from support.validate import NASTY_IDS, heads_of, turned, write_store
 
 from hpe_convert import relabel
@@ -33,3 +36,24 @@ def thermal_store(tmp_path_factory):
 @pytest.fixture(scope="session")
 def aflw2000(samples, tmp_path_factory):
     return relabel(samples / "AFLW2000", tmp_path_factory.mktemp("aflw2000") / "store", images=False)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    require(shutil.which("chromium"), "chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """A page that keeps its errors in `problems`, and what it fetched in `fetched`."""
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    page.problems, page.fetched = [], []
+    page.on("console", lambda message: page.problems.append(message.text))
+    page.on("pageerror", lambda error: page.problems.append(str(error)))
+    page.on("request", lambda request: page.fetched.append(request.url))
+    yield page
+    page.close()

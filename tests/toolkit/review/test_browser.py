@@ -1,15 +1,13 @@
 """Both pages in a real browser."""
 
 import csv
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from support import require
+from playwright.sync_api import expect
 from support.validate import NASTY_IDS
 
 from hpe_convert import cube2pose, relabel
@@ -19,25 +17,6 @@ from hpe_convert.store.corrections import load_corrections
 
 NASTY_HEADS = {f"{name}#0" for name in NASTY_IDS}
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    require(shutil.which("chromium"), "chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def page(browser):
-    """A page that keeps its errors in `problems`, and what it fetched in `fetched`."""
-    page = browser.new_page(viewport={"width": 1280, "height": 800})
-    page.problems, page.fetched = [], []
-    page.on("console", lambda message: page.problems.append(message.text))
-    page.on("pageerror", lambda error: page.problems.append(str(error)))
-    page.on("request", lambda request: page.fetched.append(request.url))
-    yield page
-    page.close()
 
 
 @contextmanager
@@ -95,7 +74,7 @@ def test_the_report(page, nasty, tmp_path):
     url = write_report(nasty, tmp_path / "report.html").as_uri()
     page.goto(url)
     assert page.fetched == [url]
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") == 6 + 20
+    assert set(page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")) == {True}
     assert set(page.locator("#worst code").all_inner_texts()[:4]) == NASTY_HEADS
     check_text_and_layout(page)
 

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from hpe_convert.drawing import draw
+from hpe_convert.drawing.landmarks import draw_landmarks, hidden_landmarks
 from hpe_convert.drawing.options import SheetOptions
 from hpe_convert.drawing.view import box_view, head_canvas
 from hpe_convert.runtime.options import AnyPath, takes
@@ -22,7 +23,7 @@ _VIEW_BOXES = 1.45  # The side of a view, in head boxes: room for a cube seen co
 
 def head_tile(store: Store, head_row: int, size_px: int = TILE_PX) -> Array:
     """One head as a BGR canvas: with its cube, box and landmarks, or close up with its thermal ground truth."""
-    if store.thermal and np.isfinite(store.thermal.nme[head_row]):
+    if store.thermal and np.isfinite(store.thermal.at(head_row).nme):
         from hpe_convert.drawing.thermal import draw_thermal, thermal_view
 
         affine = thermal_view(store, head_row, size_px)
@@ -34,7 +35,7 @@ def head_tile(store: Store, head_row: int, size_px: int = TILE_PX) -> Array:
     canvas = head_canvas(store, head_row, affine, size_px)
     draw.draw_box(canvas, transform_box(head.box_xyxy, affine), draw.IGNORED if head.ignore else draw.BOX)
     if (landmarks := head.landmarks) is not None:
-        draw.draw_points(canvas, transform_points(landmarks, affine), radius_px=0.7)
+        draw_landmarks(canvas, transform_points(landmarks, affine), hidden_landmarks(head.rotation), 0.7)
     draw.draw_cube(canvas, transform_points(head.cube, affine))
     return canvas
 
@@ -71,9 +72,25 @@ def _sheet(store: Store, count: int, suffix: str) -> bytes:
     by_yaw = np.argsort(-heads.euler_deg[:, 0], kind="stable")
     count = min(count, len(store))
     tiles, size_px = [], _THERMAL_TILE_PX if store.thermal else TILE_PX
+    letters = size_px // 7
     for row in by_yaw[((np.arange(count) + 0.5) * len(store) / count).astype(int)]:
-        pose = "yaw {:.0f}  pitch {:.0f}  roll {:.0f}".format(*heads.euler_deg[row])
-        caption = f"ignore: {heads.at(row).note}"[: size_px // 7] if heads.ignore[row] else pose
-        tiles.append(draw.with_caption(head_tile(store, row, size_px), [heads.id[row], caption]))
+        pose = "yaw {:z.0f}  pitch {:z.0f}  roll {:z.0f}".format(*heads.euler_deg[row])
+        caption = f"ignore: {heads.at(row).note}".replace("_", " ")[:letters] if heads.ignore[row] else pose
+        name = heads.id[row]  # Its end tells a head from its neighbours.
+        name = name if len(name) <= letters else f"...{name[3 - letters :]}"
+        tiles.append(draw.with_caption(head_tile(store, row, size_px), [name, caption]))
     sheet = draw.tile_grid(tiles, columns=int(np.ceil(np.sqrt(1.5 * count))))
-    return cv2.imencode(suffix.lower(), sheet)[1].tobytes()
+    return cv2.imencode(suffix.lower(), draw.with_key(sheet, _key(store)))[1].tobytes()
+
+
+def _key(store: Store) -> list[tuple[str, draw.Colour]]:
+    if store.thermal:
+        from hpe_convert.drawing.thermal import thermal_key
+
+        return thermal_key(store)
+    key = [*draw.CUBE_KEY, ("head box", draw.BOX)]
+    if HeadColumns.landmarks.name in store.column_names:
+        key.append(("landmarks, faint if hidden", draw.POINTS))
+    if store.heads.ignore.any():
+        key.append(("box of a head to ignore", draw.IGNORED))
+    return key

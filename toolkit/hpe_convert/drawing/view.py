@@ -25,7 +25,7 @@ def box_view(box_xyxy: Floats, side_boxes: float, size_px: int) -> Floats:
 
 def head_canvas(store: Store, head_row: int, affine: Floats, size_px: int) -> Array:
     """A view of a head's image as a BGR canvas, blank if the store has no images. Raises `BadSample`."""
-    data = store.image_bytes(store.heads.image[head_row])
+    data = store.image_bytes(int(store.heads.at(head_row).image))
     if not data:
         return _blank(size_px)
     pixels = decode_image(data, f"{store.path}, {store.heads.at(head_row).id}")

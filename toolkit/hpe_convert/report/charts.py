@@ -14,13 +14,13 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from hpe_convert.jobs.validate.result import NME_WORDS
 from hpe_datasets.arrays import Floats
-from hpe_datasets.landmarks import LANDMARK_COUNT
+from hpe_datasets.landmarks import INNER, LANDMARK_COUNT
 
 _INK, _RULE, _BAND = "#3d4654", "#e2e5ea", "#f2f4f7"
 _BLUE, _ORANGE, _GREEN, _PURPLE = "#1f66ad", "#e39a35", "#1a8f6e", "#9159a8"
 _COLOURS = {"rigid": _ORANGE, "deformed": _BLUE, "held_out": _GREEN, "held_out_canthi": _PURPLE}
-_REGIONS = {"jaw (not scored)": 0, "brows": 17, "nose": 27, "eyes": 36, "mouth": 48}
-_HALF_INCHES, _WIDE_INCHES = (4.7, 3.2), (9.8, 3.0)
+_REGIONS = {"brows": 17, "nose": 27, "eyes": 36, "mouth": 48}
+_HALF_INCHES, _WIDE_INCHES = (4.4, 3.0), (9.0, 2.8)
 STYLE: dict[Any, Any] = {
     "font.size": 9.5,
     "svg.hashsalt": "report",  # The same store then gives the same bytes.
@@ -48,28 +48,36 @@ def _bins(angles_deg: Floats, count: int) -> Floats:
     return np.linspace(-1, 1, count + 1) * min(limit, 180)
 
 
+def direction_counts(direction_deg: Floats) -> Floats:
+    """Heads in cells of 10 degrees (18, 36), laid out as the picture is: up is up, and left is left."""
+    azimuth, elevation = direction_deg.T
+    return np.histogram2d(-elevation, -azimuth, (18, 36), ((-90, 90), (-180, 180)))[0]
+
+
 @mpl.rc_context(STYLE)
-def yaw_pitch_map(euler_deg: Floats) -> bytes:
-    yaw, pitch = euler_deg[:, 0], euler_deg[:, 1]
-    counts, across, up = np.histogram2d(yaw, pitch, [_bins(yaw, 36), _bins(pitch, 24)])
+def direction_map(direction_deg: Floats) -> bytes:
+    counts = direction_counts(direction_deg)
     figure = _figure(_HALF_INCHES)
     axes = figure.subplots()
     mesh = axes.imshow(
-        np.ma.masked_equal(counts.T, 0),
-        LinearSegmentedColormap.from_list("heads", ["#cfe1f3", _BLUE, "#0b2340"]),
+        np.ma.masked_equal(counts, 0),
+        LinearSegmentedColormap.from_list("heads", ["#b5d1ec", _BLUE, "#0b2340"]),
         LogNorm(1, max(counts.max(), 10)),
         aspect="auto",
         interpolation="none",
-        origin="lower",
-        extent=(across[0], across[-1], up[0], up[-1]),
+        extent=(180, -180, -90, 90),
     )
-    figure.colorbar(mesh, label="heads", format="{x:,.0f}").ax.yaxis.set_minor_formatter(NullFormatter())
-    axes.set(xlabel="yaw (°)", ylabel="pitch (°)", xticks=across[::6], yticks=up[::4])
+    scale = figure.colorbar(mesh, label="heads", format="{x:,.0f}", aspect=30, pad=0.02)
+    scale.ax.yaxis.set_minor_formatter(NullFormatter())
+    axes.set_xticks([180, 90, 0, -90, -180], ["away", "left", "camera", "right", "away"])
+    axes.set_yticks([-90, -45, 0, 45, 90], ["down", "45°", "level", "45°", "up"])
+    axes.grid()
     return _svg(figure)
 
 
 @mpl.rc_context(STYLE)
 def angle_histograms(euler_deg: Floats) -> bytes:
+    euler_deg = np.where(np.abs(euler_deg) > 180, (euler_deg + 180) % 360 - 180, euler_deg)
     figure, bins = _figure(_HALF_INCHES), _bins(euler_deg, 72)
     rows = figure.subplots(3, sharex=True)
     for axes, angles, name in zip(rows, euler_deg.T, ("yaw", "pitch", "roll"), strict=True):
@@ -82,15 +90,15 @@ def angle_histograms(euler_deg: Floats) -> bytes:
 
 
 @mpl.rc_context(STYLE)
-def landmark_errors(nme: Mapping[str, Floats]) -> bytes:
-    """Rigid beside deformed for each landmark, with a mark for its error when left out of the fit."""
-    figure, points = _figure(_WIDE_INCHES), np.arange(LANDMARK_COUNT)
+def landmark_errors(nme: Mapping[str, Floats], *, wide: bool) -> bytes:
+    """Rigid beside deformed for each scored landmark, with a mark for its error when left out of the fit."""
+    figure, points = _figure(_WIDE_INCHES if wide else _HALF_INCHES), np.arange(LANDMARK_COUNT)[INNER]
     axes = figure.subplots()
     for name, shift in (("rigid", -0.2), ("deformed", 0.2)):
-        axes.bar(points + shift, np.nan_to_num(nme[name]), 0.4, color=_COLOURS[name], label=name)
+        axes.bar(points + shift, np.nan_to_num(nme[name][INNER]), 0.4, color=_COLOURS[name], label=name)
     if "held_out" in nme:
         axes.plot(
-            points[17:] + 0.2, nme["held_out"][17:], "D", ms=2.8, color=_GREEN, label="left out of the fit"
+            points + 0.2, nme["held_out"][INNER], "D", ms=2.8, color=_GREEN, label="left out of the fit"
         )
     for number, (name, (start, end)) in enumerate(
         zip(_REGIONS, pairwise([*_REGIONS.values(), LANDMARK_COUNT]), strict=True)
@@ -98,10 +106,11 @@ def landmark_errors(nme: Mapping[str, Floats]) -> bytes:
         axes.text((start + end - 1) / 2, 1.02, name, transform=axes.get_xaxis_transform(), ha="center")
         if number % 2 == 0:
             axes.axvspan(start - 0.5, end - 0.5, color=_BAND, zorder=0, linewidth=0)
-    axes.set(xlabel="iBUG landmark", ylabel="NME (%)", xlim=(-0.5, LANDMARK_COUNT - 0.5), xticks=points[::4])
-    axes.margins(y=0.2)
+    axes.set(xlabel="iBUG landmark", ylabel="NME (%)", xticks=points[3 :: 2 if wide else 5])
+    axes.set_xlim(points[0] - 0.5, points[-1] + 0.5)
+    axes.margins(y=0.22)
     axes.grid(axis="y")
-    axes.legend(loc="upper right", ncols=3)
+    axes.legend(loc="upper right", ncols=3, columnspacing=1, handlelength=1, handletextpad=0.4)
     return _svg(figure)
 
 

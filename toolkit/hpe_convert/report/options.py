@@ -8,4 +8,4 @@ from hpe_convert.runtime.options import WriteOptions, option
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions(CheckOptions, WriteOptions):
-    images: bool = option(True, "Draw the overlays without the dataset's pictures.")
+    images: bool = option(True, "Leave out the dataset's pictures, and every folder's name.")

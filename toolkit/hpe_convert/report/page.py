@@ -2,25 +2,31 @@
 
 import base64
 import shlex
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from hpe_convert import __version__
+from hpe_convert.coverage import describe_scarce, nose_direction_deg
+from hpe_convert.jobs.info.job import describe_options
 from hpe_convert.jobs.validate import Validation
+from hpe_convert.jobs.validate.findings import reason_words
 from hpe_convert.jobs.validate.heads import point_words
 from hpe_convert.jobs.validate.job import check_store, open_others
 from hpe_convert.jobs.validate.options import CheckOptions
 from hpe_convert.jobs.validate.result import NME_WORDS
 from hpe_convert.report import charts, gallery
+from hpe_convert.report.folders import WithoutFolders
 from hpe_convert.report.options import ReportOptions
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.output_dir import output_file
 from hpe_convert.store import Store, open_store
-from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import InputError
 
 
@@ -50,56 +56,99 @@ def validate_and_report(
     return result, path
 
 
-def _data_url(data: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
 
 
-def _skips(store: Store) -> list[tuple[str, int, str]]:
-    """Each reason for a skip, with its count and an example."""
+class _Skips(NamedTuple):
+    """A reason for skips, with the id and detail of an example."""
+
+    reason: str
+    entries: int
+    id: str = ""
+    detail: str = ""
+
+
+def _skips(store: Store) -> list[_Skips]:
     try:
         first = store.skipped().drop_duplicates("reason").to_numpy()
-        examples = {reason: f"{name}: {detail}" for name, reason, detail in first}
+        examples = {reason: (name, detail) for name, reason, detail in first}
     except InputError:
         examples = {}  # The damage is among the findings.
     return [
-        (reason, count, examples.get(reason, ""))
+        _Skips(reason, count, *examples.get(reason, ()))
         for reason, count in store.manifest.skipped_by_reason.items()
     ]
 
 
-def _render(result: Validation, images: bool) -> str:
-    store, name = result.store, result.store.path.resolve().name
-    angles = matrix_to_angles(result.heads["rotation"][~result.heads["ignore"]])
-    angles = angles[np.isfinite(angles).all(axis=1)]
-    drawn = result if images else replace(result, store=gallery.WithoutPixels(store.path))
+def _command(store: Store, images: bool, command: str) -> str:
+    """A repair as it runs where the report was asked for, or with `STORE` for a path that may not be shown."""
+    if images or len(store.path.parts) == 1:
+        return command
+    return command.replace(f" {shlex.quote(str(store.path))} ", " STORE ", 1)
 
+
+def _environment(hide: Callable[[str], str]) -> Environment:
+    """Every text that the template shows goes through `hide`, but for markup, which is the template's own."""
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: (
+            hide(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+        ),
     )
     environment.filters.update(
-        data_url=_data_url,
+        base64=_base64,
         count="{:,}".format,
-        point_words=point_words,
+        hide=hide,
         number=lambda value, digits=2: f"{value:z.{digits}f}" if np.isfinite(value) else "\N{EN DASH}",
-        # A report gets shared, so it names the store and not its folder.
-        local=lambda command: command.replace(shlex.quote(str(store.path)), shlex.quote(name)),
+        point_words=point_words,
+        reason_words=reason_words,
+        sentence=lambda text: f"{text[:1].upper()}{text[1:]}.",
     )
+    return environment
+
+
+def _coverage(result: Validation) -> dict[str, Any]:
+    heads = result.heads
+    directions, angles = nose_direction_deg(heads["rotation"]), heads["euler_deg"]
+    rows = ~heads["ignore"] & np.isfinite(np.c_[directions, angles]).all(axis=1)
+    if not rows.any():
+        return {}
+    return {
+        "scarce": describe_scarce(directions[rows]),
+        "directions": charts.direction_map(directions[rows]),
+        "angles": charts.angle_histograms(angles[rows]),
+    }
+
+
+def _render(result: Validation, images: bool) -> str:
+    store, skips = result.store, _skips(result.store)
+    drawn = result if images else replace(result, store=gallery.WithoutPixels(store.path))
+    names = [*result.heads["id"], *(skip.id for skip in skips), store.path.resolve().as_posix()]
+    environment = _environment(str if images else WithoutFolders(names))
+    environment.filters["shown"] = partial(_command, store, images)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     return template.render(
-        name=name,
+        name=store.path.resolve().name,
         result=result,
         manifest=store.manifest,
+        options=describe_options(store.manifest.options),
         version=__version__,
-        thermal=bool(store.thermal),
         pixels=images and store.has_images,
-        mean_nme=result.mean_nme,
         nme_words=NME_WORDS,
-        coverage=[charts.yaw_pitch_map(angles), charts.angle_histograms(angles)] if len(angles) else [],
-        landmark_charts=[(one, charts.landmark_errors(one.per_landmark)) for one in result.evidence],
+        coverage=_coverage(result),
+        landmark_charts=[
+            (one, *(charts.landmark_errors(one.per_landmark, wide=wide) for wide in (False, True)))
+            for one in result.evidence
+        ],
         curves=[charts.error_curves(result.heads), charts.turn_curves(result.heads)]
         if result.evidence
         else [],
-        skips=_skips(store),
+        skips=skips,
+        key=gallery.colour_key(result),
         worst=[gallery.card(drawn, row) for row in gallery.worst_rows(result).tolist()],
         typical=[gallery.card(drawn, row) for row in gallery.typical_rows(result).tolist()],
     )

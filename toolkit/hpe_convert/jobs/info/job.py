@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hpe_convert.coverage import describe_scarce, nose_direction_deg
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.store import HeadColumns, Store, open_store
 from hpe_convert.store.groups import head_groups
@@ -14,7 +15,7 @@ from hpe_convert.store.thermal_fit import describe_fit, fit_summary
 def store_info(store: AnyPath | Store) -> dict[str, Any]:
     """The manifest, with the store's size, groups and the angle ranges of its usable heads, as JSON values."""
     store = open_store(store)
-    store.load(HeadColumns.euler_deg, HeadColumns.ignore, HeadColumns.group)
+    store.load(HeadColumns.rotation, HeadColumns.euler_deg, HeadColumns.ignore, HeadColumns.group)
     angles = store.heads.euler_deg[~store.heads.ignore]
     angles = angles[np.isfinite(angles).all(axis=1)].astype(float)
     ranges = np.percentile(angles, [0, 5, 50, 95, 100], axis=0).round(2).T.tolist() if len(angles) else []
@@ -29,6 +30,9 @@ def store_info(store: AnyPath | Store) -> dict[str, Any]:
             name: dict(zip(("min", "p5", "median", "p95", "max"), row, strict=True))
             for name, row in zip(("yaw", "pitch", "roll"), ranges, strict=False)
         },
+        "scarce_poses": describe_scarce(nose_direction_deg(store.heads.rotation[~store.heads.ignore]))
+        if len(angles)
+        else "",
     }
     if "thermal" in info:
         info["thermal"] = fit_summary(store)
@@ -45,6 +49,23 @@ def describe_counts(manifest: Mapping[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def describe_options(options: Mapping[str, Any]) -> str:
+    """The options that have a value, in words."""
+    given = {name: value for name, value in options.items() if value not in (None, {}, [])}
+    return "; ".join(f"{name.replace('_', ' ')}: {_in_words(value)}" for name, value in given.items())
+
+
+def _in_words(value: Any) -> str:
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case dict():
+            return ", ".join(f"{name} = {_in_words(item)}" for name, item in value.items())
+        case list():
+            return ", ".join(map(_in_words, value))
+    return "none" if value is None else str(value)
+
+
 def describe(info: Mapping[str, Any]) -> str:
     """The result of `store_info` as text."""
     source, corrections = info["source"], info.get("corrections")
@@ -58,12 +79,11 @@ def describe(info: Mapping[str, Any]) -> str:
             )
             for name, row in info["angles_deg"].items()
         },
+        "poses": info["scarce_poses"],
         "frame": info["rotation_frame"].replace("_", " "),
         "made by": f"hpe-convert {info['tool_version']} {info['job']}, store format {info['format_version']}",
         "protocol": info["protocol"] or "default",
-        "options": ", ".join(
-            f"{key}={value}" for key, value in info["options"].items() if value not in (None, {}, [])
-        ),
+        "options": describe_options(info["options"]),
         "corrected": "{file}: {correct} corrected, {reject} rejected, {accept} accepted".format(**corrections)
         if corrections
         else "",

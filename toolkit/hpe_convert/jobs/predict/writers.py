@@ -105,7 +105,7 @@ def _overlay(frame: Frame, heads: FoundHeads | Unread) -> Array:
                 continue
             draw.draw_cube(canvas, cube, thickness=int(np.clip(edge / 100, 1, 8) + 0.5))
             x, y = np.clip(np.add(box[:2], (4, 13)), (2, 13), frame.size_wh).astype(int).tolist()
-            draw.draw_text(canvas, "{:.0f} {:.0f} {:.0f}".format(*angles), (x, y), draw.BOX)
+            draw.draw_text(canvas, "{:z.0f} {:z.0f} {:z.0f}".format(*angles), (x, y), draw.BOX)
     return canvas
 
 
