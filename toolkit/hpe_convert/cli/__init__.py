@@ -15,7 +15,7 @@ from hpe_convert.errors import InputError, JobFailed
 
 # In the order of `--help`: make a store, check it, use it.
 COMMANDS = (
-    *("demo", "relabel", "annotate", "panoptic", "thermal"),
+    *("demo", "relabel", "annotate", "panoptic", "thermal", "synth"),
     *("info", "validate", "report", "review"),
     *("split", "export", "train", "evaluate", "predict", "onnx"),
     *("canthus", "model"),

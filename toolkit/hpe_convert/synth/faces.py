@@ -20,9 +20,9 @@ from hpe_datasets.readers.pose_para import EDGE_UNITS, IMAGE_SIDE_PX, NOSE_UNITS
 from hpe_datasets.records import EDGE_MM
 
 # Colours are BGR; a head's is a random mix of the two ends.
-_SKIN = np.array([(185, 208, 245), (58, 80, 122)])
+SKIN_BGR = np.array([(185, 208, 245), (58, 80, 122)])
 _HAIR = np.array([(22, 22, 28), (70, 120, 165)])
-_IRIS = np.array([(25, 35, 55), (120, 90, 55)])
+IRIS_BGR = np.array([(25, 35, 55), (120, 90, 55)])
 _HEAD_CENTRE_MM = np.array([0.0, -20.0, 100.0])
 _FAR_EAR_HIDES_DEG = 15
 
@@ -66,7 +66,7 @@ def _features() -> Floats:
 
 def _colours(points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Each vertex's colour, and how much of it is hair."""
-    skin, hair, iris = (ends[0] + rng.random() * (ends[1] - ends[0]) for ends in (_SKIN, _HAIR, _IRIS))
+    skin, hair, iris = (ends[0] + rng.random() * (ends[1] - ends[0]) for ends in (SKIN_BGR, _HAIR, IRIS_BGR))
     # The hairline runs from above the brows, over the ears, down to the nape.
     heights = (rng.uniform(-100, -85), -75, -55, -45, rng.uniform(5, 40))
     hairy = ((np.interp(points[:, 2], (35, 60, 95, 125, 150), heights) - points[:, 1]) / 8).clip(0, 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 import dl3dmm
 from hpe_convert.synth.faces import Face, near
-from hpe_datasets.arrays import Floats
+from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.io.images import encode_image
 from hpe_datasets.io.radiometric import UNITS
@@ -24,7 +24,7 @@ _ANNOTATION_NOISE_MM = 0.6
 
 
 @cache
-def _vertex_celsius() -> Floats:
+def vertex_celsius() -> Floats:
     """Warmest at the inner canthi; cool at the nose tip, brows, eyeballs and hair."""
     model = dl3dmm.builtin_head()
     points, marks = model.mean, model.mean_landmarks
@@ -43,6 +43,10 @@ def _vertex_celsius() -> Floats:
     for value, weight in layers:
         celsius += weight * (value - celsius)
     return celsius
+
+
+def to_counts(celsius: Floats) -> Array:
+    return ((celsius - UNITS[UNIT].offset) / UNITS[UNIT].scale).round().astype(np.uint16)
 
 
 def thermal_faces(
@@ -67,12 +71,11 @@ def thermal_faces(
         # Skin emits less at a grazing angle, which is what shows a face's relief. The neck fades out.
         facing = np.abs(dl3dmm.vertex_normals(shape, model.triangles) @ rotation[2])
         opacity = ((model.mean[:, 1].max() - 14 - model.mean[:, 1]) / 10).clip(0, 1)
-        warmth = (_vertex_celsius() - ROOM_C) * (1 - 0.3 * (1 - facing) ** 2) * opacity
+        warmth = (vertex_celsius() - ROOM_C) * (1 - 0.3 * (1 - facing) ** 2) * opacity
         raster = dl3dmm.rasterise(vertices, model.triangles, warmth[:, None], size_wh)
         celsius = cv2.GaussianBlur(raster.attributes[..., 0], (0, 0), 0.7) + ROOM_C
         celsius += 0.04 * rng.standard_normal(celsius.shape, np.float32)
-        counts = ((celsius - UNITS[UNIT].offset) / UNITS[UNIT].scale).round().astype(np.uint16)
-        yield Face(counts, euler_deg, edge_px, model.landmarks_of(vertices))
+        yield Face(to_counts(celsius), euler_deg, edge_px, model.landmarks_of(vertices))
 
 
 def write_thermal_set(

@@ -1,0 +1,1 @@
+"""Stores of generated people."""
