@@ -89,7 +89,9 @@ def build(assets: build_head.Assets) -> dict[str, np.ndarray]:
     bone = weights[of_body].argmax(axis=1)
     names = np.array(bones)[bone]
     is_foot = np.strings.startswith(names, "foot") | np.strings.startswith(names, "ball")
-    is_hand = np.array([name.startswith(("hand", "index", "middle", "ring", "pinky", "thumb")) for name in names])
+    is_hand = np.array(
+        [name.startswith(("hand", "index", "middle", "ring", "pinky", "thumb")) for name in names]
+    )
     cell_mm = np.select([is_foot, is_hand], [MERGED_MM["foot"], MERGED_MM["hand"]], MERGED_MM["rest"])
     cells = np.column_stack([points[of_body] // cell_mm[:, None], bone])
     cluster = np.unique(cells, axis=0, return_inverse=True)[1]

@@ -49,6 +49,7 @@ COMMANDS = {
     "annotate": Command("annotate photos {} --faces-only --workers 1", "out", "photos"),
     "panoptic": Command("panoptic dome {} --workers 1", "out", "dome"),
     "thermal": Command("thermal frames {} --workers 1", "out", "frames"),
+    "synth": Command("synth {} --count 2 --width 48 --workers 1", "out", None),
     "canthus": Command("canthus truth {} --keypoints labels --overlays --workers 1", "out", "truth"),
     "export a folder": Command("export store {} --format yolo --workers 1", "out", "store"),
     "export a file": Command("export store {} --workers 1", "out.csv", "store/skipped.csv"),

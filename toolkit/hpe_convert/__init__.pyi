@@ -14,6 +14,7 @@ from .jobs.predict.annotate import annotate
 from .jobs.predict.job import predict
 from .jobs.relabel.job import relabel
 from .jobs.split.job import split
+from .jobs.synth.job import synthesise
 from .jobs.thermal import thermal
 from .jobs.validate import validate
 from .report import write_report
@@ -50,6 +51,7 @@ __all__ = [
     "score_canthi",
     "split",
     "store_info",
+    "synthesise",
     "thermal",
     "validate",
     "view_head",

@@ -10,7 +10,7 @@ from hpe_convert.runtime.options import AnyPath
 from hpe_convert.runtime.output_dir import Kind, OutputDir, kind_of
 from hpe_convert.runtime.stage import files_under
 
-STEPS = ("relabel", "panoptic", "thermal", "canthus", "export", "report")
+STEPS = ("relabel", "panoptic", "thermal", "synth", "canthus", "export", "report")
 
 # Version 0.1 left this marker and no list of its files, so those are known by their names.
 _MARKER = ".hpe-convert-demo"

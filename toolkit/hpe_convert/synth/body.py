@@ -49,7 +49,9 @@ def builtin_body() -> Body:
     with files("hpe_convert.synth").joinpath("data/body.npz").open("rb") as file, np.load(file) as stored:
         arrays = {name: x.astype(np.float32) if x.dtype.kind == "f" else x for name, x in stored.items()}
     arrays["weights"] = arrays["weights"] / arrays["weights"].sum(axis=1, keepdims=True, dtype=np.float32)
-    return Body(**arrays | {"bones": arrays["bones"].tolist(), "triangles": arrays["triangles"].astype(np.int32)})
+    return Body(
+        **arrays | {"bones": arrays["bones"].tolist(), "triangles": arrays["triangles"].astype(np.int32)}
+    )
 
 
 class Posture(NamedTuple):
@@ -89,7 +91,9 @@ def _wrist_target(side: int, rng: Random) -> Floats:
 def _elbow(shoulder: Floats, wrist: Floats, upper_mm: float, lower_mm: float, outward: Floats) -> Floats:
     line, reach = unit(wrist - shoulder), min(length(wrist - shoulder).item(), upper_mm + lower_mm - 1)
     along = np.clip((reach**2 + upper_mm**2 - lower_mm**2) / (2 * reach), -upper_mm, upper_mm)
-    return np.asarray(shoulder + along * line + np.sqrt(upper_mm**2 - along**2) * unit(outward - outward @ line * line))
+    return np.asarray(
+        shoulder + along * line + np.sqrt(upper_mm**2 - along**2) * unit(outward - outward @ line * line)
+    )
 
 
 def random_posture(head_deg: Floats, sex: float, rng: Random) -> Posture:
@@ -103,7 +107,9 @@ def random_posture(head_deg: Floats, sex: float, rng: Random) -> Posture:
     for side, tag in ((1, "l"), (-1, "r")):
         shoulder, elbow, wrist = (joints[f"{name}_{tag}"] for name in ("upperarm", "lowerarm", "hand"))
         target, outward = _wrist_target(side, rng), rng.normal((0.5 * side, 0.8, 0.4), 0.2)
-        bend = _elbow(shoulder, target, length(elbow - shoulder).item(), length(wrist - elbow).item(), outward)
+        bend = _elbow(
+            shoulder, target, length(elbow - shoulder).item(), length(wrist - elbow).item(), outward
+        )
         upper = turns[f"upperarm_{tag}"] = _aim(elbow - shoulder, bend - shoulder)
         lower = turns[f"lowerarm_{tag}"] = _aim(upper @ (wrist - elbow), target - bend) @ upper
         hand = turns[f"hand_{tag}"] = lower @ angles_to_matrix(rng.normal(0, 18, 3))

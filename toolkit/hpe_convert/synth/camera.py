@@ -89,7 +89,9 @@ def figure(parts: Sequence[Part], origin_px: Floats, pixel_mm: float, light: Lig
     else:  # Skin emits less at a grazing angle.
         warmth = _joined(parts, [part.celsius for part in parts]) - ROOM_C
         attributes[:, :3] = (ROOM_C + warmth * (1 - 0.3 * (1 - np.abs(normals[:, 2])) ** 2))[:, None]
-    return Figure(points / np.float32(pixel_mm) + origin_px.astype(np.float32), triangles, attributes, tiles, pixel_mm)
+    return Figure(
+        points / np.float32(pixel_mm) + origin_px.astype(np.float32), triangles, attributes, tiles, pixel_mm
+    )
 
 
 def expose(figures: Sequence[Figure], canvas: Floats, shaded: bool) -> Array:
@@ -103,7 +105,9 @@ def expose(figures: Sequence[Figure], canvas: Floats, shaded: bool) -> Array:
         if not height * width:
             continue
         corner = np.array([left, top, 0], np.float32)
-        drawn, depth = dl3dmm.rasterise(each.vertices - corner, each.triangles, each.attributes, (width, height))
+        drawn, depth = dl3dmm.rasterise(
+            each.vertices - corner, each.triangles, each.attributes, (width, height)
+        )
         covered, colour = np.isfinite(depth), cv2.merge([drawn[..., n] for n in range(3)])
         if each.tiles:
             atlas = np.ones((len(each.tiles) + 1, TILE_PX, TILE_PX, 3), np.float32)
@@ -112,7 +116,9 @@ def expose(figures: Sequence[Figure], canvas: Floats, shaded: bool) -> Array:
             v = drawn[..., 4] - (TILE_PX - 1) * np.floor(drawn[..., 4] / (TILE_PX - 1))
             v += drawn[..., 5].round() * TILE_PX
             u = np.ascontiguousarray(drawn[..., 3])
-            colour *= cv2.remap(atlas.reshape(-1, TILE_PX, 3), u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+            colour *= cv2.remap(
+                atlas.reshape(-1, TILE_PX, 3), u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP
+            )
         if shaded:  # What lies deeper than its surroundings gets less light.
             reach = (2 * int(14 / each.pixel_mm) + 3,) * 2
             known = np.where(covered, depth, 0)

@@ -12,7 +12,9 @@ from hpe_datasets.arrays import Array, Floats
 SKULL_CENTRE_MM, SKULL_RADII_MM = np.array([0.0, -52.0, 109.0]), np.array([76.0, 93.0, 98.0])
 HAIR_C = 28.0
 # Black, dark brown, brown, blond, red, grey.
-_COLOURS = np.array([(20, 19, 20), (28, 36, 50), (45, 70, 105), (110, 165, 205), (40, 75, 150), (175, 178, 182)])
+_COLOURS = np.array(
+    [(20, 19, 20), (28, 36, 50), (45, 70, 105), (110, 165, 205), (40, 75, 150), (175, 178, 182)]
+)
 _COLOUR_SHARES = (0.42, 0.24, 0.13, 0.11, 0.03, 0.07)
 # The share of men and of women who have a style, and the range of its length in millimetres.
 _STYLES = {
@@ -72,11 +74,15 @@ def _roots(head_mm: Floats, density: Floats, count: int, rng: Random) -> tuple[F
     return (mix @ head_mm[corners])[:, 0], (mix @ builtin_body().skin_normals[corners])[:, 0]
 
 
-def _strands(lines: Floats, normals: Floats, colour: Floats, width_mm: float, sight: Sight, rng: Random) -> Part:
+def _strands(
+    lines: Floats, normals: Floats, colour: Floats, width_mm: float, sight: Sight, rng: Random
+) -> Part:
     """Strands that taper, are darker at the root, and vary alone and in locks."""
     along = np.linspace(0, 1, lines.shape[1])[:, None]
     locks = np.sin(lines[:, :1] @ rng.normal(0, 0.12, (3, 1)))
-    tone = np.exp(rng.normal(0, rng.uniform(0.08, 0.25), (len(lines), 1, 1)) + 0.12 * locks) * (0.8 + 0.3 * along)
+    tone = np.exp(rng.normal(0, rng.uniform(0.08, 0.25), (len(lines), 1, 1)) + 0.12 * locks) * (
+        0.8 + 0.3 * along
+    )
     normals = unit(normals + rng.normal(0, 0.16, (len(lines), 1, 3)))
     part = ribbons(lines, normals, width_mm * (1 - 0.8 * along**3), colour * tone, HAIR_C, sight)
     return replace(part, gloss=rng.uniform(0.02, 0.2))
@@ -97,7 +103,11 @@ def _grown(roots: Floats, hair: Hair, down: Floats, rng: Random) -> Floats:
     if hair.style == "tied":
         flow = unit((0, -70, 230) - roots)
     elif not fringe:
-        swept = np.sign(roots[:, :1] - parting) * (rng.uniform(0.2, 1.2), 0, 0) + (0, -0.1, rng.uniform(0.1, 0.8))
+        swept = np.sign(roots[:, :1] - parting) * (rng.uniform(0.2, 1.2), 0, 0) + (
+            0,
+            -0.1,
+            rng.uniform(0.1, 0.8),
+        )
         flow = unit(flow + 3 * ramp(roots[:, 2:], 130, 70) * height * swept)
     flow += rng.normal(0, rng.uniform(0.03, 0.3 if is_short else 0.12), (count, 3))
     fall = {"tied": 0.0, "curls": 0.0}.get(hair.style, min(hair.length_mm / 250, 0.9))
@@ -137,7 +147,9 @@ def _knot(hair: Hair, down: Floats, width_mm: float, sight: Sight, rng: Random) 
     return [core, _strands(lines, around, hair.colour, width_mm, sight, rng)]
 
 
-def hair_parts(hair: Hair, head_mm: Floats, down: Floats, covered: Array, sight: Sight, rng: Random) -> list[Part]:
+def hair_parts(
+    hair: Hair, head_mm: Floats, down: Floats, covered: Array, sight: Sight, rng: Random
+) -> list[Part]:
     """The strands of a head whose vertices are `head_mm`. `covered` marks those under a hat."""
     width_mm, parts = max(1.3 * sight.pixel_mm, 2.0), []
     count, scalp = int(np.clip(3600 / width_mm, 200, 1500)), hair.scalp * ~covered
@@ -167,5 +179,7 @@ def brows_and_lashes(landmarks_mm: Floats, colour: Floats, sight: Sight, rng: Ra
     tones = np.minimum(colour, 110) * rng.uniform(0.7, 1.6, (len(hairs), 5, 1))
     return [
         ribbons(hairs, forward, rng.uniform(1, 2.2) * taper, tones, 31.0, sight),
-        ribbons(lids, forward, rng.uniform(1, 3) * np.array([0.4, 1, 1, 1])[:, None], (20, 20, 25), 32.0, sight),
+        ribbons(
+            lids, forward, rng.uniform(1, 3) * np.array([0.4, 1, 1, 1])[:, None], (20, 20, 25), 32.0, sight
+        ),
     ]

@@ -45,7 +45,9 @@ def clothes(build_mm: Floats, posture: Posture, rng: Random) -> tuple[list[Part]
         parts.append(Part(points, normals + 0.15 * folds, triangles, 1.0, _CLOTH_C, pattern=pattern, uv=uv))
     if rng.random() < 0.45:
         height_mm, gap_deg = rng.uniform(20, 50), rng.choice([0, 25])
-        ring = lathe((56, 64, 72, 86), (0.4 * -height_mm, -height_mm, -0.6 * height_mm, 15), gap_deg, 360 - gap_deg)
+        ring = lathe(
+            (56, 64, 72, 86), (0.4 * -height_mm, -height_mm, -0.6 * height_mm, 15), gap_deg, 360 - gap_deg
+        )
         collar = _woven(sheet(ring, 1.0, _CLOTH_C), top if rng.random() < 0.7 else weave(rng))
         parts.append(collar.moved(angles_to_matrix((0, -24, 0)), (0, 122, 136)))
     return parts, np.maximum(*insides) > 25
@@ -57,19 +59,27 @@ def hat(rng: Random) -> tuple[list[Part], Array]:
     points = dl3dmm.builtin_head().mean
     if kind == "hood":
         angle = np.radians(np.linspace(1, 165, 12))
-        shell = lathe(np.sin(angle), -np.cos(angle), 0, 360)[:9] * (rng.uniform(92, 112), 135, rng.uniform(125, 145))
+        shell = lathe(np.sin(angle), -np.cos(angle), 0, 360)[:9] * (
+            rng.uniform(92, 112),
+            135,
+            rng.uniform(125, 145),
+        )
         hood = _woven(sheet(shell, 1.0, _CLOTH_C), pattern)
         return [hood.moved(angles_to_matrix((0, 100, 0)), (0, -25, 105))], np.ones(len(points), bool)
     radii = SKULL_RADII_MM + rng.uniform(8, 16) + (0, rng.uniform(-12, 22), 0)
     grids = [ball(radii, 92)]
     if kind != "wool":
         spread_deg = 62 if kind == "cap" else 180
-        brim = lathe((0.97, 1.2, rng.uniform(1.4, 1.8)), (0, 0.03, rng.uniform(0, 0.2)), -spread_deg, spread_deg)
+        brim = lathe(
+            (0.97, 1.2, rng.uniform(1.4, 1.8)), (0, 0.03, rng.uniform(0, 0.2)), -spread_deg, spread_deg
+        )
         if kind == "cap":
             brim[..., 0] = brim[0, :, 0]
         grids.append(brim * radii)
     backwards = kind == "cap" and rng.random() < 0.15
-    turn = angles_to_matrix((0, rng.uniform(5, 24), rng.normal(0, 3))) @ angles_to_matrix((180 * backwards, 0, 0))
+    turn = angles_to_matrix((0, rng.uniform(5, 24), rng.normal(0, 3))) @ angles_to_matrix(
+        (180 * backwards, 0, 0)
+    )
     centre = SKULL_CENTRE_MM + np.array([0, -8, 0])
     parts = [_woven(sheet(grid, 1.0, _CLOTH_C), pattern).moved(turn, centre) for grid in grids]
     return parts, (points - centre) @ turn[:, 1] < 0
@@ -79,16 +89,21 @@ def glasses(landmarks_mm: Floats, sight: Sight, rng: Random) -> list[Part]:
     """A frame and its lenses. Clear lenses have no colour: only a thermal camera sees them."""
     angle = np.linspace(0, 2 * np.pi, 17)
     circle = np.column_stack([np.cos(angle), np.sin(angle)])
-    outline = np.sign(circle) * np.abs(circle) ** rng.uniform(0.45, 1) * (rng.uniform(23, 28), rng.uniform(13, 23))
-    x, y = (outline + (33, landmarks_mm[36:48, 1].mean() + 2)).T
+    outline = (
+        np.sign(circle) * np.abs(circle) ** rng.uniform(0.45, 1) * (rng.uniform(23, 28), rng.uniform(13, 23))
+    )
+    x, y = (outline + np.array([33, landmarks_mm[36:48, 1].mean() + 2])).T
     rim = np.column_stack([x, y, landmarks_mm[27, 2] - 10 + x**2 / 330])
     top = y.mean() - 6
-    arm = np.array([(x.max(), top, rim[0, 2]), (70, top, 28), (76, top, 75), (77, top, 118), (70, top + 22, 140)])
+    arm = np.array(
+        [(x.max(), top, rim[0, 2]), (70, top, 28), (76, top, 75), (77, top, 118), (70, top + 22, 140)]
+    )
     bridge = np.array([(0, top - 2, rim[8, 2]), (x.min() + 1, top, rim[8, 2])])
     colour = any_colour(rng) if rng.random() < 0.35 else np.full(3, 22.0)
     width_mm, sides = rng.uniform(1.5, 5.5), np.array([(1, 1, 1), (-1, 1, 1)])[:, None]
     parts = [
-        ribbons(line * sides, -sight.direction, width_mm, colour, _THING_C, sight) for line in (rim, arm, bridge)
+        ribbons(line * sides, -sight.direction, width_mm, colour, _THING_C, sight)
+        for line in (rim, arm, bridge)
     ]
     tint = rng.uniform(8, 45) * rng.uniform(0.8, 1.2, 3) if rng.random() < 0.28 else np.full(3, np.nan)
     for side in sides:

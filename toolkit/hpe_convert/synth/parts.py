@@ -67,7 +67,9 @@ def any_colour(rng: Random) -> Floats:
 @cache
 def _grid_triangles(rows: int, columns: int) -> Array:
     corner = (np.arange(rows - 1)[:, None] * columns + np.arange(columns - 1)).reshape(-1, 1, 1)
-    return np.asarray(corner + np.array([(0, 1, columns), (1, columns + 1, columns)]), np.int32).reshape(-1, 3)
+    return np.asarray(corner + np.array([(0, 1, columns), (1, columns + 1, columns)]), np.int32).reshape(
+        -1, 3
+    )
 
 
 def sheet(grid_mm: Floats, colour: ArrayLike, celsius: float, gloss: float = 0.0) -> Part:

@@ -31,7 +31,9 @@ def noise(rng: Random, coarseness: int) -> Floats:
 def weave(rng: Random) -> Floats:
     """A tile (T, T, 3) of colours: plain, striped, checked, blotched or lettered, with grain and folds."""
     first, second = (any_colour(rng).astype(np.float32) for _ in range(2))
-    stripes = (np.arange(TILE_PX) * rng.integers(2, 16) / TILE_PX % 1 < rng.uniform(0.15, 0.6)).astype(np.float32)
+    stripes = (np.arange(TILE_PX) * rng.integers(2, 16) / TILE_PX % 1 < rng.uniform(0.15, 0.6)).astype(
+        np.float32
+    )
     share = np.zeros((TILE_PX, TILE_PX, 1), np.float32)
     match rng.integers(10):
         case 0:
@@ -68,7 +70,9 @@ def clutter(size_wh: tuple[int, int], rng: Random) -> Array:
         axes = reach * rng.uniform(0.25, 1, 2)
         if kind == 0:
             ends = centre + np.outer((-1, 1), rng.normal(0, side / 3, 2) * (rng.random(2) < 0.7))
-            cv2.polylines(canvas, [ends.astype(np.int32)], False, any_colour(rng), int(1 + reach / 25), cv2.LINE_AA)
+            cv2.polylines(
+                canvas, [ends.astype(np.int32)], False, any_colour(rng), int(1 + reach / 25), cv2.LINE_AA
+            )
             continue
         angles = np.linspace(0, 2 * np.pi, (20, 5, 5, 7)[kind - 1]) + np.pi / 4
         outline = np.column_stack([np.cos(angles), np.sin(angles)]) * axes

@@ -51,7 +51,9 @@ def _random_head(rng: Random) -> Floats:
     coefficients = rng.normal(0, 0.45, model.n_components)
     coefficients[model.expression] = expression
     # The neck must still meet the body.
-    change = (model.shape(coefficients) - model.mean) * ramp(model.mean[:, 1:2] + 0.3 * model.mean[:, 2:], 125, 95)
+    change = (model.shape(coefficients) - model.mean) * ramp(
+        model.mean[:, 1:2] + 0.3 * model.mean[:, 2:], 125, 95
+    )
     return np.asarray(model.mean + change, np.float32)
 
 
@@ -84,10 +86,14 @@ def _eyes_and_teeth(head_mm: Floats, landmarks_mm: Floats, rng: Random) -> list[
     globe = 14.6 * lathe(np.sin(angle), -np.cos(angle))
     eye = sheet(globe, rings.repeat(globe.shape[1], axis=0), 32.4, gloss=0.25)
     gaze = angles_to_matrix(rng.normal(0, (12, 5, 0))) @ angles_to_matrix((0, -90, 0))
-    eyes = [eye.moved(gaze, head_mm[model.eyeball & (model.mean[:, 0] * side > 0)].mean(axis=0)) for side in (1, -1)]
+    eyes = [
+        eye.moved(gaze, head_mm[model.eyeball & (model.mean[:, 0] * side > 0)].mean(axis=0))
+        for side in (1, -1)
+    ]
     arch = lathe((24, 25, 24), (-9, 0, 3), -75, 75)
     enamel = np.outer(np.tile(np.hanning(arch.shape[1]) ** 0.6, 3), (185, 200, 210))
-    return [*eyes, sheet(arch + (0, landmarks_mm[33, 1] + 20, landmarks_mm[62, 2] + 28), enamel, 34.0)]
+    arch += (0, landmarks_mm[33, 1] + 20, landmarks_mm[62, 2] + 28)
+    return [*eyes, sheet(arch, enamel, 34.0)]
 
 
 def random_person(body_rotation: Floats, head_deg: Floats, pixel_mm: float, rng: Random) -> Person:
@@ -103,7 +109,9 @@ def random_person(body_rotation: Floats, head_deg: Floats, pixel_mm: float, rng:
 
     worn, covered = outfits.hat(rng) if rng.random() < 0.16 else ([], np.zeros(count, bool))
     worn += hair_parts(hair, head_mm, head_turn[1], covered, sight, rng)
-    worn += brows_and_lashes(landmarks_mm, hair.colour, sight, rng) + _eyes_and_teeth(head_mm, landmarks_mm, rng)
+    worn += brows_and_lashes(landmarks_mm, hair.colour, sight, rng) + _eyes_and_teeth(
+        head_mm, landmarks_mm, rng
+    )
     worn += outfits.glasses(landmarks_mm, sight, rng) if rng.random() < 0.27 else []
     worn += outfits.mask(sight, rng) if rng.random() < 0.05 else []
 

@@ -56,9 +56,11 @@ def _group(size_wh: tuple[int, int], people: int, least_px: float, rng: Random) 
     count = rng.integers(1, 1 + np.clip(round(1.3 * max(size_wh) / usual_px - 0.8), 1, people))
     sizes = (usual_px * np.exp(rng.normal(0, 0.3, count))).clip(least_px, max(side, least_px))
     level, spread = rng.uniform(0.15, 0.6), rng.uniform(0.03, 0.25)
-    centres = np.column_stack([rng.uniform(0.03, 0.97, count), rng.normal(level, spread, count).clip(0.04, 0.96)])
+    centres = np.column_stack(
+        [rng.uniform(0.03, 0.97, count), rng.normal(level, spread, count).clip(0.04, 0.96)]
+    )
     centres += (0.5 - centres) * (sizes / side).clip(max=0.8)[:, None]
-    return list(map(_Place, centres * size_wh, sizes.tolist()))
+    return list(map(_Place, centres * size_wh, sizes.tolist(), strict=True))
 
 
 def _person(view: Floats, pixel_mm: float, rng: Random) -> Person:
@@ -73,10 +75,14 @@ def _coverage(head_px: Floats, number: int, heads: Array) -> tuple[float, float]
     points = head_px[dl3dmm.builtin_head().mean @ (0, 1, 0.35) < 80, :2]
     outline = cv2.convexHull(points.astype(np.float32))[:, 0]
     low, high = outline.min(axis=0), outline.max(axis=0)
-    inside = cv2.fillConvexPoly(np.zeros((32, 32), np.uint8), (31 * (outline - low) / (high - low)).astype(int), (1,))
+    inside = cv2.fillConvexPoly(
+        np.zeros((32, 32), np.uint8), (31 * (outline - low) / (high - low)).astype(int), (1,)
+    )
     x, y = (low + np.argwhere(inside)[:, ::-1] / 31 * (high - low)).round().astype(int).T
     shown = (x >= 0) & (x < heads.shape[1]) & (y >= 0) & (y < heads.shape[0])
-    return float((heads[y[shown], x[shown]] != number).mean()) if shown.any() else 0.0, float(1 - shown.mean())
+    return float((heads[y[shown], x[shown]] != number).mean()) if shown.any() else 0.0, float(
+        1 - shown.mean()
+    )
 
 
 def random_scene(
@@ -86,7 +92,10 @@ def random_scene(
     places = _portrait(size_wh, rng) if people == 1 else _group(size_wh, people, least_head_px, rng)
     fine_wh = round(size_wh[0] * _OVERSAMPLING), round(size_wh[1] * _OVERSAMPLING)
     zoom = np.divide(fine_wh, size_wh)
-    roll_deg, down_deg = rng.normal(0, 25 if rng.random() < 0.2 else 5), rng.normal(5, 24 if rng.random() < 0.4 else 9)
+    roll_deg, down_deg = (
+        rng.normal(0, 25 if rng.random() < 0.2 else 5),
+        rng.normal(5, 24 if rng.random() < 0.4 else 9),
+    )
     view = axis_rotation(2, np.radians(roll_deg)) @ axis_rotation(0, np.radians(down_deg))
     light = None if thermal else camera.Light.random(rng)
 
@@ -94,7 +103,9 @@ def random_scene(
     for place in places:
         pixel_mm = _BOX_MM / place.box_px / _OVERSAMPLING
         person = _person(view, pixel_mm, rng)
-        nose_px = np.append(place.centre_xy * zoom, 0) - person.rotation @ BOX_CENTRE_EDGES * EDGE_MM / pixel_mm
+        nose_px = (
+            np.append(place.centre_xy * zoom, 0) - person.rotation @ BOX_CENTRE_EDGES * EDGE_MM / pixel_mm
+        )
         figures.append(camera.figure(person.parts, nose_px, pixel_mm, light))
         rotations.append(person.rotation)
         heads_px.append(person.head_mm / pixel_mm + nose_px)
@@ -108,7 +119,11 @@ def random_scene(
     canvas = cv2.resize(canvas, size_wh, interpolation=cv2.INTER_AREA)
     image = encode_image(camera.thermogram(canvas, rng)) if thermal else camera.photograph(canvas, rng)
 
-    hidden, outside = np.array([_coverage(*each, heads) for each in zip(heads_px, order.argsort(), strict=False)]).T
+    hidden, outside = np.array(
+        [_coverage(*each, heads) for each in zip(heads_px, order.argsort(), strict=False)]
+    ).T
     landmarks = (dl3dmm.builtin_head().landmarks_of(np.array(heads_px))[..., :2] + 0.5) / zoom - 0.5
     edge_px = np.array([place.box_px for place in places]) / BOX_SIDE_EDGES
-    return Scene(image, Pose(np.array(rotations), landmarks[:, dl3dmm.NOSE], edge_px), landmarks, hidden, outside)
+    return Scene(
+        image, Pose(np.array(rotations), landmarks[:, dl3dmm.NOSE], edge_px), landmarks, hidden, outside
+    )

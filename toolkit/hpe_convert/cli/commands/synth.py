@@ -13,6 +13,6 @@ app = typer.Typer()
 @with_flags(SynthOptions)
 def synth(out: shared.Out, as_json: shared.AsJson = False, **options: Any) -> None:
     """Generate people from every side, with exact labels: portraits or scenes, in colour or thermal."""
-    from hpe_convert.jobs.synth.job import synth
+    from hpe_convert.jobs.synth.job import synthesise
 
-    shared.print_written(synth(out, **options), as_json)
+    shared.print_written(synthesise(out, **options), as_json)

@@ -22,7 +22,7 @@ _SOURCE = Provenance(
 
 
 @takes(SynthOptions)
-def synth(out: AnyPath, options: SynthOptions) -> Store:
+def synthesise(out: AnyPath, options: SynthOptions) -> Store:
     """Render people from every side, write the store and open it. Raises `InputError` or `JobFailed`.
 
     A picture depends on its number and the seed, and not on the count or the workers.
