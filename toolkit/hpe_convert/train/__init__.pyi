@@ -21,8 +21,8 @@ from .networks.headposr import HeadPosrConfig as HeadPosrConfig
 from .networks.headposr.layers import HeadPosr as HeadPosr
 from .networks.network import Network as Network
 from .networks.pose_net import PoseNet as PoseNet
-from .networks.pose_net import Poses as Poses
 from .networks.pose_net import find_poses as find_poses
+from .networks.poses import Poses as Poses
 from .networks.recipes import Recipe as Recipe
 from .networks.table import get_recipe as get_recipe
 from .networks.trunks import normalise as normalise

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
@@ -10,8 +11,9 @@ from hpe_datasets.errors import InputError
 
 if TYPE_CHECKING:
     from hpe_convert.train.networks.pose_net import PoseNet
+    from hpe_convert.train.networks.poses import Poses
     from hpe_convert.train.networks.recipes import Recipe
-    from hpe_datasets.arrays import Floats
+    from hpe_datasets.arrays import Array, Floats
 
 # A model and perhaps a tag. timm would take a name with a colon or a slash for a place to load from.
 _TRUNK_NAME = re.compile(r"\w+(\.[\w-]+)?", re.ASCII)
@@ -56,3 +58,11 @@ class Network(ABC):
 
     def check_labels(self, euler_deg: Floats) -> None:  # noqa: B027
         """Raise `InputError` if it cannot learn these poses (N, 3)."""
+
+    def read_outputs(self, outputs: Mapping[str, Array], threshold: float) -> Poses:
+        """What the outputs of its ONNX file say, with no use of torch."""
+        from hpe_convert.train.networks.poses import poses_of_crops
+
+        if list(outputs) not in (["euler_deg"], ["rotation"]):
+            raise InputError(f"the ONNX file of {self.title} gives no poses by itself. Give its checkpoint.")
+        return poses_of_crops(next(iter(outputs.values())).astype(float))

@@ -1,35 +1,22 @@
-"""What the layers of every network share: a trunk, and one form for the poses that they find."""
+"""What the layers of every network share: a trunk, a loss and a way to read their output."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 from hpe_convert.train.networks.network import Network
+from hpe_convert.train.networks.poses import Poses as Poses
+from hpe_convert.train.networks.poses import poses_of_crops
 from hpe_convert.train.networks.trunks import feature_maps, make_trunk, map_shapes
-from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.conventions import matrix_to_angles
-
-
-class Poses(NamedTuple):
-    """N heads found in a batch, in the pixels of the network's input. Only a network that finds heads places them."""
-
-    sample: Array  # (N,) position in the batch
-    euler_deg: Floats  # (N, 3)
-    cube: Floats | None = None  # (N, 8, 2)
-    box_xyxy: Floats | None = None  # (N, 4)
-    score: Floats | None = None  # (N,)
 
 
 def crop_poses(output: Tensor) -> Poses:
-    """One pose for each crop, from angles in degrees (B, 3) or rotations (B, 3, 3)."""
-    values = output.detach().cpu().double().numpy()
-    return Poses(np.arange(len(values)), values if values.ndim == 2 else matrix_to_angles(values))
+    return poses_of_crops(output.detach().cpu().double().numpy())
 
 
 class PoseNet[Config: Network = Any](nn.Module, ABC):

@@ -1,5 +1,6 @@
 """The cube network (arXiv 2212.03623), which finds heads and their poses in whole images."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -10,6 +11,8 @@ from hpe_datasets.errors import InputError
 
 if TYPE_CHECKING:
     from hpe_convert.train.networks.pose_net import PoseNet
+    from hpe_convert.train.networks.poses import Poses
+    from hpe_datasets.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -54,3 +57,8 @@ class CubeConfig(Network):
         from hpe_convert.train.networks.cube.layers import CubeNet
 
         return CubeNet(self)
+
+    def read_outputs(self, outputs: Mapping[str, Array], threshold: float) -> Poses:
+        from hpe_convert.train.networks.cube.decode import cube_poses, decode
+
+        return cube_poses(decode(outputs, self.stride, threshold))

@@ -1,14 +1,16 @@
-"""From the cube network's maps to heads: peaks, vertices, edge adjustment."""
+"""From the cube network's maps to heads: peaks, vertices, edge adjustment. Free of torch, for ONNX files."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from hpe_convert.cube import UNIT_CUBE, adjust_edges
+from hpe_convert.boxes import head_box
+from hpe_convert.cube import UNIT_CUBE, adjust_edges, cube2pose
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
+from hpe_convert.train.networks.poses import Poses
 from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.conventions import matrix_to_angles
 
 MAX_HEADS = 100
 _VERTEX_THRESHOLD = 0.1
@@ -25,18 +27,23 @@ class Detections(NamedTuple):
     cube: Floats  # (N, 8, 2)
 
 
-def _peaks(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _peaks(logits: Array) -> tuple[Floats, Array, Array]:
     """The highest 3 x 3 maxima of each map (B, C, H, W): scores, flat cells and corners, (B, C, K[, 2])."""
-    highest = logits == torch.nn.functional.max_pool2d(logits, 3, 1, 1)
-    flat = (logits.sigmoid() * highest).flatten(2)
-    scores, cells = flat.topk(min(MAX_HEADS, flat.shape[2]))
-    return scores, cells, torch.stack([cells % logits.shape[3], cells // logits.shape[3]], -1)
+    padded = np.pad(logits, [(0, 0), (0, 0), (1, 1), (1, 1)], "edge")
+    across = np.maximum(np.maximum(padded[..., :-2], padded[..., 2:]), padded[..., 1:-1])
+    around = np.maximum(np.maximum(across[:, :, :-2], across[:, :, 2:]), across[:, :, 1:-1])
+    flat = np.where(logits == around, -logits, np.inf).reshape(*logits.shape[:2], -1)
+    count = min(MAX_HEADS, flat.shape[2])
+    cells = flat.argpartition(count - 1)[..., :count]
+    cells = np.take_along_axis(cells, np.lexsort((cells, np.take_along_axis(flat, cells, 2))), 2)
+    scores = np.exp(-np.logaddexp(0, np.take_along_axis(flat, cells, 2).astype(float)))
+    return scores, cells, np.stack(np.divmod(cells, logits.shape[3])[::-1], -1)
 
 
-def _read(values: Tensor, cells: Tensor) -> Tensor:
+def _read(values: Array, cells: Array) -> Floats:
     """Maps (B, C * D, H, W) at cells (B, C, K), as (B, C, K, D)."""
     grouped = values.reshape(*cells.shape[:2], -1, values.shape[2] * values.shape[3])
-    return grouped.gather(3, cells[:, :, None].expand(-1, -1, grouped.shape[2], -1)).transpose(2, 3)
+    return np.take_along_axis(grouped, cells[:, :, None], 3).swapaxes(2, 3).astype(float)
 
 
 def _inside_margin(peaks: Floats, centre: Floats, size: Floats) -> Array:
@@ -64,18 +71,22 @@ def _from_peaks(peaks: Floats, scores: Floats, inside: Array, centre: Floats) ->
     return np.asarray(np.where(weights > _VERTEX_THRESHOLD, vertices, fitted))
 
 
-def decode(maps: dict[str, Tensor], stride: int, threshold: float = DEFAULT_THRESHOLD) -> list[Detections]:
-    """The heads in each image of a batch. A step whose map is absent is left out, which is how ablations work."""
+def decode(maps: Mapping[str, Any], stride: int, threshold: float = DEFAULT_THRESHOLD) -> list[Detections]:
+    """The heads in each image of a batch of maps, which are arrays or tensors.
+
+    A step whose map is absent is left out, which is how ablations work.
+    """
+    maps = {
+        name: x if isinstance(x, np.ndarray) else x.detach().cpu().float().numpy() for name, x in maps.items()
+    }
     scores, cells, corners = (x[:, 0] for x in _peaks(maps["centre_heat"]))
-    read = {"score": scores, "corner": corners}
+    columns = {"score": scores, "corner": corners}
     for name in maps.keys() & {"centre_offset", "box_size", "displacements", "dimensions"}:
-        read[name] = _read(maps[name], cells[:, None])[:, 0]
+        columns[name] = _read(maps[name], cells[:, None])[:, 0]
     vertex_peaks = None
     if "vertex_heat" in maps:
         scores, cells, corners = _peaks(maps["vertex_heat"])
-        found = torch.cat([corners + _read(maps["vertex_offset"], cells), scores[..., None]], -1)
-        vertex_peaks = found.detach().cpu().double().numpy()
-    columns = {name: values.detach().cpu().double().numpy() for name, values in read.items()}
+        vertex_peaks = np.concatenate([corners + _read(maps["vertex_offset"], cells), scores[..., None]], -1)
 
     detections = []
     for image, confident in enumerate(columns["score"] > threshold):
@@ -96,3 +107,11 @@ def decode(maps: dict[str, Tensor], stride: int, threshold: float = DEFAULT_THRE
         box = np.concatenate([centre - size / 2, centre + size / 2], -1)
         detections.append(Detections(head["score"], box * stride - 0.5, cube * stride - 0.5))
     return detections
+
+
+def cube_poses(found: Sequence[Detections]) -> Poses:
+    score, _, cube = (np.concatenate(column) for column in zip(*found, strict=True))
+    sample = np.repeat(np.arange(len(found)), [len(heads.score) for heads in found])
+    # The box that was learnt may be a protocol's; the cube's own head box means the same in every store.
+    pose = cube2pose(cube)
+    return Poses(sample, matrix_to_angles(pose.rotation), cube, head_box(*pose), score)

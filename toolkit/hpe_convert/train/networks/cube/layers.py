@@ -2,17 +2,12 @@
 
 from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hpe_convert.boxes import head_box
-from hpe_convert.cube import cube2pose
 from hpe_convert.train.networks.cube import CubeConfig
-from hpe_convert.train.networks.cube.decode import decode
 from hpe_convert.train.networks.cube.targets import cube_losses, encode_targets
 from hpe_convert.train.networks.pose_net import PoseNet, Poses
-from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import InputError
 
 # Name: (channels, the GRU step that feeds it). Distances are in map cells.
@@ -146,9 +141,6 @@ class CubeNet(PoseNet[CubeConfig]):
             return cube_losses(output, targets)
 
     def poses(self, output: dict[str, Tensor], threshold: float) -> Poses:
-        found = decode(output, self.config.stride, threshold)
-        score, _, cube = (np.concatenate(column) for column in zip(*found, strict=True))
-        sample = np.repeat(np.arange(len(found)), [len(heads.score) for heads in found])
-        # The box that was learnt may be a protocol's; the cube's own head box means the same in every store.
-        pose = cube2pose(cube)
-        return Poses(sample, matrix_to_angles(pose.rotation), cube, head_box(*pose), score)
+        return self.config.read_outputs(
+            {name: x.detach().cpu().numpy() for name, x in output.items()}, threshold
+        )
