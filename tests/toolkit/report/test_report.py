@@ -109,6 +109,7 @@ def test_absolute_paths_stay_out_of_a_report_without_images(tmp_path):
         ("home/ann/a.jpg#0", "*/a.jpg#0"),
         ("cannot read /mnt/my disk/a.jpg: it is empty", "cannot read */a.jpg: it is empty"),
         (r"no file 'C:\Users\Ann Lee\a.jpg'", "no file '*/a.jpg'"),
+        ("no /Lee, Ann/a.mp4, and nothing in b/c", "no */a.mp4, and nothing in */c"),
         ("odd: name/a.jpg", "*/a.jpg"),
         ("see https://example.org/a/b or doi:10.1/x", "see https://example.org/a/b or doi:10.1/x"),
     ],

@@ -62,7 +62,7 @@ def direction_map(direction_deg: Floats) -> bytes:
     mesh = axes.imshow(
         np.ma.masked_equal(counts, 0),
         LinearSegmentedColormap.from_list("heads", ["#b5d1ec", _BLUE, "#0b2340"]),
-        LogNorm(1, max(counts.max(), 10)),
+        LogNorm(1, max(float(counts.max()), 10)),
         aspect="auto",
         interpolation="none",
         extent=(180, -180, -90, 90),

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 _GONE = "\N{HORIZONTAL ELLIPSIS}"
 _WEB_ADDRESS = re.compile(r"(https?://\S+|doi:\S+)")
 # From the start of a word with a slash to the last slash of its clause, since a folder's name may hold spaces.
-_FOLDERS = re.compile(r"""(?<![^\s'"(=])[^\s'"(=/\\]*[/\\](?:(?:(?![:;] ).)*[/\\])?""")
+_FOLDERS = re.compile(r"""(?<![^\s'"(=])[^\s'"(=/\\]*[/\\](?:(?:(?![:;] |, (?:and|but|or|so) ).)*[/\\])?""")
 
 
 class WithoutFolders:

@@ -66,7 +66,8 @@ def typical_rows(result: Validation) -> Array:
         rows = middle if len(middle) >= GALLERY_HEADS else rows
     rows = rows[np.argsort(-result.heads["euler_deg"][rows, 0], kind="stable")]
     count = min(len(rows), GALLERY_HEADS)
-    return rows[(2 * np.arange(count) + 1) * len(rows) // max(2 * count, 1)]
+    spread: Array = rows[(2 * np.arange(count) + 1) * len(rows) // max(2 * count, 1)]
+    return spread
 
 
 def card(result: Validation, row: int) -> Card:
