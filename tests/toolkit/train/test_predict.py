@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,13 +12,16 @@ import torch
 from PIL import Image
 from support import run_cli
 from support.interrupt import once_at
+from support.models import require_face_models
 
 import hpe_convert
 from hpe_convert import evaluate
+from hpe_convert.boxes import face_box
 from hpe_convert.cube import UNIT_CUBE
 from hpe_convert.jobs.predict import drafts
 from hpe_convert.runtime.output_dir import OutputDir
 from hpe_convert.store import Origin, Placement
+from hpe_convert.synth.faces import random_faces
 from hpe_convert.train import CubeNet, predict
 from hpe_datasets.io.video import iter_frames, write_video
 
@@ -103,8 +107,24 @@ def test_headposr_takes_boxes_from_a_cube_network_or_a_table(
     given = predict(headposr_run, folder, boxes=tmp_path / "b.csv")
     np.testing.assert_allclose(given.found[0].euler_deg[:1], detected.euler_deg, atol=0.01)
     assert given.head_count == 2 and given.skipped[-1][:2] == ("gone.jpg", "no_image")
-    result = run_cli("predict", headposr_run, folder)
-    assert result.exit_code == 2 and "Give --boxes" in result.stderr
+
+
+def test_headposr_gives_whole_cubes_with_no_boxes_and_with_a_face_detector_s(tmp_path, headposr_run):
+    require_face_models()
+    (face,) = random_faces(1, 2, max_yaw_deg=30, size_px=200)
+    pose = (face.rotation, face.nose_xy, face.edge_px)
+    cv2.imwrite(tmp_path / "a.png", face.pixels)
+    cv2.imwrite(tmp_path / "wall.png", np.full((60, 60), 99, np.uint8))
+    (tmp_path / "b.csv").write_text("image,x1,y1,x2,y2\na.png,{},{},{},{}".format(*face_box(*pose)))
+    results = [
+        predict(headposr_run, tmp_path, **options)
+        for options in ({}, {"boxes": tmp_path / "b.csv"}, {"boxes": tmp_path / "b.csv", "margin": 0.0})
+    ]
+    assert [result.skipped[0].reason for result in results] == ["no_head", "no_box", "no_box"]
+    for (heads,) in (result.found for result in results):
+        assert heads.edge_px == pytest.approx([face.edge_px], rel=0.2)
+        assert heads.expected_error_deg is None
+    assert not np.allclose(results[1].found[0].euler_deg, results[2].found[0].euler_deg)  # Cropped as given.
 
 
 @pytest.mark.parametrize("source", ["photos", "store"])

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
 
+from hpe_convert.finders.labeller import head_in_box
 from hpe_convert.finders.picture import Head, Picture, Search
 from hpe_convert.finders.weights import detector_is_cached
 from hpe_convert.pixels import to_bgr8
 from hpe_datasets.arrays import Array, Floats
+from hpe_datasets.errors import InputError
 
 _LOCK = threading.Lock()  # A network serves one thread at a time.
 
@@ -25,10 +27,17 @@ def models_at_hand() -> Models:
     return Models.FACES if detector_is_cached() else Models.NONE
 
 
+def how_to_get(models: Models) -> str:
+    """What is left to do on this machine, as a clause."""
+    return "run `hpe-convert model fetch detector`"
+
+
 @cache
 def _search(models: Models) -> Search:
     from hpe_convert.finders.faces import FaceFinder
 
+    if models > models_at_hand():  # As on a cluster's worker.
+        raise InputError(f"a worker lacks the models of `annotate`. On its machine, {how_to_get(models)}")
     return FaceFinder()
 
 
@@ -43,8 +52,6 @@ def pose_in_box(pixels_bgr: Array, box_xyxy: Floats) -> Head | None:
 
     The pixels may be grey, and of any depth. Where the models see no head, the result is a `doubtful` guess.
     """
-    from hpe_convert.finders.labeller import head_in_box
-
     if not (models := models_at_hand()):
         return None
     picture = Picture(to_bgr8(pixels_bgr))

@@ -55,6 +55,9 @@ class GivenBoxes:
                     return image
         return None
 
+    def has_boxes(self, entry: Entry) -> bool:
+        return self._image_of(entry) in self._rows
+
     def rows_of(self, frame: Frame) -> list[int]:
         if (image := self._image_of(frame.entry)) is None:
             return []

@@ -64,11 +64,12 @@ class Labeller:
                 yield frame
                 continue
             try:
-                yield self._found(frame) if self.boxes is None else self._given(frame, self.boxes)
+                yield self.found(frame) if self.boxes is None else self._given(frame, self.boxes)
             except BadSample as bad:
                 yield undecoded(frame.entry, bad)
 
-    def _found(self, frame: Frame) -> FoundHeads | Unread:
+    def found(self, frame: Frame) -> FoundHeads | Unread:
+        """Every head of a frame. Raises `BadSample`."""
         picture = Picture.of(frame)
         least_px = self.least_head_px or max(_LEAST_HEAD_PX, max(frame.size_wh) / _MOST_HEADS_ACROSS)
         heads = map(picture.in_source, self.search(picture, least_px / picture.step))

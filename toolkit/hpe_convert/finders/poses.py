@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from hpe_convert import transforms
-from hpe_convert.boxes import box2pose, head_box, image_box, scale_boxes
+from hpe_convert.boxes import head_box, image_box, scale_boxes
 from hpe_convert.cube import cube2pose
+from hpe_convert.finders.box_style import BoxStyle
 from hpe_convert.finders.given_boxes import GivenBoxes
 from hpe_convert.finders.heads import NOTHING_FOUND, NOTHING_GIVEN, FoundHeads, undecoded
+from hpe_convert.finders.labeller import Labeller
 from hpe_convert.scoring.heads import Framing
 from hpe_convert.train.data import views
 from hpe_datasets.arrays import Array, Floats
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from hpe_convert.train.networks.pose_net import Poses
 
 _HELD_PIXELS = 64 << 20  # Of frames waiting for their batch.
+_NO_VIEWS = (Labeller, GivenBoxes)
+_SHAPES = ((), (), (4,), (3,), (2,), ())  # Of a head in each array of `FoundHeads`.
 
 type Pictures = list[bytes | Array]
 
@@ -42,8 +46,10 @@ class ViewModel(Protocol):
 class Predictor:
     """A `HeadFinder`. `boxes` places the heads, and `poser`, which given boxes need, sees a crop of each."""
 
-    boxes: ViewModel | GivenBoxes
+    boxes: ViewModel | Labeller | GivenBoxes
     poser: ViewModel | None
+    style: BoxStyle | None = None  # Of given boxes that are not framed as the poser's crops are,
+    reframe: bool = False  # and whether to make up for that before cropping.
 
     @property
     def rotation_frame(self) -> str:
@@ -51,7 +57,7 @@ class Predictor:
 
     @property
     def _models(self) -> list[ViewModel]:
-        return [each for each in (self.boxes, self.poser) if each and not isinstance(each, GivenBoxes)]
+        return [each for each in (self.boxes, self.poser) if each and not isinstance(each, _NO_VIEWS)]
 
     def __call__(self, frames: Iterable[Frame | Unread]) -> Iterator[FoundHeads | Unread]:
         waiting, held, batch_size = [], 0, self._models[0].batch_size
@@ -73,6 +79,8 @@ class Predictor:
             pictures = [frame.picture() for frame in frames]
             if isinstance(self.boxes, GivenBoxes):
                 found = [self._given(self.boxes, frame) for frame in frames]
+            elif isinstance(self.boxes, Labeller):
+                found = [self._searched(self.boxes, frame) for frame in frames]
             else:
                 found = self._detect(self.boxes, frames, pictures)
             if self.poser:
@@ -99,6 +107,12 @@ class Predictor:
             found.append(FoundHeads(frame.entry, self.rotation_frame, person, *(c[here] for c in columns)))
         return found
 
+    def _searched(self, labeller: Labeller, frame: Frame) -> FoundHeads:
+        if isinstance(heads := labeller.found(frame), Unread):
+            return FoundHeads(frame.entry, self.rotation_frame, [], *(np.empty((0, *x)) for x in _SHAPES))
+        # Those are the finder's word on its own poses.
+        return heads._replace(rotation_frame=self.rotation_frame, expected_error_deg=None, landmarks=None)
+
     def _given(self, given: GivenBoxes, frame: Frame) -> FoundHeads:
         rows = given.rows_of(frame)
         person, unknown = [given.person[row] for row in rows], np.full(len(rows), np.nan)
@@ -108,7 +122,16 @@ class Predictor:
     def _pose(self, model: ViewModel, pictures: Pictures, found: list[FoundHeads]) -> list[FoundHeads]:
         """The crops' poses in place of the detector's, or for boxes that had none."""
         is_given, side = isinstance(self.boxes, GivenBoxes), model.framing.side
-        boxes = [heads.box_xyxy if is_given else scale_boxes(head_box(*heads.pose), side) for heads in found]
+        style = self.style or BoxStyle(side)
+
+        def framed(heads: FoundHeads) -> Floats:
+            if is_given and not self.reframe:
+                return heads.box_xyxy
+            return scale_boxes(
+                head_box(*(style.pose(np.eye(3), heads.box_xyxy) if is_given else heads.pose)), side
+            )
+
+        boxes = [framed(heads) for heads in found]
         owners = [picture for picture, heads in zip(pictures, found, strict=True) for _ in heads.person]
         affines = views.view_affine(scale_boxes(np.concatenate(boxes), 1 + 2 * model.margin), model.size)
         angles = np.empty((len(owners), 3))
@@ -118,7 +141,7 @@ class Predictor:
         results = []
         for heads, euler_deg in zip(found, np.split(angles, np.cumsum([*map(len, boxes)])[:-1]), strict=True):
             if is_given:
-                placed = box2pose(angles_to_matrix(euler_deg), scale_boxes(heads.box_xyxy, 1 / side))
+                placed = style.pose(angles_to_matrix(euler_deg), heads.box_xyxy)
                 heads = heads._replace(nose_xy=placed.nose_xy, edge_px=placed.edge_px)
             results.append(heads._replace(euler_deg=euler_deg))
         return results

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hpe_convert.finders.given_boxes import GivenBoxes
 from hpe_convert.finders.labeller import ROTATION_FRAME, Labeller
-from hpe_convert.jobs.predict.networks import Loaded
+from hpe_convert.jobs.predict.networks import Loaded, load_search
 from hpe_convert.jobs.predict.options import AnnotateOptions
 from hpe_convert.jobs.predict.pipeline import Run, written
 from hpe_convert.runtime.options import AnyPath, takes
@@ -54,10 +54,9 @@ def annotate(source: AnyPath | Store, out: AnyPath, options: AnnotateOptions) ->
 
 
 def _load(source: Path, options: AnnotateOptions) -> Loaded:
-    from hpe_convert.finders.faces import FaceFinder
-
     given = GivenBoxes(options.boxes, Framing(), open_frames(source)) if options.boxes else None
-    return Loaded(Labeller(FaceFinder(), given, options.min_head), ROTATION_FRAME, given, task_frames=64)
+    labeller = Labeller(load_search(options.faces_only), given, options.min_head)
+    return Loaded(labeller, ROTATION_FRAME, given, task_frames=64 if options.faces_only else 8)
 
 
 def sureness(store: Store) -> dict[str, int]:

@@ -1,21 +1,28 @@
 """The networks and boxes that the options ask for."""
 
+import math
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hpe_convert.finders.box_style import BoxStyle, measure_style
 from hpe_convert.finders.given_boxes import GivenBoxes
 from hpe_convert.finders.heads import FoundHeads, HeadFinder
+from hpe_convert.finders.labeller import Labeller
 from hpe_convert.finders.learnt import MarkingFinder
+from hpe_convert.finders.picture import Search
 from hpe_convert.jobs.predict.options import PredictOptions
+from hpe_convert.scoring.heads import Framing
 from hpe_convert.store import is_store
 from hpe_convert.store.frames import open_frames
 from hpe_convert.train.checkpoint_paths import names_checkpoint
 from hpe_datasets.errors import InputError
-from hpe_datasets.io.frames import Frame, Unread
+from hpe_datasets.io.frames import Frame, FrameSource, Unread
 
+_SAME_FRAMING = math.log(1.25)  # Datasets' rules for a cube's edge differ by nearly as much.
 _in_thread = threading.local()  # A cluster's worker may have several, and a network serves only one.
 
 
@@ -55,6 +62,24 @@ def _find_in_worker(
     return finder(frames)
 
 
+def load_search(faces_only: bool) -> Search:
+    """The models of `annotate`, which are fetched on first use."""
+    from hpe_convert.finders.faces import FaceFinder
+
+    return FaceFinder()
+
+
+def _other_style(given: GivenBoxes, frames: FrameSource, trained: Framing) -> BoxStyle | None:
+    """How a table's boxes frame their heads, if that is not how the network's crops did."""
+    try:
+        search = load_search(faces_only=True)
+    except InputError as error:  # Offline, the boxes serve all the same.
+        print(f"The boxes are taken to be framed as in training, unchecked: {error}", file=sys.stderr)
+        return None
+    style = measure_style(search, given, frames)
+    return style if style and abs(math.log(style.side / trained.side)) > _SAME_FRAMING else None
+
+
 def load_checkpoint(checkpoint: Path, source: Path, options: PredictOptions) -> Loaded:
     from hpe_convert.finders.poses import Predictor
     from hpe_convert.train.inference.find_heads import TorchModel
@@ -69,13 +94,13 @@ def load_checkpoint(checkpoint: Path, source: Path, options: PredictOptions) -> 
         options.refuse(f"{title}, which finds heads by itself", ("boxes", "margin"))
         predictor = Predictor(model, None)
     elif boxes is None:
-        raise InputError(
-            f"{title} does not find heads. Give --boxes: a store, a table or the checkpoint of a "
-            "network that finds them."
-        )
+        options.refuse("the built-in head finder", ("size", "threshold"))
+        predictor = Predictor(Labeller(load_search(faces_only=False)), model)
     elif is_store(Path(boxes)) or not names_checkpoint(boxes):
         options.refuse("boxes that are given", ("size", "threshold"))
-        predictor = Predictor(given := GivenBoxes(boxes, model.framing, open_frames(source)), model)
+        given = GivenBoxes(boxes, model.framing, frames := open_frames(source, options.rotate))
+        style = None if is_store(Path(boxes)) else _other_style(given, frames, model.framing)
+        predictor = Predictor(given, model, style, reframe=bool(style) and options.margin is None)
     elif (detector := load(boxes, alone=alone)).config.finds_heads:
         predictor = Predictor(detector, model)
     else:

@@ -20,7 +20,10 @@ class PredictOptions(FrameOptions, WriteOptions, ParallelOptions):
     overlays: AnyPath | None = option(None, "Write the pictures with cubes drawn.", "DIR", recorded=False)
     store: AnyPath | None = option(None, "Write a store, as `review` opens.", "DIR", recorded=False)
     boxes: AnyPath | None = option(
-        None, "Boxes to crop by: a store, a table or a detector's checkpoint.", "FROM", recorded=False
+        None,
+        "Boxes to crop by: a store, a table or a detector's checkpoint.  [default: those that annotate finds]",
+        "FROM",
+        recorded=False,
     )
     margin: float | None = option(
         None, "The fraction of each box to add on every side of its crop.", "X", within=(-0.4, 4)
