@@ -6,6 +6,7 @@ import pytest
 from support.tables import convert, make_rows
 
 from hpe_convert import relabel
+from hpe_convert.finders.at_hand import Models
 from hpe_convert.synth.faces import write_aflw2000
 
 
@@ -51,3 +52,11 @@ def faces(tmp_path_factory):
     """A store of rendered heads with landmarks. Tests must not change it."""
     folder = tmp_path_factory.mktemp("faces")
     return relabel(write_aflw2000(folder / "source", 12, max_yaw_deg=60, size_px=200), folder / "store")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def validate_sees_no_models():
+    """So results are the same whatever this machine's cache holds. Tests of the pictures' evidence undo it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hpe_convert.jobs.validate.pictures.models_at_hand", lambda: Models.NONE)
+        yield

@@ -28,6 +28,7 @@ _PART_HEADS, _PART_EXPLAINED_DEG = 12, 9
 # A reading is ruled out by this much log likelihood, in all and a head, and this much mean error. The last two
 # keep a small bias of the model from becoming a fault in a large store.
 _MIN_LOSS, _MIN_LOSS_A_HEAD, _MIN_LOSS_DEG = 20.0, 0.15, 0.6
+_MIN_LOSS_BY_SIGHT_DEG = 1.5
 _LEAST_NOISE_DEG = 2.5
 
 # Under an orthographic camera, points in the wrong order are exactly a head turned away, so what they would
@@ -88,6 +89,7 @@ class Suspects(NamedTuple):
     """Rotations (N, 3, 3), their standard angles as written, and the convention under which they were read.
 
     `reference` is what they should be, and `repaired` the same with the `known_swaps` undone.
+    `by_sight`: it is what a network saw, which is more biased than landmarks, and has no points to swap.
     """
 
     rotation: Floats
@@ -96,6 +98,7 @@ class Suspects(NamedTuple):
     reference: Floats
     repaired: Floats
     known_swaps: Sequence[str] = ()
+    by_sight: bool = False
 
 
 def spelt(convention: Euler) -> str:
@@ -128,14 +131,14 @@ def _errors_deg(candidates: Floats, implied: Floats) -> Floats:
     return errors
 
 
-def _ruled_out(errors_deg: Floats) -> Array:
+def _ruled_out(errors_deg: Floats, min_loss_deg: float) -> Array:
     """Which of the readings with these errors (C, N) fit clearly worse than the best."""
     best = errors_deg[errors_deg.mean(axis=1).argmin()]
     # Student's t with five degrees of freedom in three dimensions: the errors of real fits have long tails.
     spread = 2 * max(np.median(best), _LEAST_NOISE_DEG) ** 2
     loss = 4 * np.log((spread + errors_deg**2) / (spread + best**2)).sum(axis=1)
     clear = loss > max(_MIN_LOSS, _MIN_LOSS_A_HEAD * len(best))
-    ruled_out: Array = clear & (errors_deg.mean(axis=1) > best.mean() + _MIN_LOSS_DEG)
+    ruled_out: Array = clear & (errors_deg.mean(axis=1) > best.mean() + min_loss_deg)
     return ruled_out
 
 
@@ -156,13 +159,14 @@ def explain(suspects: Suspects, rows: Array, explained_deg: float = _EXPLAINED_D
         + [STANDARD.to_matrix(np.radians(euler_deg))]
     )
     candidates = np.nan_to_num(candidates)
-    targets = {"": repaired} | {swap: unswapped(reference, swap) for swap in SWAPS}
+    targets = {"": repaired} | {swap: unswapped(reference, swap) for swap in SWAPS if not suspects.by_sight}
     errors = np.concatenate([_errors_deg(candidates, target) for target in targets.values()])
     readings = [reading._replace(swap=swap) for swap in targets for reading in readings]
 
     # Where calling every head frontal does as well as any reading, the poses are too alike to tell.
     frontal = _errors_deg(np.broadcast_to(np.eye(3), (1, *repaired.shape)), repaired)
-    *ruled_out, telling = _ruled_out(np.concatenate([errors, frontal]))
+    min_loss_deg = _MIN_LOSS_BY_SIGHT_DEG if suspects.by_sight else _MIN_LOSS_DEG
+    *ruled_out, telling = _ruled_out(np.concatenate([errors, frontal]), min_loss_deg)
     if not telling:
         return None
     fitting = [(reading, n) for n, reading in enumerate(readings) if not ruled_out[n]]

@@ -13,7 +13,7 @@ app = typer.Typer()
 @app.command()
 @with_flags(ValidateOptions)
 def validate(store: shared.StorePath, as_json: shared.AsJson = False, **options: Any) -> None:
-    """Check a store's files, its labels against its landmarks, and its convention.
+    """Check a store's files, its labels against its landmarks or pictures, and its convention.
 
     Exits with 1 for damage, a dataset-wide fault, a leak or a failed gate. A few flagged heads exit with 0.
     """

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpe_convert.jobs.validate.findings import Finding, Flag
+from hpe_convert.jobs.validate.findings import PICTURES, Finding, Flag
 from hpe_convert.jobs.validate.heads import MAX_NOSE_OFFSET_MM, point_words
 from hpe_convert.scoring.diagnosis import (
     MIN_HEADS,
@@ -26,6 +26,7 @@ from hpe_datasets.conventions import STANDARD, Euler, get_convention, look_like_
 from hpe_datasets.errors import InputError
 
 FAULTY_SHARE = 0.2  # More flagged heads than this, and than FEW_HEADS, are the dataset's fault.
+_FAULTY_SHARE_BY_PICTURES = 0.4  # Models go wrong on hard pictures more often than landmarks do.
 SWAPPED_SHARE = 0.1
 FEW_HEADS = MIN_HEADS - 1
 _HEADS_FOR_RANGE = 50
@@ -57,7 +58,7 @@ class Subject:
 def diagnose(
     subject: Subject, sets: Mapping[str, Mapping[str, Array]], flags: Mapping[str, Sequence[Flag]]
 ) -> list[Finding]:
-    """The faults that the point `sets` show, given the `flags` that each raised."""
+    """The faults that the `sets` of evidence show, given the `flags` that each raised."""
     findings: dict[str, Finding] = {}
     searched = False
     for name, found in sets.items():
@@ -73,11 +74,11 @@ def diagnose(
                 faults.append(
                     Finding("fault", swap, text, None, _REPAIRS[swap], (subject.command(_REPAIRS[swap]),))
                 )
-        # The first set is the fullest, and a second search could only repeat it less surely.
-        if len(rows) >= MIN_HEADS and not searched:
-            searched, known = True, [fault.kind for fault in faults]
+        # The first set of points is the fullest, and a second could only repeat it less surely.
+        if len(rows) >= MIN_HEADS and not (findings if name == PICTURES else searched):
+            searched, known = searched or name != PICTURES, [fault.kind for fault in faults]
             labels = (subject.rotation, subject.euler_deg, subject.source_convention)
-            suspects = Suspects(*labels, found["implied"], implied, known)
+            suspects = Suspects(*labels, found["implied"], implied, known, by_sight=name == PICTURES)
             if fault := _fault_of_rotations(subject, suspects, rows, flags[name]):
                 faults = [fault, *(other for other in faults if other.kind not in fault.kind)]
         if not faults and not findings:
@@ -96,8 +97,9 @@ def _fault_of_rotations(
     whole = explain(suspects, rows)
     if not (found := whole or explain_part(suspects, flagged, len(rows))):
         return None
+    words = PICTURES if suspects.by_sight else "landmarks"
     effect = (
-        f"The median disagreement with the landmarks is {found.before_deg:.1f} degrees, "
+        f"The median disagreement with the {words} is {found.before_deg:.1f} degrees, "
         f"and {found.after_deg:.1f} once repaired"
     )
     fault = _fault(subject, found.reading, found.twins, effect)
@@ -139,11 +141,17 @@ def _fault(subject: Subject, best: Reading, twins: Sequence[Reading], effect: st
 def _unexplained(
     subject: Subject, name: str, found: Mapping[str, Array], counts: Counter[str]
 ) -> list[Finding]:
-    checked = int(np.isfinite(found["turn_deg"]).sum())
+    checked = int(np.isfinite(found["turn_deg"]).sum()) + counts["no_head"]
     reason, count = (counts.most_common(1) or [("", 0)])[0]
-    if count <= max(FEW_HEADS, FAULTY_SHARE * checked):
+    if count <= max(FEW_HEADS, (_FAULTY_SHARE_BY_PICTURES if name == PICTURES else FAULTY_SHARE) * checked):
         return []
     share, source = f"{count:,} of {checked:,} heads", subject.source_convention
+    if reason == "no_head":
+        text = (
+            f"the pictures show no head at the cubes of {share}. Check that the source's boxes are read in the "
+            "right form and scale, and that each row names its own picture"
+        )
+        return [Finding("fault", "misplaced", text)]
     if reason == "position" and np.nanmedian(found["swapped_nose_mm"]) < MAX_NOSE_OFFSET_MM / 2:
         text = f"x and y are swapped in the position of {share}. Exchange them in the source's nose or box"
         return [Finding("fault", "swapped_xy", text)]
@@ -164,7 +172,7 @@ def _unexplained(
 
 
 def _tiny_angles(subject: Subject) -> list[Finding]:
-    """The one fault that shows without landmarks."""
+    """The one fault that shows without evidence."""
     if not look_like_radians(subject.euler_deg, _HEADS_FOR_RANGE):
         return []
     reading = Reading(STANDARD, replace(STANDARD, radians=True))

@@ -5,10 +5,12 @@ from typing import Literal, NamedTuple
 
 from hpe_datasets.arrays import Floats
 
+PICTURES = "pictures"  # The name of the evidence that is no set of points.
 Level = Literal["damage", "fault", "leak", "gate", "warning"]
 # What a flag's reason says of a head. Any other reads well enough with spaces for its underscores.
 _REASON_WORDS = {
-    "rotation": "rotation against the points",
+    "rotation": "rotation against the evidence",
+    "no_head": "no head at the cube",
     "poor_fit": "points that fit no face",
     "wild_point": "a stray point",
     "position": "place of the cube",
@@ -51,7 +53,7 @@ class Flag(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """What one set of points says about the labels. Errors are in percent of the face's size.
+    """What one set of points, or the pictures, say about the labels. Errors are in percent of the face's size.
 
     independent: whether the points were placed without regard to the poses; None if the source does not say.
     nme: the mean over heads, for `rigid`, `deformed` and, in a thermal store, the points left out of a fit.

@@ -21,7 +21,7 @@ _KEPT = (
 
 
 class ScannedHeads(HeadColumns):
-    """The columns that checks of a whole store need, and three more. Unread heads have empty ids."""
+    """The columns that checks of a whole store need, and a few more. Unread heads have empty ids."""
 
     @classmethod
     def of(cls, shard: Shard, first_image: int, edge_px: Floats, digests: Array) -> Self:
@@ -31,6 +31,7 @@ class ScannedHeads(HeadColumns):
             "image_id": shard.image_columns.id[image],
             "digest": digests[image].astype(object),
             "edge_px": edge_px,
+            "by_annotate": by_annotate(shard.heads),
         }
         kept = {column.name: shard.columns[column.name] for column in _KEPT}
         return cls(kept | {cls.prefix + name: values for name, values in more.items()})
@@ -47,6 +48,17 @@ class ScannedHeads(HeadColumns):
     @property
     def edge_px(self) -> Floats:
         return self["edge_px"]
+
+    @property
+    def by_annotate(self) -> Array:
+        return self["by_annotate"]
+
+
+def by_annotate(heads: HeadColumns) -> Array:
+    """Which poses are the word of `annotate`'s models, whose landmarks and sight could only repeat it."""
+    if heads.expected_error_deg is None:
+        return np.zeros(len(heads.id), bool)
+    return np.asarray(np.isfinite(heads.expected_error_deg) & ~heads.corrected)
 
 
 def duplicates(heads: ScannedHeads) -> list[Flag]:

@@ -8,12 +8,13 @@ import numpy as np
 from dl3dmm.reproject import MIN_POINTS
 from hpe_convert.jobs.validate import integrity
 from hpe_convert.jobs.validate.diagnose import Subject, diagnose
-from hpe_convert.jobs.validate.findings import Evidence, Finding, Flag
+from hpe_convert.jobs.validate.findings import PICTURES, Evidence, Finding, Flag
 from hpe_convert.jobs.validate.heads import POINT_SETS, Measures, flag_heads, usual_size_ratio
 from hpe_convert.jobs.validate.identities import ScannedHeads, duplicates, overlap
 from hpe_convert.jobs.validate.options import CheckOptions, ValidateOptions
+from hpe_convert.jobs.validate.pictures import Looked, flag_sights, look_at_pictures, picture_evidence
 from hpe_convert.jobs.validate.result import Validation
-from hpe_convert.jobs.validate.scan import Checks, Scan, scan_store
+from hpe_convert.jobs.validate.scan import Checks, scan_store
 from hpe_convert.metrics import mean_known
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.output_dir import output_file
@@ -31,7 +32,7 @@ OTHER_MODEL_DEG = 10.0
 
 @takes(ValidateOptions)
 def validate(store: AnyPath | Store, options: ValidateOptions) -> Validation:
-    """Check a store's files, each head against its landmarks, and the dataset as a whole.
+    """Check a store's files, each head against its landmarks or its picture, and the dataset as a whole.
 
     Damage is a finding, not an error. Raises `InputError` if there is no readable manifest, or for a bad argument.
     """
@@ -80,15 +81,24 @@ def check_store(
             score, check, raised[name] = flag_heads(
                 name, measures.columns, scan.heads.rotation, scan.heads.placement, _max_turn_deg(store)
             )
-            heads["score_check"] = np.where(
-                score > np.nan_to_num(heads["score"]), check, heads["score_check"]
-            )
-            _add_columns(heads, name, measures.columns, scan.heads.edge_px, score)
+            _add_columns(heads, name, measures.columns, scan.heads.edge_px, score, check)
             evidence.append(_evidence(store, name, measures, raised[name], scan.heads))
             flags += raised[name]
+        sets = {name: one.columns for name, one in scan.sets.items()}
+        has_points, pictures = np.isfinite(heads["turn_deg"]), None
+        is_sound = not any(finding.level == "damage" for finding in findings)
+        looked = look_at_pictures(store, scan.heads, has_points, evidence, options) if is_sound else Looked()
+        if looked.columns:
+            sets[PICTURES] = looked.columns
+            score, check, raised[PICTURES] = flag_sights(
+                looked.columns, scan.heads.placement, _off_axis_deg(store)
+            )
+            _add_columns(heads, PICTURES, looked.columns, scan.heads.edge_px, score, check)
+            pictures = picture_evidence(looked, raised[PICTURES])
+            flags += raised[PICTURES]
         angles = np.where(scan.heads.ignore[:, None], np.nan, scan.heads.euler_deg).astype(float)
         subject = Subject(str(store.path), store.manifest, scan.heads.rotation.astype(float), angles)
-        findings += diagnose(subject, {name: one.columns for name, one in scan.sets.items()}, raised)
+        findings += diagnose(subject, sets, raised)
 
     for other in others:
         theirs = scan_store(other, Checks(digests=not labels_only), options)
@@ -100,13 +110,18 @@ def check_store(
     if max_nme is not None and not (nme := float(mean_known(heads["nme"]))) <= max_nme:
         text = f"the mean NME is {nme:.2f}%" if nme == nme else "there is no NME without landmarks"
         findings.append(Finding("gate", "max_nme", f"{text}, and the limit is {max_nme:g}%"))
-    not_run = _not_run(store, scan, heads, labels_only)
-    return Validation(store, findings, evidence, not_run, flags, heads, labels_only=labels_only)
+    not_run = [*_not_run(store, scan.heads, has_points, sets, labels_only), *looked.not_run]
+    return Validation(
+        store, findings, evidence, not_run, flags, heads, labels_only=labels_only, pictures=pictures
+    )
+
+
+def _off_axis_deg(store: Store) -> float:
+    return OFF_AXIS_DEG if store.manifest.in_camera_frame else 0.0
 
 
 def _max_turn_deg(store: Store) -> float:
-    off_axis_deg = OFF_AXIS_DEG if store.manifest.in_camera_frame else 0.0
-    return MAX_TURN_DEG + off_axis_deg + (OTHER_MODEL_DEG if store.thermal else 0.0)
+    return MAX_TURN_DEG + _off_axis_deg(store) + (OTHER_MODEL_DEG if store.thermal else 0.0)
 
 
 def _unknown(count: int) -> dict[str, Array]:
@@ -118,7 +133,7 @@ def _unknown(count: int) -> dict[str, Array]:
 
 
 def _add_columns(
-    heads: dict[str, Array], name: str, found: Mapping[str, Array], edge_px: Array, score: Array
+    heads: dict[str, Array], name: str, found: Mapping[str, Array], edge_px: Array, score: Array, check: Array
 ) -> None:
     """A head's measures come from its first set of points, and its suggestion from one that flags it."""
     first = np.isnan(heads["turn_deg"])
@@ -130,9 +145,12 @@ def _add_columns(
     heads["implied_rotation"][rows] = found["implied"][rows]
     heads["implied_nose_xy"][rows] = found["nose_xy"][rows]
     heads["implied_edge_px"][rows] = (edge_px * ratio / usual_size_ratio(ratio))[rows]
+    heads["score_check"] = np.where(score > np.nan_to_num(heads["score"]), check, heads["score_check"])
     heads["score"] = np.fmax(heads["score"], score)
     if name == "manual":
         heads["nme_manual"], heads["turn_deg_manual"] = found["nme_deformed"], found["turn_deg"]
+    if name == PICTURES:
+        heads["turn_deg_pictures"] = found["turn_deg"]
 
 
 def _evidence(
@@ -169,6 +187,8 @@ def _origin(store: Store, name: str, heads: ScannedHeads) -> tuple[bool | None, 
         "opentrack",
     ):
         return False, "not independent: computed from the poses, so they show faults of conversion only"
+    if (heads.origin == Origin.NETWORK).any():
+        return False, "not independent: the model that gave the first poses placed them"
     if store.thermal or source == "panoptic" or (heads.origin == Origin.LANDMARKS).any():
         return False, "not independent: the poses were fitted to them, so they show how well that went"
     return None, "the source does not say whether they are independent of the poses"
@@ -202,29 +222,39 @@ def _counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def _not_run(store: Store, scan: Scan, heads: Mapping[str, Array], labels_only: bool) -> list[str]:
-    checked = int(np.isfinite(heads["turn_deg"]).sum())
-    unread = int((heads["id"] == "").sum())
-    unturned = int((~np.isfinite(heads["rotation"]).all(axis=(1, 2)) & ~heads["ignore"]).sum()) - unread
-    unchecked = int((~heads["ignore"]).sum()) - checked - unread - unturned
-    ignored = int(heads["ignore"].sum())
+def _not_run(
+    store: Store,
+    heads: ScannedHeads,
+    has_points: Array,
+    sets: Mapping[str, Mapping[str, Array]],
+    labels_only: bool,
+) -> list[str]:
+    checked, unread, ignored = int(has_points.sum()), int((heads.id == "").sum()), int(heads.ignore.sum())
+    unturned = int((~np.isfinite(heads.rotation).all(axis=(1, 2)) & ~heads.ignore).sum()) - unread
+    own = int((heads.by_annotate & ~heads.ignore & ~has_points).sum())
+    unchecked = len(store) - ignored - checked - unread - unturned - own
     notes = []
     if unread:
         notes.append(f"{_counted(unread, 'head')} whose shard cannot be read")
     if unturned:
         notes.append(f"reprojection of {_counted(unturned, 'head')} without a rotation")
-    if not (checked or unread or unturned):
+    if own:
+        notes.append(
+            f"the labels of {_counted(own, 'head')} from `annotate`, which its own models cannot confirm: "
+            "`review` shows the least sure first"
+        )
+    if not (checked or unread or unturned or own):
         notes.append("reprojection, and rotations against landmarks: the store has no usable landmarks")
     elif unchecked:
         notes.append(
             f"reprojection of {_counted(unchecked, 'head')} with fewer than {MIN_POINTS} usable landmarks"
         )
-    if all(np.isfinite(one.columns["turn_deg"]).sum() < MIN_HEADS for one in scan.sets.values()):
-        notes.append(f"signs, columns, Euler order and the like: that takes {MIN_HEADS} heads with landmarks")
-    if checked and store.manifest.in_camera_frame:
+    if all(np.isfinite(found["turn_deg"]).sum() < MIN_HEADS for found in sets.values()):
+        notes.append(f"signs, columns, Euler order and the like: that takes {MIN_HEADS} checked heads")
+    if sets and store.manifest.in_camera_frame:
         notes.append(
             f"turns of less than {_max_turn_deg(store):g} degrees: the rotations are in the camera's frame, and "
-            "landmarks show a head as seen along its ray"
+            "pictures and landmarks show a head as seen along its ray"
         )
     if ignored:
         notes.append(f"the labels of {_counted(ignored, 'head')} marked to be ignored")

@@ -10,6 +10,12 @@ from hpe_convert.runtime.options import AnyPath, ParallelOptions, WriteOptions, 
 if TYPE_CHECKING:
     from hpe_convert.store import Store
 
+SAMPLED_PICTURES = 200
+
+
+def _count_or_all(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text.lower()
+
 
 @dataclass(frozen=True, kw_only=True)
 class CheckOptions(ParallelOptions):
@@ -19,6 +25,18 @@ class CheckOptions(ParallelOptions):
         (), "A store that must share no group or image. May be repeated.", "OTHER", repeated=True
     )
     labels_only: bool = option(False, "Do not check checksums and images, which take most of the time.")
+    pictures: int | str | None = option(
+        None,
+        "How many heads to compare with what models see in their pictures.  "
+        f"[default: {SAMPLED_PICTURES} of those without landmarks]",
+        "N|all",
+        parse=_count_or_all,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.pictures in (None, "all") or (type(self.pictures) is int and self.pictures >= 0)):
+            raise InputError(f"--pictures takes a number of heads or 'all', not {self.pictures!r}")
 
 
 @dataclass(frozen=True, kw_only=True)

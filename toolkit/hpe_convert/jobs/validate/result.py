@@ -37,6 +37,7 @@ class Validation:
         `turn_deg`, a `score` that passes 1 where it is flagged, the `score_check` that gave it, and the pose that
         its points suggest (`implied_rotation`, `implied_nose_xy`, `implied_edge_px`). `id`, `ignore`, `rotation`
         and `euler_deg` are the store's own.
+    evidence: what each set of points says, and `pictures` what the pictures do, if they were used.
     not_run: the checks that could not run, each with its reason.
     labels_only: whether checksums and images were left out.
     """
@@ -48,6 +49,11 @@ class Validation:
     flags: list[Flag] = field(repr=False)
     heads: dict[str, Array] = field(repr=False)
     labels_only: bool = field(default=False, kw_only=True)
+    pictures: Evidence | None = field(default=None, kw_only=True)
+
+    @property
+    def all_evidence(self) -> list[Evidence]:
+        return [*self.evidence, *filter(None, [self.pictures])]
 
     @property
     def ok(self) -> bool:
@@ -56,10 +62,10 @@ class Validation:
 
     @property
     def verdict(self) -> str:
-        """`failed`, `unchecked` (no landmarks to check the labels with), `flagged` (a few heads) or `passed`."""
+        """`failed`, `unchecked` (nothing to check the labels with), `flagged` (a few heads) or `passed`."""
         if not self.ok:
             return "failed"
-        return "unchecked" if not self.evidence else "flagged" if self.flags else "passed"
+        return "unchecked" if not self.all_evidence else "flagged" if self.flags else "passed"
 
     @cached_property
     def reasons(self) -> dict[int, str]:
@@ -86,7 +92,7 @@ class Validation:
         return {
             "heads": len(self.store),
             "ignored": int(self.heads["ignore"].sum()),
-            "checked": int(np.isfinite(self.heads["turn_deg"]).sum()),
+            "checked": int(np.isfinite(self.heads["score"]).sum()),
             "flagged": len(self.reasons),
         }
 
@@ -98,6 +104,13 @@ class Validation:
     @property
     def flagged_by_reason(self) -> dict[str, int]:
         return dict(Counter(reason for _, reason in sorted({flag[:2] for flag in self.flags})).most_common())
+
+    @property
+    def checked_against(self) -> str:
+        """The kinds of evidence that were used, in words."""
+        if not self.pictures:
+            return "landmarks"
+        return "landmarks or their pictures" if self.evidence else "their pictures"
 
     @property
     def headline(self) -> str:
@@ -118,14 +131,12 @@ class Validation:
             text = "No dataset-wide fault. " * searched + "The files were not checked for damage."
         else:
             text = "No damage and no dataset-wide fault." if searched else "No damage found."
-        if not self.evidence:
-            return f"{text} The labels could not be checked: there are no usable landmarks."
-        text += (
-            " {checked:,} of {heads:,} heads were checked against landmarks, and {flagged:,} flagged.".format(
-                **counts
-            )
+        if not self.all_evidence:
+            return f"{text} The labels could not be checked: no landmarks or pictures gave evidence."
+        text += " {checked:,} of {heads:,} heads were checked against {}, and {flagged:,} flagged.".format(
+            self.checked_against, **counts
         )
-        if not any(one.independent for one in self.evidence):
+        if not any(one.independent for one in self.all_evidence):
             text += " No points are known to be independent of the poses, so this shows consistency, not accuracy."
         return text
 
@@ -150,7 +161,7 @@ class Validation:
             "nme": _plain(self.mean_nme),
             "flagged_by_reason": self.flagged_by_reason,
             "findings": [_plain(asdict(finding)) for finding in self.findings],
-            "evidence": [_plain(asdict(one)) for one in self.evidence],
+            "evidence": [_plain(asdict(one)) for one in self.all_evidence],
             "not_run": self.not_run,
         }
 
@@ -159,11 +170,12 @@ class Validation:
         for finding in self.findings:
             lines += ["", f"{finding.level} ({finding.kind}): {finding.message}."]
             lines += [f"  {'or' if n else 'repair'}: {command}" for n, command in enumerate(finding.commands)]
-        for one in self.evidence:
+        for one in self.all_evidence:
             nme = ", ".join(f"{NME_WORDS[name]} {value:.2f}%" for name, value in one.nme.items())
             turn = "median {median:.1f}, 95% within {p95:.1f} degrees of the label".format(**one.rotation_deg)
             lines += ["", f"{point_words(one.name)}: {one.heads:,} heads, {one.flagged:,} flagged"]
-            lines += [f"  evidence  {one.origin}", f"  NME       {nme}", f"  rotation  {turn}"]
+            lines += [f"  evidence  {one.origin}", *[f"  NME       {nme}"] * bool(nme)]
+            lines += [f"  rotation  {turn}"] * bool(np.isfinite(one.rotation_deg["median"]))
         if self.flags:
             lines += [
                 "",

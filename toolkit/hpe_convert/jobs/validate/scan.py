@@ -113,7 +113,8 @@ def _scan_shard(path: Path, number: int, checks: Checks) -> Scan:
     scan.heads = ScannedHeads.of(shard, store.image_starts[number], pose.edge_px, integrity.digests(shard))
     for name in checks.point_sets:
         if POINT_SETS[name] in shard.columns:
-            points = np.where(heads.ignore[:, None, None], np.nan, shard.columns[POINT_SETS[name]])
+            left_out = heads.ignore | (scan.heads.by_annotate & (name == "landmarks"))
+            points = np.where(left_out[:, None, None], np.nan, shard.columns[POINT_SETS[name]])
             thermal = None
             if model and name == "landmarks":
                 protocol = store.manifest.protocol or "default"
