@@ -104,7 +104,10 @@ class Predictor:
         for number, frame in enumerate(frames):
             here = (poses.sample == number) & np.isfinite(poses.euler_deg).all(1)
             person = [f"d{n}" for n in range(here.sum())]
-            found.append(FoundHeads(frame.entry, self.rotation_frame, person, *(c[here] for c in columns)))
+            heads = FoundHeads(frame.entry, self.rotation_frame, person, *(c[here] for c in columns))
+            if poses.landmarks is not None:
+                heads = heads._replace(landmarks=transforms.transform_points(poses.landmarks[here], back[here]))
+            found.append(heads)
         return found
 
     def _searched(self, labeller: Labeller, frame: Frame) -> FoundHeads:

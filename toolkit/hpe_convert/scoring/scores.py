@@ -9,6 +9,7 @@ from hpe_convert.boxes import bounding_box, box_iou
 from hpe_convert.metrics import angle_error_deg, constant_offset, geodesic_deg
 from hpe_convert.scoring import MIN_IOU
 from hpe_convert.scoring.heads import first_heads, label_boxes
+from hpe_convert.scoring.landmarks import LandmarkErrors, landmark_errors
 from hpe_convert.store import Store
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
@@ -26,6 +27,7 @@ class Predictions(NamedTuple):
     image_row: Array  # (N,)
     box_xyxy: Floats  # (N, 4)
     euler_deg: Floats  # (N, 3)
+    landmarks: Floats | None = None  # (N, 68, 2)
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class PoseScores:
     aligned: Errors
     offset_deg: list[float] | None
     by_yaw: dict[int, Errors]  # By the lower end of the bin.
+    landmarks: LandmarkErrors | None = None  # Of a network that gives them.
     box: str = ""
     notes: tuple[str, ...] = ()
     learnt: int = 0
@@ -91,6 +94,8 @@ class PoseScores:
             for name, e in rows.items()
             if e.count
         ]
+        if self.landmarks:
+            lines += ["", self.landmarks.to_text()]
         if self.offset_deg:
             angles = "yaw {:.2f}, pitch {:.2f}, roll {:.2f}".format(*self.offset_deg)
             lines += ["", f"offset, fitted on these heads: {angles}"]
@@ -181,6 +186,7 @@ def score_poses(
     yaw = wrap_deg(true_deg[:, 0])
     frontal = np.abs(yaw) <= FRONTAL_YAW_DEG
     bins = (yaw.clip(max=179) // YAW_BIN_DEG).astype(int) * YAW_BIN_DEG
+    points = predictions.landmarks
     return PoseScores(
         heads=len(rows),
         missed=len(rows) - len(found),
@@ -192,4 +198,5 @@ def score_poses(
         aligned=aligned,
         offset_deg=offset_deg,
         by_yaw={low: _mean(errors[bins == low]) for low in np.unique(bins).tolist()},
+        landmarks=None if points is None else landmark_errors(store, found, points[kept]),
     )

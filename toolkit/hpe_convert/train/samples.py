@@ -32,7 +32,7 @@ def untrained_model(stores: Sequence[Store], recipe: Recipe) -> Model:
     framing = framing_of(stores[0], "source" if recipe.box == "source" else kind)
     margin = recipe.protocol_margin if framing.kind == "protocol" else recipe.margin
     frame = joint_frame(store.manifest.rotation_frame for store in stores) or "unknown"
-    return Model(make_network(recipe.network), framing, margin, frame)
+    return Model(make_network(recipe.network), framing, margin, recipe.network.rotation_frame or frame)
 
 
 def training_set(
@@ -40,10 +40,10 @@ def training_set(
 ) -> StoreDataset:
     config = recipe.network
     options: dict[str, Any] = {"rows": rows, "weights": mix, "seed": recipe.seed}
-    dataset: StoreDataset
-    if config.finds_heads:
+    dataset = config.own_samples(stores, recipe.augment, **options)
+    if dataset is None and config.finds_heads:
         dataset = WholeImages(stores, config.size, recipe.augment, **options)
-    else:
+    elif dataset is None:
         boxes = [boxes_of_kind(store, model.framing.kind) for store in stores]
         dataset = HeadCrops(stores, config.size, recipe.augment, margin=model.margin, boxes=boxes, **options)
     angles = [store.heads.euler_deg[own] for store, own in zip(stores, rows, strict=True)]

@@ -157,8 +157,10 @@ def _labels(found: list[FoundHeads], groups: list[str]) -> Heads:
     item = np.repeat(np.arange(len(found)), [len(heads.person) for heads in found])
     score, ignore, extra = joined("score"), joined("ignore"), {"source_box_xyxy": joined("box_xyxy")}
     notes = [_FROM_BOX if np.isnan(each) else f"model-labelled, score {each:.2f}" for each in score]
+    if found[0].landmarks is not None:
+        extra["landmarks"] = joined("landmarks")
     if found[0].expected_error_deg is not None:
-        extra |= {name: joined(name) for name in ("expected_error_deg", "landmarks")}
+        extra["expected_error_deg"] = joined("expected_error_deg")
         notes = [
             f"{note}, too doubtful to learn from"
             if doubtful

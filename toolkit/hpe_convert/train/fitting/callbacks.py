@@ -14,6 +14,7 @@ from hpe_convert.cube import cube2pose, pose2cube
 from hpe_convert.drawing import draw
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.scoring import MIN_IOU
+from hpe_convert.scoring.landmarks import LandmarkErrors
 from hpe_convert.scoring.scores import PoseScores, Predictions, score_poses
 from hpe_convert.store import moves
 from hpe_convert.train.data.datasets import Batch, StoreDataset
@@ -34,6 +35,17 @@ def _as_poses(outputs: Any) -> Poses:
     return crop_poses(outputs)
 
 
+def _landmark_summary(parts: list[LandmarkErrors]) -> dict[str, float]:
+    pairs = {
+        "val_landmarks_mm": [(part.inner_mm, part.inner_points) for part in parts],
+        "val_canthus_mm": [(part.canthus_mm, part.canthi) for part in parts],
+    }
+    return {
+        name: sum((mm or 0) * count for mm, count in own) / (sum(count for _, count in own) or np.nan)
+        for name, own in pairs.items()
+    }
+
+
 class PoseMetrics(lightning.Callback):
     """Scores the validation set as `evaluate` does, counting each sample once whatever the ranks and sampler.
 
@@ -44,7 +56,7 @@ class PoseMetrics(lightning.Callback):
         self.dataset, self.min_iou = dataset, min_iou
         self.scores: list[PoseScores] = []
         self.summary: dict[str, float] = {}
-        self._seen: dict[int, tuple[int, Predictions]] = {}
+        self._seen: dict[int, tuple[int, list[Array]]] = {}
 
     def on_validation_batch_end(
         self, trainer: Any, module: Any, outputs: Any, batch: Batch, batch_idx: int, dataloader_idx: int = 0
@@ -60,8 +72,11 @@ class PoseMetrics(lightning.Callback):
         else:
             boxes = transforms.transform_box(poses.box_xyxy, back)
             found = Predictions(unknown, batch["image_row"].cpu().numpy()[poses.sample], boxes, euler_deg)
+        if poses.landmarks is not None:
+            found = found._replace(landmarks=transforms.transform_landmarks(poses.landmarks, back))
+        columns = [column for column in found if column is not None]
         for sample, (index, number) in enumerate(zip(labels["index"].tolist(), labels["store"], strict=True)):
-            self._seen[index] = (number, Predictions(*(column[poses.sample == sample] for column in found)))
+            self._seen[index] = (number, [column[poses.sample == sample] for column in columns])
 
     def on_validation_epoch_end(self, trainer: Any, pl_module: lightning.LightningModule) -> None:
         shares, self._seen = [self._seen] * rank_and_world()[1], {}
@@ -79,6 +94,8 @@ class PoseMetrics(lightning.Callback):
             f"val_{name}": sum(getattr(part, name) * part.count for part in errors) / (count or np.nan)
             for name in ("mae", "geodesic")
         } | {"val_found": count / sum(scores.heads for scores in self.scores)}
+        if marks := [scores.landmarks for scores in self.scores if scores.landmarks]:
+            self.summary |= _landmark_summary(marks)
         pl_module.log_dict(self.summary, sync_dist=True, reduce_fx="max")  # The same on every rank.
 
 

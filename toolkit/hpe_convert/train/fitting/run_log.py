@@ -96,6 +96,8 @@ class RunLog(lightning.Callback):
             text += f"; validation: {scores['val_found']:.1%} found"
         if scores.get("val_found"):
             text += f", MAE {scores['val_mae']:.2f}, geodesic {scores['val_geodesic']:.2f}"
+        if math.isfinite(scores.get("val_canthus_mm", math.nan)):
+            text += f", canthi {scores['val_canthus_mm']:.2f} mm"
         self._say(trainer, text)
         trainer.should_stop = epoch == self._last_epoch
 

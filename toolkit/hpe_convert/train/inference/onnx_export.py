@@ -28,13 +28,13 @@ def export_onnx(checkpoint: AnyPath, out: AnyPath, options: WriteOptions) -> Pat
 
 
 def _exported(model: Model) -> bytes:
-    network = model.network
-    example = torch.zeros(2, 3, network.config.size, network.config.size, dtype=torch.uint8)
+    network, side_px = model.network.for_export()
+    example = torch.zeros(2, 3, side_px, side_px, dtype=torch.uint8)
     program = torch.onnx.export(
         network.to(memory_format=torch.contiguous_format),
         (example,),
         input_names=["image"],
-        output_names=network.output_names,
+        output_names=model.network.output_names,
         dynamic_shapes=({0: "batch"},),
         dynamo=True,
         verbose=False,

@@ -2,14 +2,16 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from hpe_convert.train.configs import MAX_INPUT_PX, check_fields
+from hpe_convert.train.configs import MAX_INPUT_PX, Augmentation, check_fields
 from hpe_datasets.errors import InputError
 
 if TYPE_CHECKING:
+    from hpe_convert.store import Store
+    from hpe_convert.train.data.datasets import StoreDataset
     from hpe_convert.train.networks.pose_net import PoseNet
     from hpe_convert.train.networks.poses import Poses
     from hpe_convert.train.networks.recipes import Recipe
@@ -26,6 +28,7 @@ class Network(ABC):
     name: what checkpoints call it.
     title: what messages call it.
     finds_heads: whether its dataset is `WholeImages`, in which it places the heads, or else `HeadCrops`.
+    rotation_frame: that of its poses, if it does not learn them from the stores'.
     trunk, stages: a timm model, and how many of its strides to use, from the finest that is at least 4.
     size: the input's side in pixels.
     """
@@ -33,6 +36,7 @@ class Network(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     finds_heads: ClassVar[bool]
+    rotation_frame: ClassVar[str | None] = None
 
     trunk: str
     stages: int
@@ -55,6 +59,12 @@ class Network(ABC):
     @abstractmethod
     def build(self) -> PoseNet:
         """Its layers and loss, with random weights. Only here is torch imported."""
+
+    def own_samples(
+        self, stores: Sequence[Store], augment: Augmentation, **options: Any
+    ) -> StoreDataset | None:
+        """What it learns from, if that is not the dataset that `finds_heads` chooses."""
+        return None
 
     def check_labels(self, euler_deg: Floats) -> None:  # noqa: B027
         """Raise `InputError` if it cannot learn these poses (N, 3)."""

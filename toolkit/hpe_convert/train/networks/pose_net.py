@@ -45,6 +45,14 @@ class PoseNet[Config: Network = Any](nn.Module, ABC):
         """What `forward`'s output says. A network that finds heads gives those above the threshold."""
         return crop_poses(output)
 
+    def find(self, images: Tensor, threshold: float) -> Poses:
+        """The poses in images. A network that looks more than once does that here."""
+        return self.poses(self(images), threshold)
+
+    def for_export(self) -> tuple[nn.Module, int]:
+        """What ONNX holds, and the side of its input."""
+        return self, self.config.size
+
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
@@ -60,4 +68,4 @@ def full_precision(device: torch.device) -> Iterator[None]:
 def find_poses(network: PoseNet, images: Tensor, threshold: float = DEFAULT_THRESHOLD) -> Poses:
     """Run a network on RGB images (B, 3, S, S), uint8, in full precision."""
     with full_precision(images.device):
-        return network.poses(network(images), threshold)
+        return network.find(images, threshold)
