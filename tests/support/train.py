@@ -11,6 +11,7 @@ _SHARED = {"trunk": "resnet18", "size": 32, "batch_size": 8, "epochs": 2, "valid
 TINY = {
     "headposr-cpu": _SHARED | {"stages": 2},
     "cube-cpu": _SHARED | {"stages": 2, "stride": 4, "width": 8, "head_width": 8},
+    "landmarks-cpu": _SHARED | {"trunk": "test_resnet", "stages": 2, "size": 64, "window": 32, "width": 32},
 }
 
 

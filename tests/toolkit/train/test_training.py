@@ -50,7 +50,7 @@ def command(*arguments):
     return json.loads(result.stdout)
 
 
-@pytest.mark.parametrize("preset", TINY)
+@pytest.mark.parametrize("preset", ["headposr-cpu", "cube-cpu"])
 def test_a_network_learns_its_training_heads(tmp_path, faces, preset):
     still = dict.fromkeys(("flip", "turn_deg", "colour", "blur", "occlusion"), 0) | {"scale": 0.1}
     if preset == "cube-cpu":

@@ -31,7 +31,7 @@ def train(
     as_json: shared.AsJson = False,
     **options: Any,
 ) -> None:
-    """Train a head-pose network."""
+    """Train a network for head poses or landmarks."""
     chosen = TrainOptions(**options)
     chosen.applied_to(preset)  # Refuses a wrong setting before torch is imported.
     require_extra("train")

@@ -21,7 +21,7 @@ from hpe_datasets.errors import InputError
 CLOSE_SHARE = 0.64  # Of a close window's side that its face fills.
 LEAST_FACE_PX = 18
 
-_CLOSE_CHANCE, _FAR_CHANCE = 0.64, 0.26  # The other windows lie anywhere, at any scale.
+_CLOSE_CHANCE, _FAR_CHANCE = 0.62, 0.24  # The other windows lie anywhere, at any scale.
 _LARGEST_FACE_WINDOWS = 3.0
 _STRETCH, _SHEAR = 0.16, 0.08
 _GREY_CHANCE, _COARSE_CHANCE, _COARSEST = 0.5, 0.15, 0.35

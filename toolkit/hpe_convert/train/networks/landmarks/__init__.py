@@ -41,7 +41,7 @@ class LandmarksConfig(Network):
     @classmethod
     def presets(cls) -> dict[str, Recipe]:
         augment = Augmentation(turn_deg=25, scale=0.18, shift=0.08, occlusion=0.3)
-        small = short_recipe(cls("resnet18", 3, 320, window=96, width=96), epochs=16)
+        small = short_recipe(cls("resnet18", 3, 320, window=96, width=96), epochs=12)
         return {
             "landmarks": replace(short_recipe(cls(), epochs=150), augment=augment, lr=1e-3),
             "landmarks-cpu": replace(small, augment=augment, batch_size=16),

@@ -20,6 +20,7 @@ _HIT, _MISS = 0.2, 0.4
 _NEAR_POINT, _NEAR_MIDDLE = 0.11, 0.2  # The sigmas of the cells that vote.
 _LEAST_SIGMA_PX = 0.6 * STRIDE
 _MIDDLE_WEIGHT = 0.2
+_BACKGROUND_WEIGHT = 3  # Faces are far commoner in windows than in pictures.
 _SPARED_CELLS = 5  # Around a face that is too large to learn. Its mouth or ear is no face.
 _EYES = slice(36, 48)
 _WEIGHTS = {"heat": 1.0, "face": 1.0, "votes": 6.0}
@@ -60,15 +61,16 @@ def read_middle_face(maps: Maps) -> Maps:
     logits, centres, sides = faces_by_cell(maps)
     middle = cells.mean(0)
     near = (cells - middle).abs().amax(1) <= 0.4 * middle[0]
-    logits = logits.masked_fill(~near, -1e4)
-    weights = logits.softmax(1)
+    weights = logits.masked_fill(~near, -1e4).softmax(1)
     centre, side = (weights[..., None] * centres).sum(1), (weights * sides).sum(1)[:, None]
+    # A face lights all the cells at its middle, and a fold of cloth only one or two.
+    score = (_log_nearness(cells - centre[:, None], _NEAR_POINT * side).softmax(1) * logits).sum(1).sigmoid()
     votes, points = _votes(maps, cells), centre[:, None]
     for sigma in (_NEAR_MIDDLE, _NEAR_POINT, _NEAR_POINT):
         weights = _log_nearness(cells[:, None] - points[:, None], sigma * side[..., None]).softmax(1)
         points = (weights[..., None] * votes).sum(1)
     box_xyxy = torch.cat([centre - side / 2, centre + side / 2], 1)
-    return {"score": logits.amax(1).sigmoid(), "box_xyxy": box_xyxy, "landmarks": points}
+    return {"score": score, "box_xyxy": box_xyxy, "landmarks": points}
 
 
 def _point_weights(device: torch.device) -> Tensor:
@@ -94,6 +96,7 @@ def landmark_losses(maps: Maps, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     spared = torch.where(batch["ignore"][own], side, side.clamp(max=_SPARED_CELLS * STRIDE))
     counted = hit | (gap > torch.where(is_target, _MISS * side, spared).clamp(min=1.2 * STRIDE))
     heat = binary_cross_entropy_with_logits(maps["heat"].flatten(1), hit.float(), reduction="none")
+    heat = heat * torch.where(hit, 1, _BACKGROUND_WEIGHT)
 
     face = _by_cell(maps["face"])
     face_error = (cells + face[..., :2] - centre).norm(dim=2) / side + (face[..., 2] - side.log()).abs()
