@@ -49,7 +49,9 @@ def oracle(views):
         back = np.linalg.lstsq(np.column_stack([xs, ys, np.ones(len(xs))]), view[ys, xs, :2])[0].T
         affine = transforms.invert(back)
         centres, sides = transforms.transform_points(CENTRES, affine), SIDES * transforms.scale_of(affine)
-        each.append(ideal_maps(centres, sides, transforms.transform_landmarks(POINTS, affine), view.shape[1::-1]))
+        each.append(
+            ideal_maps(centres, sides, transforms.transform_landmarks(POINTS, affine), view.shape[1::-1])
+        )
     return {name: torch.cat([maps[name] for maps in each]) for name in each[0]}
 
 
@@ -61,7 +63,10 @@ def ramp_store(tmp_path_factory):
         points = (face((20 if number < 8 else 70, 0, 0)) - (320, 240)) / 3 + (128, 96)
         points[48:] = np.nan
         labels[f"{number:02d}.png"] = points
-    write(name_map(folder / "source", labels), dict.fromkeys(labels, encode_image(RAMP[..., ::-1], lossless=True)))
+    write(
+        name_map(folder / "source", labels),
+        dict.fromkeys(labels, encode_image(RAMP[..., ::-1], lossless=True)),
+    )
     return hpe_convert.thermal(folder / "source", folder / "store", workers=1)
 
 
@@ -116,7 +121,9 @@ def test_labels_stay_on_their_pixels_in_every_window(ramp_store):
         assert (np.isnan(labels[0]) == np.isnan(stored)).all()
         inside = ((labels[0] > 0) & (labels[0] < 63)).all(axis=1)
         x, y = labels[0, inside].round().astype(int).T
-        np.testing.assert_allclose(image[:2, y, x].T, stored[inside], atol=1 + 1 / transforms.scale_of(affine))
+        np.testing.assert_allclose(
+            image[:2, y, x].T, stored[inside], atol=1 + 1 / transforms.scale_of(affine)
+        )
         checked |= {mirrored} if inside.any() else set()
     assert checked == {False, True}
 

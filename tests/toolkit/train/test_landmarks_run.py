@@ -43,9 +43,8 @@ def test_it_learns_to_find_faces_and_evaluate_gives_its_errors(store, trained):
     run, last = trained
     scores = json.loads(run_cli("evaluate", run, store.path, "--split", "s", "--json").stdout)
     errors = scores["landmarks"]
-    print(scores, last)
     assert (scores["found"], errors["canthi"], errors["inner_points"]) == (1, 12, 6 * 31)
-    assert errors["canthus_mm"] < 12
+    assert errors["canthus_mm"] < 8
     assert (last["val_canthus_mm"], last["val_landmarks_mm"]) == pytest.approx(
         (errors["canthus_mm"], errors["inner_mm"]), abs=1e-3
     )

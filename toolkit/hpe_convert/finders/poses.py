@@ -106,7 +106,9 @@ class Predictor:
             person = [f"d{n}" for n in range(here.sum())]
             heads = FoundHeads(frame.entry, self.rotation_frame, person, *(c[here] for c in columns))
             if poses.landmarks is not None:
-                heads = heads._replace(landmarks=transforms.transform_points(poses.landmarks[here], back[here]))
+                heads = heads._replace(
+                    landmarks=transforms.transform_points(poses.landmarks[here], back[here])
+                )
             found.append(heads)
         return found
 

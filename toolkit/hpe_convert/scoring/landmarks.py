@@ -31,7 +31,9 @@ class LandmarkErrors:
             ("canthi, bare and in view", self.canthi, self.canthus_mm),
         )
         return "\n".join(
-            f"{name}: {mm:.2f} mm from the labels, over {count:,} points" if count else f"{name}: none to score"
+            f"{name}: {mm:.2f} mm from the labels, over {count:,} points"
+            if count
+            else f"{name}: none to score"
             for name, count, mm in rows
         )
 

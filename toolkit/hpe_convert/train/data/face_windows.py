@@ -47,7 +47,8 @@ class FaceWindows(StoreDataset):
         self._slots = max(int(np.diff(first).max()) for first in self._first_heads)
         self._boxes = [_face_boxes(store) for store in self.stores]
         self._is_target = [
-            np.isin(np.arange(len(store)), rows) for store, rows in zip(self.stores, self._samples, strict=True)
+            np.isin(np.arange(len(store)), rows)
+            for store, rows in zip(self.stores, self._samples, strict=True)
         ]
 
     def _sample_rows(self, store: Store, head_rows: Array) -> Array:
@@ -85,7 +86,9 @@ class FaceWindows(StoreDataset):
         centre_xy = transforms.transform_points(box_centre(boxes[head_rows]), affine)
         side_px = box_side(boxes[head_rows]) * transforms.scale_of(affine)[:, None]
         corner, size_wh = np.split(views.occluders(self.augment, draws, self.size)[:, None], 2, axis=2)
-        is_painted_over = (np.abs(centre_xy - corner - size_wh / 2) < size_wh / 2 - side_px[..., None] / 4).all(2)
+        is_painted_over = (
+            np.abs(centre_xy - corner - size_wh / 2) < size_wh / 2 - side_px[..., None] / 4
+        ).all(2)
         return sample | {
             "row": rows,
             "centre_xy": centre_xy,

@@ -22,7 +22,9 @@ from hpe_datasets.records import EDGE_MM
 
 _DETAIL_PX, _NOISE_LEVELS = 9, 1.5
 _HEAT_BIAS = -3.0  # So that the background does not swamp the first steps.
-_FORGETTING = 0.01  # A step's share in `practice`. A point that fine-tuning never shows is soon no longer trusted.
+_FORGETTING = (
+    0.01  # A step's share in `practice`. A point that fine-tuning never shows is soon no longer trusted.
+)
 _LEAST_PRACTICE = 0.03  # Of that of the commonest point.
 
 
@@ -59,7 +61,9 @@ class LandmarkNet(PoseNet[LandmarksConfig]):
                 f"which {config.trunk} does not"
             )
         self.first_level = sides.index(config.size // STRIDE)
-        self.laterals = nn.ModuleList(_conv_bn(x.channels, width, 1) for x in self.map_shapes[self.first_level :])
+        self.laterals = nn.ModuleList(
+            _conv_bn(x.channels, width, 1) for x in self.map_shapes[self.first_level :]
+        )
         self.neck = nn.Sequential(
             nn.ReLU(), _conv_bn(width, width, 3), nn.ReLU(True), _conv_bn(width, width, 3), nn.ReLU(True)
         )
@@ -76,7 +80,9 @@ class LandmarkNet(PoseNet[LandmarksConfig]):
         features = torch.cat([merged, self.neck(merged)], 1)
         # Half precision would round a vote by a tenth of a pixel.
         with torch.autocast(images.device.type, enabled=False):
-            heat, middle, log_side, votes = self.head(features.float()).split([1, 2, 1, 2 * LANDMARK_COUNT], 1)
+            heat, middle, log_side, votes = self.head(features.float()).split(
+                [1, 2, 1, 2 * LANDMARK_COUNT], 1
+            )
         # Gains and offsets let the layers reach these lengths with ordinary weights.
         gain, usual_px = self.config.window / 12, CLOSE_SHARE * self.config.window
         face = torch.cat([middle * gain, log_side + math.log(usual_px)], 1)
@@ -119,7 +125,9 @@ class LandmarkNet(PoseNet[LandmarksConfig]):
         fit = dl3dmm.fit_landmarks(dl3dmm.builtin_head(), landmarks)
         sample, score, landmarks, fit = sample[fit.ok], score[fit.ok], landmarks[fit.ok], fit[fit.ok]
         pose = Pose(fit.rotation, fit.landmarks[:, NOSE_TIP], EDGE_MM * fit.scale)
-        return Poses(sample, matrix_to_angles(pose.rotation), pose2cube(*pose), head_box(*pose), score, landmarks)
+        return Poses(
+            sample, matrix_to_angles(pose.rotation), pose2cube(*pose), head_box(*pose), score, landmarks
+        )
 
     def for_export(self) -> tuple[nn.Module, int]:
         return _CloseLook(self).eval(), self.config.window

@@ -90,7 +90,12 @@ def landmark_losses(maps: Maps, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     gaps = (cells[:, None] - centres[:, None]).norm(dim=3).masked_fill(~batch["valid"][:, None], torch.inf)
     owner = (gaps / sides[:, None]).argmin(2)
     own = (torch.arange(len(owner), device=owner.device)[:, None], owner)
-    gap, side, is_target, centre = gaps.gather(2, owner[..., None])[..., 0], sides[own], is_target[own], centres[own]
+    gap, side, is_target, centre = (
+        gaps.gather(2, owner[..., None])[..., 0],
+        sides[own],
+        is_target[own],
+        centres[own],
+    )
 
     hit = is_target & (gap <= (_HIT * side).clamp(min=0.71 * STRIDE))
     spared = torch.where(batch["ignore"][own], side, side.clamp(max=_SPARED_CELLS * STRIDE))
@@ -107,7 +112,9 @@ def landmark_losses(maps: Maps, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     at_point = _log_nearness(cells[:, None] - points, _NEAR_POINT * side[..., None]).exp()
     # Landmarks are read from close up, so a distant face's matter little.
     closeness = (side / (CLOSE_SHARE * window_px)).clamp(max=1)[..., None]
-    weights = (at_point + _MIDDLE_WEIGHT * at_middle[..., None] * closeness) * known * _point_weights(cells.device)
+    weights = (
+        (at_point + _MIDDLE_WEIGHT * at_middle[..., None] * closeness) * known * _point_weights(cells.device)
+    )
     vote_error = (_votes(maps, cells) - points).norm(dim=3) * (12 / window_px)
 
     sums = torch.stack([(heat * counted).sum(), (face_error * at_middle).sum(), (vote_error * weights).sum()])
