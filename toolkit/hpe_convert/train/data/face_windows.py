@@ -71,7 +71,7 @@ class FaceWindows(StoreDataset):
         images = store.heads.image[rows]
         # Seeded by the sample's own numbers, so that it depends on nothing else either.
         generators = [np.random.default_rng(own.view(np.uint64)) for own in draws]
-        windows = list(map(self._window, boxes[rows], store.images.size_wh[images], generators))
+        windows = list(map(self._window, boxes[rows], store.images.size_wh[images], generators, strict=True))
         affine = transforms.compose(
             views.view_affine(np.array(windows), self.size, self.augment, draws),
             np.array([self._stretch(generator) for generator in generators]),

@@ -17,7 +17,6 @@ class Poses(NamedTuple):
     box_xyxy: Floats | None = None  # (N, 4)
     score: Floats | None = None  # (N,)
     landmarks: Floats | None = None  # (N, 68, 2); NaN for those that the network has not learnt
-    landmarks: Floats | None = None  # (N, 68, 2); NaN for those that the network has not learnt
 
 
 def poses_of_crops(values: Floats) -> Poses:
