@@ -14,7 +14,7 @@ def parse_frame(text: str, where: object) -> RotationFrame:
     name = text.strip().lower().replace("-", "_").replace(" ", "_") or "unknown"
     if name not in FRAMES:
         raise InputError(f"{where}: unknown rotation frame {text!r}. Expected {', '.join(FRAMES)}")
-    return cast(RotationFrame, name)
+    return name
 
 
 def settled_frame(known: RotationFrame, stated: RotationFrame, where: object, by: str) -> RotationFrame:

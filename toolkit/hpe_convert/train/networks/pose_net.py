@@ -57,9 +57,9 @@ class PoseNet[Config: Network = Any](nn.Module, ABC):
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """No gradients, no mixed precision and no TF32, so that a score is the same on any device."""
-    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]
+    cudnn: Any = torch.backends.cudnn
     with ExitStack() as restore, torch.no_grad(), torch.autocast(device.type, enabled=False):
-        for backend in backends:
+        for backend in (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn):
             restore.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
             backend.fp32_precision = "ieee"
         yield
