@@ -3,16 +3,18 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import run_cli
 from support.thermal import name_map, write
-from support.train import tiny_options
+from support.train import TINY, tiny_options
 
 import hpe_convert
 from hpe_convert.boxes import box_centre, box_side, face_box
+from hpe_convert.finders.trained_faces import TrainedDetector
 from hpe_convert.pixels import to_bgr8, warp_pixels
 from hpe_convert.synth.thermal import thermal_faces
-from hpe_convert.train import load_model
+from hpe_convert.train import Model, get_recipe, load_model
 from hpe_convert.transforms import crop_affine, transform_points
 from hpe_datasets.io.images import decode_image, encode_image
 
@@ -73,3 +75,49 @@ def test_onnx_holds_the_close_look_at_one_face(store, trained, tmp_path):
     )
     gaps = np.linalg.norm(landmarks[0] - transform_points(store.heads.landmarks[35], affine), axis=1)
     assert score[0] > 0.3 and gaps[17:48].mean() < 3 and np.isnan(landmarks[0, 48:]).all()
+
+
+def test_canthus_uses_it_in_place_of_the_detector(store, trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("HPE_CONVERT_CACHE", str(tmp_path / "cache"))
+    frames = write(
+        tmp_path / "in", {f"{name}.png": store.image_bytes(34 + at) for at, name in enumerate("ab")}
+    )
+    arguments = ["canthus", frames, tmp_path / "out", "--unit", "centikelvin", "--workers", 1, "--network"]
+    result = run_cli(*arguments, trained[0])
+    assert result.exit_code == 0, result.stderr
+    found = pd.read_csv(tmp_path / "out" / "canthi.csv")[["right_x", "right_y", "left_x", "left_y"]]
+    np.testing.assert_allclose(found.to_numpy().reshape(2, 2, 2), store.thermal.canthus[34:36], atol=3)
+    assert not (tmp_path / "cache" / "detector").exists()
+
+    assert "--keypoints does not apply" in run_cli(*arguments, trained[0], "--keypoints", "detector").stderr
+    other = load_model(trained[0])
+    other.network.practice[0] += 1
+    other.save(tmp_path / "other.safetensors")
+    assert "--overwrite" in run_cli(*arguments, tmp_path / "other.safetensors").stderr
+
+
+def test_faces_are_followed_from_a_saved_state_and_a_newcomer_is_found(store, trained):
+    first, second = (decode_image(store.image_bytes(row))[:, 16:80] for row in (34, 35))
+    frames = [np.hstack([first, second if at > 1 else np.full_like(first, first.min())]) for at in range(7)]
+    whole, resumed = TrainedDetector(trained[0]), TrainedDetector(trained[0])
+    counts = []
+    for frame in frames:
+        resumed.reset(json.loads(json.dumps(whole.state())))
+        faces = whole.track(frame)
+        np.testing.assert_equal(resumed.track(frame), faces)
+        counts.append(len(faces))
+    assert counts == [1, 1, 1, 1, 1, 2, 2]
+    assert faces[0].landmarks[30, 0] < 64 < faces[1].landmarks[30, 0]
+
+
+@pytest.mark.parametrize(
+    ("preset", "message"),
+    [
+        ("cube-cpu", "the cube network gives no landmarks"),
+        ("landmarks-cpu", "has not learnt the inner canthi"),
+    ],
+)
+def test_canthus_refuses_a_network_that_gives_no_canthi(store, tmp_path, preset, message):
+    Model(get_recipe(preset, **TINY[preset]).network.build()).save(tmp_path / "model.safetensors")
+    result = run_cli("canthus", store.path, tmp_path / "out", "--network", tmp_path)
+    assert result.exit_code == 2 and message in result.stderr and not (tmp_path / "out").exists()

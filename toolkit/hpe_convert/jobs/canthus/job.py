@@ -12,6 +12,7 @@ from typing import Any
 
 import dl3dmm
 from hpe_convert import __version__
+from hpe_convert.finders.trained_faces import TrainedDetector
 from hpe_convert.jobs.canthus.keypoints import open_keypoints, pair_keypoints
 from hpe_convert.jobs.canthus.locate import Locator
 from hpe_convert.jobs.canthus.options import CanthusOptions
@@ -91,13 +92,17 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
     recordings = find_recordings(frames, options.sequences)
     if not recordings:
         options.refuse("a source without a recording", ["window_s", "fps"])
-    origin, points = open_keypoints(options.keypoints, frames, store)
+    network = None
+    if options.network is not None:
+        options.refuse("a run with --network, which finds the faces", ["keypoints"])
+        options = replace(options, network=(network := TrainedDetector(options.network).path))
+    origin, points = ("network", None) if network else open_keypoints(options.keypoints, frames, store)
     if origin == "labels":
         options.refuse("a store's own labels", ["rotate", "pixels"])
     options = replace(options, protocol=options.protocol or "default")
     if options.ring_mm is None and options.protocol != "paper" and store is not None:
         options = replace(options, ring_mm=store.manifest.options.get("ring_mm"))  # So that regions compare.
-    model, inputs = options.model, [source, options.keypoints]
+    model, inputs = options.model, [source, options.keypoints, network]
     if not isinstance(model, dl3dmm.FaceModel):
         inputs.append(model)
         options = replace(options, model=model and os.path.abspath(model))  # Workers may be elsewhere.
@@ -109,6 +114,8 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
         "source": frames.path.name,
         "options": options.entry() | {"keypoints": origin, "model": model.name, "ring_mm": ring_mm},
     }
+    if network:
+        record["options"]["network"] = fingerprint([network.read_bytes()])
     key = fingerprint([record, frames.stamp(), model.mean.tobytes(), *(points.stamps if points else ())])
 
     paired = pair_keypoints(points, frames, store) if points else {}

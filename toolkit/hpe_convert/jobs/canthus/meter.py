@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 import dl3dmm
 from hpe_convert.finders.detector import Detector
 from hpe_convert.finders.thermal_faces import FaceDetector, FoundFace
+from hpe_convert.finders.trained_faces import TrainedDetector
 from hpe_convert.jobs.canthus.eyes import EyeMatch, head_view, match_eyes, shows_glasses
 from hpe_convert.jobs.canthus.identity import Identities, Seen
 from hpe_convert.jobs.canthus.locate import SURE_SCORE, Location, Locator
@@ -93,8 +94,8 @@ class CanthusMeter:
         window_frames: how many frames `update` takes its median over.
         fps: the rate of `update`'s frames, which sets how long a person who is out of sight is remembered.
         detector: finds the faces where no keypoints are given, in place of the stock one.
-        options: `model`, `protocol`, `ring`, `ring_mm`, `max_turn_deg`, `polarity` and `reference`, as for
-            `canthus`.
+        options: `model`, `network`, `protocol`, `ring`, `ring_mm`, `max_turn_deg`, `polarity` and `reference`,
+            as for `canthus`.
     """
 
     def __init__(
@@ -117,7 +118,9 @@ class CanthusMeter:
         self.unit, self.window_frames, self.fps = unit, window_frames, fps
         self.ring, self.max_turn_deg, self.polarity = chosen.ring, chosen.max_turn_deg, chosen.polarity
         self.locator = Locator(model, chosen.protocol, chosen.ring_mm)
-        self._detector = detector or Detector()
+        self._detector = detector or (
+            Detector() if chosen.network is None else TrainedDetector(chosen.network)
+        )
         self._reference = None if chosen.reference is None else Reference(Setting.parse(chosen.reference))
         self.reset()
 

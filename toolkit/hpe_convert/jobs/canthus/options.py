@@ -23,6 +23,9 @@ class MeterOptions(Options):
     model: AnyPath | FaceModel | None = option(
         None, "A face model.  [default: the built-in head]", "PATH", recorded=False
     )
+    network: AnyPath | None = option(
+        None, "Find faces with this run of `train --preset landmarks-cpu`.", "RUN", recorded=False
+    )
     protocol: str = option(
         "default",
         "paper: affine camera, rings of edges, hidden point removal.",
