@@ -267,6 +267,16 @@ def matrix_to_angles(rotation: ArrayLike) -> Floats:
     return STANDARD.from_matrix(rotation)
 
 
+def standard_angles(values: Floats, convention: Convention) -> Floats:
+    """Standard angles (..., 3) from values in `convention`.
+
+    Standard ones stay as written: a detour through matrices could swap them for the other Euler solution.
+    """
+    if isinstance(convention, Euler) and replace(convention, columns=_YAW_PITCH_ROLL) == STANDARD:
+        return values[..., [*map(convention.columns.index, _YAW_PITCH_ROLL)]]
+    return matrix_to_angles(convention.to_matrix(values))
+
+
 def look_like_radians(angles: Floats, least_rows: int = 10) -> bool:
     """Whether angles (N, 3) that are said to be degrees are too small for that.
 

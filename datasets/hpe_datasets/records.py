@@ -76,6 +76,7 @@ class ReadOptions:
     convention: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     image_root: Path | None = None
+    boxes: Path | None = None  # A published list of frames, with a box for each.
     exif: str | None = None  # Labels were made on the "upright" picture, or on the "stored" pixels.
     exported_convention: str | None = None  # What the record beside an exported table says.
     scheme: str | None = None  # Of landmarks: a name or a file.
@@ -91,7 +92,7 @@ class Reader(ABC):
     name: ClassVar[str]
     expects: ClassVar[str]  # The layout in a phrase, for error messages.
     applies_convention: ClassVar[bool] = False  # Otherwise the job reads `euler_deg` anew under one.
-    # Of these, "image_root" and "scheme", the options that have an effect. The others are refused.
+    # Of these, "image_root", "boxes" and "scheme", the options that have an effect. The others are refused.
     takes: ClassVar[frozenset[str]] = frozenset({"protocol", "convention", "columns", "exif"})
     box: ClassVar[str] = "head"  # What the source's boxes surround, unless the user says: "head" or "face".
     exif: ClassVar[str] = "upright"  # As `ReadOptions.exif`, unless the user says.

@@ -3,7 +3,7 @@ from .drawing.sheet import write_sheet
 from .errors import InputError, JobFailed
 from .finders.weights import fetch_detector
 from .jobs.canthus import CanthusMeter, canthus, draw_canthi
-from .jobs.evaluate.job import evaluate
+from .jobs.evaluate.job import compare, evaluate
 from .jobs.export import export
 from .jobs.info.job import store_info
 from .jobs.model.info import model_info
@@ -17,7 +17,7 @@ from .jobs.split.job import split
 from .jobs.synth.job import synthesise
 from .jobs.thermal import thermal
 from .jobs.validate import validate
-from .report import write_report
+from .report import write_comparison, write_report
 from .runtime.options import StoreOptions
 from .scoring.canthi import score_canthi
 from .store import Store, open_store
@@ -33,6 +33,7 @@ __all__ = [
     "adjust_edges",
     "annotate",
     "canthus",
+    "compare",
     "cube2euler",
     "cube2pose",
     "draw_canthi",
@@ -55,6 +56,7 @@ __all__ = [
     "thermal",
     "validate",
     "view_head",
+    "write_comparison",
     "write_report",
     "write_sheet",
 ]

@@ -106,6 +106,15 @@ def cut_square(pixels: Array, left: int, top: int, side_px: int, size_px: int) -
     return cv2.resize(window, (size_px, size_px), interpolation=method)
 
 
+def stretch_box(pixels: Array, box_xyxy: Floats, size_px: int) -> Array | None:
+    """FSA-Net's crop: the whole pixels of a box that are in the image, stretched. None if there are none."""
+    import cv2
+
+    left, top, right, bottom = np.ceil(box_xyxy).astype(int).clip(0)
+    window = pixels[top:bottom, left:right]
+    return cv2.resize(window, (size_px, size_px)) if window.size else None
+
+
 def fixed_points(points_xy: ArrayLike) -> Array:
     """The known ones of points (..., 2) as OpenCV draws them: (N, 2) integers with `SUBPIXEL_BITS`."""
     points = np.asarray(points_xy).reshape(-1, 2)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,11 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import to_matrix
 from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.io.files import File, FileTree, common_folder, distinct_ids
+from hpe_datasets.io.names import NameIndex
+from hpe_datasets.io.tables import read_file
 from hpe_datasets.io.text import decode_text
+from hpe_datasets.readers.table.columns import read_box
+from hpe_datasets.readers.table.rows import read_rows
 from hpe_datasets.records import EDGE_MM, Heads, Item, Listing, Reader, ReadOptions, read_each
 from hpe_datasets.rotations import is_rotation, nearest_rotation, turn_to_ray
 
@@ -65,12 +70,46 @@ class _Label(NamedTuple):
     video: str
     pose: File
     calibration: File
+    box_xyxy: tuple[float, ...] | None = None
+
+
+def _with_boxes(listing: Listing, path: Path) -> Listing:
+    """Only the frames that a published list has, each with its box from there."""
+    rows = read_rows(read_file(path), str(path), {}, path.stem)
+    if (boxes := read_box(rows.table)) is None:
+        raise InputError(
+            f"{path}: found no boxes. Expected the columns x1, y1, x2, y2, or Opal's biwi_ann.txt."
+        )
+    if (wrong := ~((np.abs(boxes) < 1e6).all(1) & (boxes[:, 2:] > boxes[:, :2]).all(1))).any():
+        raise InputError(
+            f"{path}, line {rows.table.lines[wrong.argmax()]}: not a box with a width and a height"
+        )
+    items, skipped = listing.items, listing.skipped
+    index = NameIndex([item.id for item in items], [item.path for item in items])
+    left_out, listed = NameIndex([skip.id for skip in skipped]), dict[int, tuple[float, ...]]()
+    for name, box, line in zip(rows.pictures.names, boxes.tolist(), rows.table.lines, strict=True):
+        if (row := index.find(name)) in listed:
+            raise InputError(f"{path}, line {line}: a second box for {name}")
+        if row is not None:
+            listed[row] = tuple(box)
+        elif left_out.find(name.lower().partition("_rgb.")[0]) is None:
+            skipped.append(
+                Skip(name, "not_in_source", "listed with --boxes, but the source has no such frame")
+            )
+    if items and not listed:
+        raise InputError(f"{path}: none of its boxes is for a frame of the source, such as {items[0].path}")
+    detail = "not in the list given with --boxes"
+    skipped += [Skip(item.id, "not_listed", detail) for row, item in enumerate(items) if row not in listed]
+    kept = [
+        items[row]._replace(label=items[row].label._replace(box_xyxy=listed[row])) for row in sorted(listed)
+    ]
+    return Listing(kept, skipped)
 
 
 class Biwi(Reader):
     name = "biwi"
     expects = "folders 01 to 24 with rgb.cal, frame_NNNNN_rgb.png and frame_NNNNN_pose.txt or .bin"
-    takes = frozenset({"protocol", "convention"})
+    takes = frozenset({"protocol", "convention", "boxes"})
     exif = "stored"  # The release has no tags, so one that was added since must not move its pixels.
     credit = "Fanelli, Dantone, Gall, Fossati and Van Gool, 'Random Forests for Real Time 3D Face Analysis', IJCV 2013."
     terms = "Non-commercial use; citation required."
@@ -127,7 +166,7 @@ class Biwi(Reader):
                 listing.items.append(
                     Item(name, path, file if is_image else None, _Label(video, pose, calibration))
                 )
-        return listing
+        return _with_boxes(listing, self.options.boxes) if self.options.boxes else listing
 
     def read_heads(self, items: Sequence[Item], sizes_wh: Array) -> tuple[Heads, list[Skip]]:
         rows, labels, skipped = read_each(items, self._read_label)
@@ -151,10 +190,13 @@ class Biwi(Reader):
             )
             if self.rotation_frame == "viewing_ray":
                 heads.rotation, heads.extra["rotation_camera"] = turn_to_ray(rotation, centre), rotation
+        if self.options.boxes:
+            box = np.reshape([items[row].label.box_xyxy for row in rows], (-1, 4))
+            heads.extra["source_box_xyxy"], heads.box_xyxy = box, box if self.options.protocol else None
         return heads, skipped
 
     def _read_label(self, item: Item) -> tuple[Floats, ...]:
-        _, pose, calibration = item.label
+        _, pose, calibration, _ = item.label
         if calibration not in self._calibrations:
             self._calibrations[calibration] = decode_calibration(
                 self.tree.read(calibration), calibration.name

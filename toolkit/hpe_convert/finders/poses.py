@@ -2,26 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from hpe_convert import transforms
-from hpe_convert.boxes import head_box, image_box, scale_boxes
+from hpe_convert.boxes import face_box, head_box, image_box, scale_boxes
 from hpe_convert.cube import cube2pose
 from hpe_convert.finders.box_style import BoxStyle
 from hpe_convert.finders.given_boxes import GivenBoxes
 from hpe_convert.finders.heads import NOTHING_FOUND, NOTHING_GIVEN, FoundHeads, undecoded
 from hpe_convert.finders.labeller import Labeller
+from hpe_convert.pixels import stretch_box, to_bgr8
 from hpe_convert.scoring.heads import Framing
 from hpe_convert.train.data import views
+from hpe_convert.train.networks.poses import Poses
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import BadSample
 from hpe_datasets.io.frames import Frame, Unread
-
-if TYPE_CHECKING:
-    from hpe_convert.train.networks.pose_net import Poses
+from hpe_datasets.io.images import decode_image
 
 _HELD_PIXELS = 64 << 20  # Of frames waiting for their batch.
 _NO_VIEWS = (Labeller, GivenBoxes)
@@ -31,12 +31,18 @@ type Pictures = list[bytes | Array]
 
 
 class ViewModel(Protocol):
-    """A network in any framework. It takes up to `batch_size` BGR views (B, size, size, 3), uint8."""
+    """A network in any framework. It takes up to `batch_size` BGR views (B, size, size, 3), uint8.
 
+    `title` is what messages call it. With `stretch`, a view is its box, and not the square around that.
+    """
+
+    title: str
+    finds_heads: bool
     size: int
     batch_size: int
     framing: Framing
     margin: float
+    stretch: bool
     rotation_frame: str
 
     def __call__(self, views_bgr: Array) -> Poses: ...
@@ -94,7 +100,7 @@ class Predictor:
 
     def _detect(self, model: ViewModel, frames: list[Frame], pictures: Pictures) -> list[FoundHeads]:
         affines = views.view_affine(image_box(np.array([frame.size_wh for frame in frames])), model.size)
-        poses = _look(model, pictures, affines)
+        poses = look(model, pictures, affines)
         assert poses.cube is not None and poses.box_xyxy is not None and poses.score is not None
         back = transforms.invert(affines)[poses.sample]
         _, nose_xy, edge_px = cube2pose(transforms.transform_cube(poses.cube, back))
@@ -127,22 +133,18 @@ class Predictor:
     def _pose(self, model: ViewModel, pictures: Pictures, found: list[FoundHeads]) -> list[FoundHeads]:
         """The crops' poses in place of the detector's, or for boxes that had none."""
         is_given, side = isinstance(self.boxes, GivenBoxes), model.framing.side
-        style = self.style or BoxStyle(side)
+        wants_faces = model.framing.kind == "face"
+        style = self.style or BoxStyle(side, wants_faces)
 
         def framed(heads: FoundHeads) -> Floats:
             if is_given and not self.reframe:
                 return heads.box_xyxy
-            return scale_boxes(
-                head_box(*(style.pose(np.eye(3), heads.box_xyxy) if is_given else heads.pose)), side
-            )
+            pose = style.pose(np.eye(3), heads.box_xyxy) if is_given else heads.pose
+            return face_box(*pose) if wants_faces else scale_boxes(head_box(*pose), side)
 
         boxes = [framed(heads) for heads in found]
         owners = [picture for picture, heads in zip(pictures, found, strict=True) for _ in heads.person]
-        affines = views.view_affine(scale_boxes(np.concatenate(boxes), 1 + 2 * model.margin), model.size)
-        angles = np.empty((len(owners), 3))
-        for start in range(0, len(owners), model.batch_size):
-            batch = slice(start, start + model.batch_size)
-            angles[batch] = _look(model, owners[batch], affines[batch]).euler_deg
+        angles = pose_boxes(model, owners, np.concatenate(boxes))
         results = []
         for heads, euler_deg in zip(found, np.split(angles, np.cumsum([*map(len, boxes)])[:-1]), strict=True):
             if is_given:
@@ -152,5 +154,30 @@ class Predictor:
         return results
 
 
-def _look(model: ViewModel, pictures: Pictures, affines: Floats) -> Poses:
+def look(model: ViewModel, pictures: Pictures, affines: Floats) -> Poses:
     return model(np.stack([*views.read_views(pictures, affines, model.size)]))
+
+
+def pose_boxes(model: ViewModel, pictures: Pictures, box_xyxy: Floats) -> Floats:
+    """The standard angles (N, 3) of the head in a box (N, 4) of each picture."""
+    boxes, angles = scale_boxes(box_xyxy, 1 + 2 * model.margin), np.empty((len(pictures), 3))
+    for start in range(0, len(pictures), model.batch_size):
+        batch = slice(start, start + model.batch_size)
+        if model.stretch:
+            angles[batch] = model(_stretched(pictures[batch], boxes[batch], model.size)).euler_deg
+        else:
+            angles[batch] = look(
+                model, pictures[batch], views.view_affine(boxes[batch], model.size)
+            ).euler_deg
+    return angles
+
+
+def _stretched(pictures: Pictures, box_xyxy: Floats, size_px: int) -> Array:
+    """Black for a box that is outside its picture, as a square view would be."""
+    crops = np.zeros((len(pictures), size_px, size_px, 3), np.uint8)
+    for at, picture in enumerate(pictures):
+        if not at or picture is not pictures[at - 1]:
+            pixels = to_bgr8(decode_image(picture) if isinstance(picture, bytes) else picture)
+        if (crop := stretch_box(pixels, box_xyxy[at], size_px)) is not None:
+            crops[at] = crop
+    return crops

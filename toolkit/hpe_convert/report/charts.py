@@ -1,7 +1,7 @@
 """The report's charts, as SVG files. Their size does not grow with the number of heads."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -19,6 +19,8 @@ from hpe_datasets.landmarks import INNER, LANDMARK_COUNT
 _INK, _RULE, _BAND = "#3d4654", "#e2e5ea", "#f2f4f7"
 _BLUE, _ORANGE, _GREEN, _PURPLE = "#1f66ad", "#e39a35", "#1a8f6e", "#9159a8"
 _COLOURS = {"rigid": _ORANGE, "deformed": _BLUE, "held_out": _GREEN, "held_out_canthi": _PURPLE}
+_MODEL_COLOURS = (_BLUE, _ORANGE, _GREEN, _PURPLE, "#c8453b", "#5bb8d6", "#7a5c3e", "#d16fa9")
+LEAST_IN_BIN = 5
 _REGIONS = {"brows": 17, "nose": 27, "eyes": 36, "mouth": 48}
 _HALF_INCHES, _WIDE_INCHES = (4.4, 3.0), (9.0, 2.8)
 STYLE: dict[Any, Any] = {
@@ -143,4 +145,36 @@ def turn_curves(heads: Mapping[str, Floats]) -> bytes:
     if "turn_deg_manual" in heads:
         curves["manual points"] = (heads["turn_deg_manual"], _GREEN)
     _cumulative(figure.subplots(), curves, "label against implied rotation (°)")
+    return _svg(figure)
+
+
+def model_colour(place: int) -> str:
+    return _MODEL_COLOURS[place % len(_MODEL_COLOURS)]
+
+
+@mpl.rc_context(STYLE)
+def error_by_angle(angle_deg: Floats, errors_deg: Sequence[Floats], label: str) -> bytes:
+    """Each model's mean error in bins of an angle, over bars for the heads in each. Sparse bins have no mean."""
+    figure, bins = _figure(_HALF_INCHES), _bins(angle_deg, 12)
+    axes, below = figure.subplots(2, sharex=True, height_ratios=(4, 1))
+    counts, centres = np.histogram(angle_deg, bins)[0], (bins[1:] + bins[:-1]) / 2
+    heads = np.where(counts >= min(LEAST_IN_BIN, counts.max()), counts, np.nan)
+    for place, errors in enumerate(errors_deg):
+        means = np.histogram(angle_deg, bins, weights=errors)[0] / heads
+        axes.plot(centres, means, "o-", ms=3.5, linewidth=1.6, color=model_colour(place), clip_on=False)
+    axes.set(ylabel="mean geodesic error (°)", ylim=(0, None))
+    axes.grid()
+    below.bar(centres, counts, 0.9 * np.diff(bins), color="#b8c0cc")
+    below.set(xlabel=f"labelled {label} (°)", ylabel="heads", xticks=bins[::2], xlim=bins[[0, -1]])
+    below.yaxis.set_major_locator(MaxNLocator(2, integer=True))
+    return _svg(figure)
+
+
+@mpl.rc_context(STYLE)
+def model_curves(errors_deg: Sequence[Floats]) -> bytes:
+    """The page has the key, since the models' names are the user's text."""
+    axes = (figure := _figure(_HALF_INCHES)).subplots()
+    curves = {str(place): (errors, model_colour(place)) for place, errors in enumerate(errors_deg)}
+    _cumulative(axes, curves, "geodesic error (°)")
+    axes.legend().remove()
     return _svg(figure)

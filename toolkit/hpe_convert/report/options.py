@@ -1,4 +1,4 @@
-"""The options of `report`."""
+"""The options of `report`, and of the page that compares models."""
 
 from dataclasses import dataclass
 
@@ -9,3 +9,8 @@ from hpe_convert.runtime.options import WriteOptions, option
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions(CheckOptions, WriteOptions):
     images: bool = option(True, "Leave out the dataset's pictures, and every folder's name.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PageOptions(WriteOptions):
+    images: bool = option(True, "Leave the dataset's pictures, and every folder's name, out of the page.")

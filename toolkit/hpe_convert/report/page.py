@@ -1,16 +1,12 @@
 """Fill the report's template."""
 
-import base64
 import shlex
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
 
 from hpe_convert import __version__
 from hpe_convert.coverage import describe_scarce, nose_direction_deg
@@ -24,6 +20,7 @@ from hpe_convert.jobs.validate.result import NME_WORDS
 from hpe_convert.report import charts, gallery
 from hpe_convert.report.folders import WithoutFolders
 from hpe_convert.report.options import ReportOptions
+from hpe_convert.report.templates import page_environment
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.output_dir import output_file
 from hpe_convert.store import Store, open_store
@@ -56,10 +53,6 @@ def validate_and_report(
     return result, path
 
 
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
 class _Skips(NamedTuple):
     """A reason for skips, with the id and detail of an example."""
 
@@ -88,29 +81,6 @@ def _command(store: Store, images: bool, command: str) -> str:
     return command.replace(f" {shlex.quote(str(store.path))} ", " STORE ", 1)
 
 
-def _environment(hide: Callable[[str], str]) -> Environment:
-    """Every text that the template shows goes through `hide`, but for markup, which is the template's own."""
-    environment = Environment(
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: (
-            hide(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
-        ),
-    )
-    environment.filters.update(
-        base64=_base64,
-        count="{:,}".format,
-        hide=hide,
-        number=lambda value, digits=2: f"{value:z.{digits}f}" if np.isfinite(value) else "\N{EN DASH}",
-        point_words=point_words,
-        reason_words=reason_words,
-        sentence=lambda text: f"{text[:1].upper()}{text[1:]}.",
-    )
-    return environment
-
-
 def _coverage(result: Validation) -> dict[str, Any]:
     heads = result.heads
     directions, angles = nose_direction_deg(heads["rotation"]), heads["euler_deg"]
@@ -128,10 +98,11 @@ def _render(result: Validation, images: bool) -> str:
     store, skips = result.store, _skips(result.store)
     drawn = result if images else replace(result, store=gallery.WithoutPixels(store.path))
     names = [*result.heads["id"], *(skip.id for skip in skips), store.path.resolve().as_posix()]
-    environment = _environment(str if images else WithoutFolders(names))
-    environment.filters["shown"] = partial(_command, store, images)
-    template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
-    return template.render(
+    environment = page_environment(str if images else WithoutFolders(names))
+    environment.filters.update(
+        shown=partial(_command, store, images), point_words=point_words, reason_words=reason_words
+    )
+    return environment.get_template("report.html").render(
         name=store.path.resolve().name,
         result=result,
         manifest=store.manifest,

@@ -5,7 +5,8 @@ from importlib.util import find_spec
 from hpe_convert.errors import InputError
 
 _MODULES = {
-    "train": ("torch", "lightning", "timm", "safetensors", "simplejpeg", "huggingface_hub"),
+    "train": ("torch", "lightning", "timm", "safetensors", "huggingface_hub"),
+    "onnx": ("onnxruntime",),
     "cluster": ("distributed",),
     "open3d": ("open3d",),
 }

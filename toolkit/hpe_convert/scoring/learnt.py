@@ -13,7 +13,6 @@ from typing import Any, Self
 import numpy as np
 
 from hpe_convert.runtime.output_dir import fingerprint
-from hpe_convert.scoring.scores import PoseScores, Predictions, score_poses
 from hpe_convert.store import HeadColumns, Store
 from hpe_convert.store.digests import image_digests
 from hpe_datasets.arrays import Array, Floats
@@ -107,37 +106,22 @@ def _in_cells(names: Array, place: Floats) -> Array:
     return np.asarray(names ^ cells.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
 
 
-def unlearnt_rows(store: Store, rows: Array, is_learnt: Array, keep: bool) -> tuple[Array, tuple[str, ...]]:
-    """Those of `rows` to score, and what to note. `is_learnt` has an entry for each head of the store."""
-    if keep:
-        count = int(is_learnt[rows].sum())
-        return rows, (f"the network learnt from {count:,} of these heads, so the errors are too low",) * bool(
-            count
-        )
+def kept_notes(is_learnt: Array) -> tuple[str, ...]:
+    """What to note if some of the heads that are scored were learnt from."""
+    count = int(is_learnt.sum())
+    return (f"the network learnt from {count:,} of these heads, so the errors are too low",) * bool(count)
+
+
+def unlearnt_rows(store: Store, rows: Array, is_learnt: Array) -> Array:
+    """Those of `rows` to score. `is_learnt` has an entry for each head of the store."""
     if is_learnt[rows].all():
         raise InputError(
             f"{store.path}: the network learnt from all {len(rows):,} heads that were to be scored, so nothing is "
             "left. Score other heads, or pass --keep-learnt for the error on its own training data."
         )
-    return rows[~is_learnt[rows]], ()
+    return np.asarray(rows[~is_learnt[rows]])
 
 
 def marked_learnt(table: Table) -> Array:
     """Which rows of a table of predictions have a 1 in the column `learnt`, as `predict` writes it."""
     return np.asarray(table.numbers("learnt")[:, 0] == 1) if "learnt" in table else np.zeros(len(table), bool)
-
-
-def score_unlearnt(
-    store: Store,
-    rows: Array,
-    predictions: Predictions,
-    min_iou: float,
-    turns: Floats | None,
-    learnt_images: Array,
-    keep: bool,
-) -> PoseScores:
-    """`score_poses`, without the heads in these images unless they are to be kept."""
-    scored, notes = unlearnt_rows(store, rows, np.isin(store.heads.image, learnt_images), keep)
-    return replace(
-        score_poses(store, scored, predictions, min_iou, turns), learnt=len(rows) - len(scored), notes=notes
-    )

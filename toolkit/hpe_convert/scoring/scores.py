@@ -1,15 +1,16 @@
-"""Predicted poses against a store's labels: which prediction is which head, and the errors."""
+"""Predicted poses against a store's labels: each head's errors, and their means."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpe_convert.boxes import bounding_box, box_iou
 from hpe_convert.metrics import angle_error_deg, constant_offset, geodesic_deg
 from hpe_convert.scoring import MIN_IOU
-from hpe_convert.scoring.heads import first_heads, label_boxes
+from hpe_convert.scoring.faults import Fault
 from hpe_convert.scoring.landmarks import LandmarkErrors, landmark_errors
+from hpe_convert.scoring.matching import Predictions, match_heads
+from hpe_convert.scoring.precision import Precision
 from hpe_convert.store import Store
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
@@ -20,14 +21,22 @@ FRONTAL_YAW_DEG = 90
 YAW_BIN_DEG = 30
 
 
-class Predictions(NamedTuple):
-    """N predicted poses. One whose `head_row` is -1 is a detection, to be matched in its image by its box."""
+class HeadErrors(NamedTuple):
+    """The N heads that were found, in the store's order. `kept` is each one's position among the predictions."""
 
-    head_row: Array  # (N,)
-    image_row: Array  # (N,)
-    box_xyxy: Floats  # (N, 4)
-    euler_deg: Floats  # (N, 3)
-    landmarks: Floats | None = None  # (N, 68, 2)
+    rows: Array  # (N,)
+    kept: Array  # (N,)
+    predicted_deg: Floats  # (N, 3) in the store's frame
+    errors: Floats  # (N, 4) of yaw, pitch and roll, and the geodesic error
+    false_detections: int
+
+    @property
+    def geodesic_deg(self) -> Floats:
+        return self.errors[:, 3]
+
+    def of(self, rows: Array) -> HeadErrors:
+        at = self.rows.searchsorted(rows)
+        return HeadErrors(rows, self.kept[at], self.predicted_deg[at], self.errors[at], self.false_detections)
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,8 @@ class PoseScores:
     box: str = ""
     notes: tuple[str, ...] = ()
     learnt: int = 0
+    faults: tuple[Fault, ...] = ()
+    precision: Precision | None = None  # Of detections with confidences.
 
     @property
     def found(self) -> float:
@@ -71,7 +82,8 @@ class PoseScores:
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
         bins = [{"from": low, "to": low + YAW_BIN_DEG} | errors for low, errors in fields["by_yaw"].items()]
-        return {**fields.pop("all"), "found": self.found, **fields, "by_yaw": bins, "notes": list(self.notes)}
+        lists = {"by_yaw": bins, "notes": list(self.notes), "faults": list(fields["faults"])}
+        return {**fields.pop("all"), "found": self.found, **fields, **lists}
 
     def to_text(self) -> str:
         rows = {
@@ -82,10 +94,12 @@ class PoseScores:
             **{f"yaw {low} to {low + YAW_BIN_DEG}": errors for low, errors in self.by_yaw.items()},
         }
         lines = [
+            *(f"fault: {fault.message}\n" for fault in self.faults),
             f"{self.heads:,} heads: {self.missed:,} missed ({self.found:.1%} found), "
             f"{self.false_detections:,} false detections, {self.ignored:,} more ignored",
             *([f"{self.learnt:,} more left out, as the network learnt from them"] if self.learnt else []),
             f"box: {self.box}",
+            *([self.precision.to_text()] if self.precision else []),
             "",
             f"{'mean error, degrees':<22}{'heads':>8}{'yaw':>8}{'pitch':>8}{'roll':>8}{'MAE':>8}{'geodesic':>10}",
         ]
@@ -116,31 +130,7 @@ def check_frame(store: Store, frame: str) -> tuple[str, ...]:
     raise InputError(f"{store.path}: {clash}. Write both stores with, or both without, --camera-frame.")
 
 
-def _match(store: Store, predictions: Predictions, min_iou: float) -> Array:
-    """Each prediction's head row, or -1. Detections go one to one, by their best overlap with any of a head's boxes."""
-    matched = predictions.head_row.copy()
-    loose = np.flatnonzero(matched < 0)
-    if not len(loose):
-        return matched
-    from scipy.optimize import linear_sum_assignment
-
-    heads, first = store.heads, first_heads(store)
-    around_landmarks = None if heads.landmarks is None else bounding_box(heads.landmarks)
-    kinds = (heads.box_xyxy, label_boxes(store), heads.source_box_xyxy, around_landmarks)
-    boxes = np.stack([kind for kind in kinds if kind is not None])
-    boxes[:, matched[matched >= 0]] = np.nan
-    loose = loose[np.argsort(predictions.image_row[loose], kind="stable")]
-    images, starts = np.unique(predictions.image_row[loose], return_index=True)
-    for image, found in zip(images, np.split(loose, starts[1:]), strict=True):
-        labelled = boxes[:, None, first[image] : first[image + 1]]
-        overlap = box_iou(predictions.box_xyxy[found, None], labelled).max(0)
-        ours, theirs = linear_sum_assignment(overlap * (overlap >= min_iou), maximize=True)
-        good = overlap[ours, theirs] >= min_iou
-        matched[found[ours[good]]] = first[image] + theirs[good]
-    return matched
-
-
-def _head_errors(predicted_deg: Floats, rotation: Floats, true_deg: Floats) -> Floats:
+def _errors(predicted_deg: Floats, rotation: Floats, true_deg: Floats) -> Floats:
     """(N, 4): the errors of yaw, pitch and roll, and the geodesic error."""
     # Most matrix-to-angle code keeps yaw within 90, and so writes a rear view with pitch and roll near 180.
     folded = (np.abs(wrap_deg(predicted_deg[:, 1:])) > 90).all(1, keepdims=True)
@@ -152,36 +142,43 @@ def _head_errors(predicted_deg: Floats, rotation: Floats, true_deg: Floats) -> F
     return np.column_stack([angles, geodesic_deg(predicted, rotation)])
 
 
-def _mean(errors: Floats) -> Errors:
+def mean_errors(errors: Floats) -> Errors:
     if not len(errors):
         return Errors(0)
     yaw, pitch, roll, geodesic = errors.mean(0).tolist()
     return Errors(len(errors), yaw, pitch, roll, (yaw + pitch + roll) / 3, geodesic)
 
 
-def score_poses(
-    store: Store, rows: Array, predictions: Predictions, min_iou: float = MIN_IOU, turns: Floats | None = None
-) -> PoseScores:
-    """Score the heads in `rows`. One with no prediction, or with one that is not a number, is missed.
+def head_errors(
+    store: Store, rows: Array, predictions: Predictions, min_iou: float, turns: Floats | None = None
+) -> HeadErrors:
+    """The errors on the heads in `rows`. One with no prediction, or with one that is not a number, is missed.
 
     `turns` (H, 3, 3) take each head's prediction to the store's frame.
     """
-    heads = store.heads
-    images = heads.image[rows]
-    matched = _match(store, predictions, min_iou)
+    heads, matched = store.heads, match_heads(store, predictions, min_iou)
     kept = np.flatnonzero(np.isin(matched, rows) & np.isfinite(predictions.euler_deg).all(1))
     kept = kept[np.argsort(matched[kept])]  # One order, so that the sums do not depend on batches or ranks.
     found, predicted_deg = matched[kept], predictions.euler_deg[kept].astype(float)
     if turns is not None:
         predicted_deg = matrix_to_angles(turns[found] @ angles_to_matrix(predicted_deg))
-    rotation, true_deg = heads.rotation[found].astype(float), heads.euler_deg[found].astype(float)
-    errors = _head_errors(predicted_deg, rotation, true_deg)
+    errors = _errors(predicted_deg, heads.rotation[found].astype(float), heads.euler_deg[found].astype(float))
+    false = (matched < 0) & np.isin(predictions.image_row, heads.image[rows])
+    return HeadErrors(found, kept, predicted_deg, errors, int(false.sum()))
 
+
+def score_poses(store: Store, rows: Array, predictions: Predictions, min_iou: float = MIN_IOU) -> PoseScores:
+    return summarise(store, rows, predictions, head_errors(store, rows, predictions, min_iou))
+
+
+def summarise(store: Store, rows: Array, predictions: Predictions, scored: HeadErrors) -> PoseScores:
+    heads, (found, kept, predicted_deg, errors, false_detections) = store.heads, scored
+    rotation, true_deg = heads.rotation[found].astype(float), heads.euler_deg[found].astype(float)
     aligned, offset_deg = Errors(0), None
     if len(found):
         predicted = angles_to_matrix(predicted_deg)
         offset = constant_offset(predicted, rotation)
-        aligned = _mean(_head_errors(matrix_to_angles(predicted @ offset), rotation, true_deg))
+        aligned = mean_errors(_errors(matrix_to_angles(predicted @ offset), rotation, true_deg))
         offset_deg = matrix_to_angles(offset.T).tolist()
     yaw = wrap_deg(true_deg[:, 0])
     frontal = np.abs(yaw) <= FRONTAL_YAW_DEG
@@ -190,13 +187,13 @@ def score_poses(
     return PoseScores(
         heads=len(rows),
         missed=len(rows) - len(found),
-        ignored=int(np.isin(heads.image, images).sum()) - len(rows),
-        false_detections=int(((matched < 0) & np.isin(predictions.image_row, images)).sum()),
-        all=_mean(errors),
-        frontal=_mean(errors[frontal]),
-        rear=_mean(errors[~frontal]),
+        ignored=int(np.isin(heads.image, heads.image[rows]).sum()) - len(rows),
+        false_detections=false_detections,
+        all=mean_errors(errors),
+        frontal=mean_errors(errors[frontal]),
+        rear=mean_errors(errors[~frontal]),
         aligned=aligned,
         offset_deg=offset_deg,
-        by_yaw={low: _mean(errors[bins == low]) for low in np.unique(bins).tolist()},
+        by_yaw={low: mean_errors(errors[bins == low]) for low in np.unique(bins).tolist()},
         landmarks=None if points is None else landmark_errors(store, found, points[kept]),
     )

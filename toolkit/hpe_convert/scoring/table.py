@@ -1,21 +1,21 @@
 """Anyone's predictions, as a table, tied to the heads and images of a store."""
 
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from hpe_convert.boxes import bounding_box
 from hpe_convert.runtime.options import AnyPath
-from hpe_convert.scoring.heads import first_heads, scored_rows
-from hpe_convert.scoring.learnt import marked_learnt, score_unlearnt
-from hpe_convert.scoring.scores import PoseScores, Predictions, check_frame
+from hpe_convert.scoring.faults import Written
+from hpe_convert.scoring.heads import first_heads
+from hpe_convert.scoring.learnt import marked_learnt
+from hpe_convert.scoring.matching import Predictions
+from hpe_convert.scoring.predicted import Predicted
 from hpe_convert.store import Store
 from hpe_convert.store.export_record import EXPORT_RECORD, ExportRecord
 from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.conventions import STANDARD, matrix_to_angles
+from hpe_datasets.conventions import Convention, standard_angles
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.names import NameIndex
 from hpe_datasets.io.tables import Table, read_file
@@ -23,6 +23,8 @@ from hpe_datasets.readers.table import columns as pose_columns
 from hpe_datasets.readers.table.rows import Rows, read_rows
 from hpe_datasets.rotation_frames import RotationFrame, parse_frame, settled_frame
 from hpe_datasets.rotations import is_rotation
+
+_CONFIDENCE_COLUMNS = ("score", "confidence", "conf", "facescore")
 
 
 def read_named_rows(path: AnyPath, columns: Mapping[str, str] | None = None) -> tuple[Rows, Array, Array]:
@@ -44,15 +46,13 @@ def _with_heads(values: Floats, rows: Rows) -> Floats:
     return values
 
 
-def _angles(rows: Rows, given: str | None, record: ExportRecord | None) -> Floats:
+def _angles(rows: Rows, given: str | None, record: ExportRecord | None) -> tuple[Convention, Floats]:
     convention, values = rows.read_pose(given, record.convention if record else None, default="300w-lp")
     table, values = rows.table, _with_heads(values, rows)
-    if convention == STANDARD:
-        return values  # As written: a detour through matrices could swap them for the other Euler solution.
     rotation = convention.to_matrix(values)
     if (wrong := np.isfinite(rotation).all(axis=(1, 2)) & ~is_rotation(rotation)).any():
         raise InputError(f"{table.name}, line {table.lines[wrong.argmax()]}: the matrix is not a rotation")
-    return matrix_to_angles(rotation)
+    return convention, standard_angles(values, convention)
 
 
 def _rotation_frame(rows: Rows, given: str | None, record: ExportRecord | None) -> RotationFrame:
@@ -62,35 +62,21 @@ def _rotation_frame(rows: Rows, given: str | None, record: ExportRecord | None) 
     return settled_frame(frame, parse_frame(given or "", "--frame"), name, "--frame")
 
 
-def _turns_to_ray(store: Store, rows: Array) -> Floats | None:
-    """For each head, the turn from the camera's frame to the store's. None unless all `rows` have one."""
-    if store.manifest.rotation_frame != "viewing_ray" or (camera := store.heads.rotation_camera) is None:
-        return None
-    turns: Floats = store.heads.rotation.astype(float) @ camera.swapaxes(1, 2)
-    return turns if np.isfinite(turns[rows]).all() else None
+def _confidences(table: Table) -> Floats | None:
+    for name in pose_columns.first_present(table, zip(_CONFIDENCE_COLUMNS)):
+        if np.isfinite(score := table.numbers(name)[:, 0]).any():
+            return np.where(np.isfinite(score), score, np.nan)
+    return None
 
 
-def score_table(
-    path: AnyPath,
-    store: Store,
-    split: str | None,
-    part: str,
-    convention: str | None,
-    columns: Mapping[str, str] | None,
-    min_iou: float,
-    frame: str | None = None,
-    keep_learnt: bool = False,
-) -> PoseScores:
+def read_predictions(
+    path: AnyPath, store: Store, convention: str | None, columns: Mapping[str, str] | None, frame: str | None
+) -> Predicted:
     """A row is tied to a head by the head's id; else by its image and its box; else by an image with one head."""
-    rows = scored_rows(store, split, part)
     labels, ids, names = read_named_rows(path, columns)
-    table, record = labels.table, ExportRecord.read(Path(path))
-    euler_deg = _angles(labels, convention, record)
-    frame = _rotation_frame(labels, frame, record)
-    if (turns := _turns_to_ray(store, rows) if frame == "camera" else None) is not None:
-        notes = ["the poses are in the camera's frame, and were turned to each head's viewing ray"]
-    else:
-        notes = [*check_frame(store, frame)] if frame != "unknown" else []
+    table, record, notes = labels.table, ExportRecord.read(Path(path)), []
+    written, euler_deg = _angles(labels, convention, record)
+    frame, score = _rotation_frame(labels, frame, record), _confidences(table)
 
     by_id = {name: row for row, name in enumerate(store.heads.id)}
     head_row = np.array([by_id.get(name, -1) for name in ids], int)
@@ -115,12 +101,7 @@ def score_table(
             f"{table.name}: no row names a head or an image of {store.path}; "
             f"{example}, and the store has {store.heads.id[0]!r}"
         )
-    for row, count in Counter(head_row[(head_row >= 0) & posed].tolist()).most_common(1):
-        if count > 1:
-            first, second = table.lines[(head_row == row) & posed][:2]
-            raise InputError(
-                f"{table.name}, lines {first} and {second}: two predictions for {store.heads.id[row]}"
-            )
+    head_row[_outdone(store, np.where(posed, head_row, -1), score, table)] = -1
     if not known.all():
         notes.append(
             f"{(~known).sum():,} rows name nothing in the store, or several images, such as {ids[~known][0]!r}"
@@ -130,23 +111,25 @@ def score_table(
             f"{(known & ~posed).sum():,} rows have no pose, such as line {table.lines[known & ~posed][0]}"
         )
 
-    used = known & posed
-    predictions = Predictions(head_row[used], image_row[used], box[used], euler_deg[used])
-    scores = score_unlearnt(
-        store, rows, predictions, min_iou, turns, image_row[marked_learnt(table)], keep_learnt
-    )
-    if scores.missed and scores.false_detections:
-        cropped = " Boxes are read in the pixels of this store's crops." if store.is_cropped else ""
-        notes.append(
-            f"{scores.false_detections:,} rows overlap no free head by {min_iou:g}, and are not scored. If they "
-            f"are meant for the missed heads, lower --iou or leave out the box columns.{cropped}"
-        )
-    if scores.all.count and (scores.all.geodesic or 0) < 0.01:
-        notes.append(
-            "these poses are the store's own labels. If other columns hold the predictions, use --column"
-        )
-    how = f"matched by box, at an IoU of {min_iou:g}" if (predictions.head_row < 0).any() else "matched by id"
-    return replace(scores, box=f"the table's own; rows {how}", notes=(*notes, *scores.notes))
+    used = known & (posed | np.isfinite(box).all(1))  # A box with no pose still counts for AP.
+    predictions = Predictions(head_row, image_row, box, euler_deg, score=score).take(used)
+    how = "by box" if (predictions.head_row < 0).any() else "by id"
+    learnt = np.isin(store.heads.image, image_row[marked_learnt(table)])
+    phrase = f"the table's own; rows matched {how}"
+    return Predicted(predictions, phrase, frame, tuple(notes), Written(written), learnt, from_file=True)
+
+
+def _outdone(store: Store, head_row: Array, score: Floats | None, table: Table) -> Array:
+    """The rows that are about the same head as a more confident one. Two that are as confident are refused."""
+    rank = np.zeros(len(head_row)) if score is None else -np.nan_to_num(score)
+    order = np.lexsort((rank, head_row))
+    order = order[head_row[order] >= 0]
+    is_later = np.diff(head_row[order], prepend=-1) == 0
+    for at in np.flatnonzero(is_later[1:] & ~is_later[:-1] & (np.diff(rank[order]) == 0))[:1]:
+        first, second = table.lines[order[at : at + 2]]
+        name = store.heads.id[head_row[order[at]]]
+        raise InputError(f"{table.name}, lines {first} and {second}: two predictions for {name}")
+    return np.asarray(order[is_later])
 
 
 def _lone_heads(store: Store, image_rows: Array, table: Table, bare: Array) -> Array:

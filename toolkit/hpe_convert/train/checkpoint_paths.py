@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+FORMAT_VERSION = 1
+METADATA_KEY = "hpe_convert"  # Of the settings, in a checkpoint and in an ONNX file.
 MODEL_FILE = "model.safetensors"
 # The pickled kinds count too, so that they are refused as checkpoints and not as tables.
 _CHECKPOINT_SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt")

@@ -14,14 +14,11 @@ from hpe_convert.runtime.options import AnyPath
 from hpe_convert.runtime.stage import write_whole
 from hpe_convert.scoring.heads import Framing
 from hpe_convert.scoring.learnt import Learnt
-from hpe_convert.train.checkpoint_paths import MODEL_FILE
+from hpe_convert.train.checkpoint_paths import FORMAT_VERSION, METADATA_KEY, MODEL_FILE
 from hpe_convert.train.networks.network import Network
 from hpe_convert.train.networks.pose_net import PoseNet
 from hpe_convert.train.networks.table import network_named
 from hpe_datasets.errors import InputError
-
-FORMAT_VERSION = 1
-_METADATA_KEY = "hpe_convert"
 
 
 def make_network(config: Network) -> PoseNet:
@@ -46,14 +43,14 @@ def save_state(path: Path, state: dict[str, Any]) -> None:
         return value
 
     text = json.dumps(pack({"format_version": FORMAT_VERSION} | state, ""))
-    write_whole(path, save(tensors, {_METADATA_KEY: text}))
+    write_whole(path, save(tensors, {METADATA_KEY: text}))
 
 
 def is_checkpoint(path: Path) -> bool:
     """Whether a file is one of ours, as opposed to a trunk's weights or anything else."""
     try:
         with safe_open(path, "pt") as file:
-            return _METADATA_KEY in (file.metadata() or {})
+            return METADATA_KEY in (file.metadata() or {})
     except OSError, SafetensorError:
         return False
 
@@ -74,7 +71,7 @@ def load_state(path: Path) -> dict[str, Any]:
             return dict(value["$items"]) if "$items" in value else value
 
         try:
-            state: dict[str, Any] = json.loads(file.metadata()[_METADATA_KEY], object_hook=unpack)
+            state: dict[str, Any] = json.loads(file.metadata()[METADATA_KEY], object_hook=unpack)
             newer = state.pop("format_version") > FORMAT_VERSION
         except (ValueError, TypeError, KeyError, AttributeError, SafetensorError) as error:
             raise InputError(f"{path}: the checkpoint is damaged ({error!r})") from error

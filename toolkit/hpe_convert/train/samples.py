@@ -1,13 +1,11 @@
 """The datasets that a model learns from and is scored on."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hpe_convert.scoring.heads import (
-    JITTER,
     boxes_of_kind,
     evaluation_boxes,
     framing_of,
@@ -17,8 +15,8 @@ from hpe_convert.scoring.heads import (
 from hpe_convert.scoring.scores import check_frame
 from hpe_convert.store import Store
 from hpe_convert.train.checkpoints import Model, make_network
-from hpe_convert.train.configs import CROP_AND_SCALE
 from hpe_convert.train.data.datasets import HeadCrops, StoreDataset, StoreLike, WholeImages, open_stores
+from hpe_convert.train.data.views import detection_view
 from hpe_convert.train.networks.recipes import Recipe
 from hpe_convert.train.parts import Chosen, val_rows
 from hpe_datasets.arrays import Array
@@ -82,11 +80,5 @@ def evaluation_set(
         boxes, phrases = zip(*(evaluation_boxes(x, model.framing, box, seed) for x in stores), strict=True)
         crops = HeadCrops(stores, config.size, rows=rows, margin=model.margin, boxes=boxes)
         return crops, phrases[0]
-    if box != "auto":
-        raise InputError(f"--box is for a network that takes crops; {config.title} finds heads by itself")
-    phrase, jitter, margin = "detected: the network finds the heads in whole images", None, 0.0
-    if any(store.is_cropped and not has_protocol_boxes(store) for store in stores):
-        jitter = replace(CROP_AND_SCALE, scale=JITTER, shift=JITTER)
-        margin = (1 / (1 + 3 * JITTER) - 1) / 2  # The crop's own edge would show where the label's box was.
-        phrase = f"detected, in crops moved and scaled by up to {JITTER:.0%} (jitter), seed {seed}"
+    jitter, margin, phrase = detection_view(stores, seed)
     return WholeImages(stores, config.size, jitter, rows=rows, seed=seed, margin=margin), phrase

@@ -32,7 +32,7 @@ _POSE_LISTS = ("pose", "rotation", "angles", "euler_angles", "quaternion", "quat
 _POINT_LISTS = ("landmarks", "landmark", "points", "pts", "keypoints")
 _POSE = re.compile(r"yaw|pitch|roll|q[xyzw]|r[xyz]|r[0-3][0-3]|pose")
 _MAPPABLE = re.compile(
-    rf"image|image_(width|height)|frame|id|group|note|ignore|{_POSE.pattern}|[xy][12]|[xywh]"
+    rf"image|image_(width|height)|frame|id|group|note|ignore|score|{_POSE.pattern}|[xy][12]|[xywh]"
     r"|box_xyxy|box_xywh|nose|nose_[xy]|edge|landmarks|landmark_\d+_[xy]"
 )
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|null|None")

@@ -10,14 +10,15 @@ from hpe_convert.errors import InputError
 from hpe_convert.jobs.predict.options import PredictOptions
 
 app = typer.Typer()
+_MODELS = (
+    "A checkpoint, a run's folder, an ONNX file, FILE.py:FUNCTION or a settings file. Several are averaged."
+)
 
 
 @app.command()
 @with_flags(PredictOptions)
 def predict(
-    checkpoint: Annotated[
-        Path, typer.Argument(metavar="CHECKPOINT", help="A checkpoint, or a run's folder.")
-    ],
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help=_MODELS)],
     source: Annotated[Path, typer.Argument(metavar="SOURCE", help="An image, video, folder, zip or store.")],
     as_json: shared.AsJson = False,
     **options: Any,
@@ -30,7 +31,7 @@ def predict(
     from hpe_datasets.errors import Skip
 
     heads, pictures, reasons, examples = 0, 0, Counter[str](), dict[str, Skip]()
-    for result in job.predictions(checkpoint, source, PredictOptions(**options)):
+    for result in job.predictions(models, source, PredictOptions(**options)):
         if to_stdout:
             typer.echo(writers.table_rows(result, header=not (pictures or reasons)), nl=False)
         if isinstance(result, Skip):

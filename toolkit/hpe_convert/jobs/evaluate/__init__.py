@@ -1,1 +1,1 @@
-"""The errors of a checkpoint, a table of predictions or a canthus result."""
+"""The errors of any model, of stored predictions or of a canthus result; and comparisons of models."""

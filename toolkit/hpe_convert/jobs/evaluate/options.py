@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from math import inf
 
 from hpe_convert.errors import InputError
-from hpe_convert.runtime.options import Options, name_value_pairs, option
+from hpe_convert.finders.model_options import ModelOptions
+from hpe_convert.runtime.options import AnyPath, name_value_pairs, option
 from hpe_convert.scoring import MIN_IOU
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 
@@ -13,22 +14,27 @@ _BOX_RULES = ("auto", "protocol", "source", "jitter")
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateOptions(Options):
+class EvaluateOptions(ModelOptions):
     split: str | None = option(None, "Score one part of this split.", "NAME")
     part: str | None = option(None, "That part.  [default: test, else val]", "NAME")
     keep_learnt: bool = option(False, "Also score the heads that the network learnt from.")
     box: str = option("auto", f"What crops are cut by: {', '.join(_BOX_RULES)}.", "RULE", choices=_BOX_RULES)
-    seed: int = option(0, "The jitter's seed.", "N", within=(0, inf))
-    threshold: float = option(DEFAULT_THRESHOLD, "A detection's least confidence.", "X", within=(0, 1))
-    min_iou: float = option(MIN_IOU, "The least overlap of a detection with its head.", "X", flag="--iou")
-    convention: str | None = option(
-        None, "How a table writes rotations.  [default: as it says, else 300w-lp]", "NAME"
-    )
-    frame: str | None = option(
+    seed: int = option(0, "The seed of the jitter and the intervals.", "N", within=(0, inf))
+    threshold: float | None = option(
         None,
-        "The frame of a table's rotations, if it does not say: viewing-ray, camera or depth-camera.",
-        "NAME",
-        choices=("viewing-ray", "camera", "depth-camera"),
+        f"A detection's least confidence.  [default: {DEFAULT_THRESHOLD}, or none for a file]",
+        "X",
+        within=(0, 1),
+    )
+    min_iou: float = option(MIN_IOU, "The least overlap of a detection with its head.", "X", flag="--iou")
+    ap_box: str | None = option(
+        None,
+        "The boxes that AP is against: stored, source or head.  [default: those that fit]",
+        "KIND",
+        choices=("stored", "source", "head"),
+    )
+    annotations: AnyPath | None = option(
+        None, "The COCO file that a result file's image ids are from.", "FILE"
     )
     columns: Mapping[str, str] | None = option(
         None,

@@ -5,10 +5,12 @@ from copy import replace
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 from hpe_convert.finders.heads import FoundHeads
+from hpe_convert.finders.model_options import ModelLike, model_spec
 from hpe_convert.jobs.predict import writers
-from hpe_convert.jobs.predict.networks import load_checkpoint
+from hpe_convert.jobs.predict.networks import load_networks
 from hpe_convert.jobs.predict.options import PredictOptions
 from hpe_convert.jobs.predict.pipeline import Run, written
 from hpe_convert.runtime.extras import require_extra
@@ -33,27 +35,37 @@ class Prediction:
 
 
 @takes(PredictOptions)
-def predict(checkpoint: AnyPath, source: AnyPath, options: PredictOptions) -> Prediction:
-    """Find the poses in `source`: an image, a video, a stack, a folder or zip of them, or a store."""
+def predict(checkpoint: ModelLike, source: AnyPath, options: PredictOptions) -> Prediction:
+    """Find the poses in `source`: an image, a video, a stack, a folder or zip of them, or a store.
+
+    `checkpoint` may also be a run's folder, an ONNX file, a function, a list of those last two to average, or a
+    settings file.
+    """
     results = list(predictions(checkpoint, source, options))
     found = [result for result in results if isinstance(result, FoundHeads)]
     return Prediction(found, [result for result in results if isinstance(result, Skip)])
 
 
-def predictions(checkpoint: AnyPath, source: AnyPath, options: PredictOptions) -> Iterator[FoundHeads | Skip]:
+def predictions(
+    checkpoint: ModelLike, source: AnyPath, options: PredictOptions
+) -> Iterator[FoundHeads | Skip]:
     """Write the outputs. Then give each picture with heads, and then each of the others, one at a time."""
-    require_extra("train")
+    spec = model_spec(checkpoint)
+    if not spec.is_outside:
+        require_extra("train")
+    # Nothing tells whether a function is the one that an earlier run had, so that run's work is not kept.
+    is_code = not all(isinstance(member, Path) for member in spec.members)
     frames = open_frames(source, options.rotate)
     absolute = replace(options, boxes=options.boxes and Path(options.boxes).absolute())
     shared = {name: getattr(options, name) for name in ("overwrite", *ParallelOptions.specs())}
     run = Run(
         job="predict",
         frames=frames,
-        recipe=partial(load_checkpoint, Path(checkpoint).absolute(), Path(source).absolute(), absolute),
-        inputs=[checkpoint, options.boxes],
-        choices=options.entry(),
+        recipe=partial(load_networks, spec.absolute(), Path(source).absolute(), absolute),
+        inputs=[*spec.files, options.boxes],
+        choices=options.entry() | ({"run": uuid4().hex} if is_code else {}),
         recorded={
-            "checkpoint": Path(checkpoint).name,
+            "checkpoint": spec.name(),
             "threshold": options.threshold,
             "stride": options.stride,
         },

@@ -13,9 +13,13 @@ from hpe_convert.finders.given_boxes import GivenBoxes
 from hpe_convert.finders.heads import FoundHeads, HeadFinder
 from hpe_convert.finders.labeller import Labeller
 from hpe_convert.finders.learnt import MarkingFinder
+from hpe_convert.finders.model_options import ModelOptions, ModelSpec, model_spec
 from hpe_convert.finders.picture import Search
+from hpe_convert.finders.poses import Predictor, ViewModel
 from hpe_convert.jobs.predict.options import PredictOptions
+from hpe_convert.runtime.extras import require_extra
 from hpe_convert.scoring.heads import Framing
+from hpe_convert.scoring.learnt import Learnt
 from hpe_convert.store import is_store
 from hpe_convert.store.frames import open_frames
 from hpe_convert.train.checkpoint_paths import names_checkpoint
@@ -80,30 +84,59 @@ def _other_style(given: GivenBoxes, frames: FrameSource, trained: Framing) -> Bo
     return style if style and abs(math.log(style.side / trained.side)) > _SAME_FRAMING else None
 
 
-def load_checkpoint(checkpoint: Path, source: Path, options: PredictOptions) -> Loaded:
-    from hpe_convert.finders.poses import Predictor
-    from hpe_convert.train.inference.find_heads import TorchModel
+class _Model(NamedTuple):
+    """`takes` are the options that have an effect on it."""
 
-    alone = not options.scheduler and options.workers is None
-    load = partial(TorchModel, device=options.device, threshold=options.threshold, size=options.size)
-    model, boxes, given = load(checkpoint, alone=alone), options.boxes, None
-    title = model.config.title
-    if options.margin is not None:
-        model.margin = options.margin
-    if model.config.finds_heads:
-        options.refuse(f"{title}, which finds heads by itself", ("boxes", "margin"))
-        predictor = Predictor(model, None)
-    elif boxes is None:
-        options.refuse("the built-in head finder", ("size", "threshold"))
-        predictor = Predictor(Labeller(load_search(faces_only=False)), model)
-    elif is_store(Path(boxes)) or not names_checkpoint(boxes):
-        options.refuse("boxes that are given", ("size", "threshold"))
-        given = GivenBoxes(boxes, model.framing, frames := open_frames(source, options.rotate))
-        style = None if is_store(Path(boxes)) else _other_style(given, frames, model.framing)
-        predictor = Predictor(given, model, style, reframe=bool(style) and options.margin is None)
-    elif (detector := load(boxes, alone=alone)).config.finds_heads:
-        predictor = Predictor(detector, model)
+    view: ViewModel
+    takes: frozenset[str]
+    learnt: Learnt | None = None
+    on_gpu: bool = False
+
+
+def _load_model(spec: ModelSpec, options: PredictOptions, size: int | None) -> _Model:
+    alone, learnt, on_gpu = not options.scheduler and options.workers is None, None, False
+    if spec.is_outside:
+        from hpe_convert.finders.any_model import load_outside
+
+        view, takes, _ = load_outside(spec, options.threshold, alone)
     else:
-        raise InputError(f"{boxes} gives no boxes: {detector.config.title} does not find heads")
+        require_extra("train")
+        from hpe_convert.train.inference.find_heads import TorchModel
+
+        view = own = TorchModel(spec.files[-1], options.device, options.threshold, size, alone)
+        takes = frozenset({"device", "size" if view.finds_heads else "margin"})
+        learnt, on_gpu = own.learnt, own.device == "cuda"
+        if spec.options.margin is not None:
+            view.margin = spec.options.margin
+    spec.refuse_settings(view.title, takes)
+    return _Model(view, takes | ({"threshold"} if view.finds_heads else set()), learnt, on_gpu)
+
+
+def load_networks(spec: ModelSpec, source: Path, options: PredictOptions) -> Loaded:
+    model = _load_model(spec.with_options(options), options, options.size)
+    view, takes, boxes, given = model.view, model.takes, options.boxes, None
+    title = view.title
+    if view.finds_heads:
+        options.refuse(title := f"{title}, which finds heads by itself", ("boxes",))
+    elif boxes is None:
+        title += " with the built-in head finder"
+    elif is_store(Path(boxes)) or not (names_checkpoint(boxes) or model_spec(boxes).is_outside):
+        title += " with boxes that are given"
+        given = GivenBoxes(boxes, view.framing, frames := open_frames(source, options.rotate))
+    else:
+        detector = _load_model(model_spec(boxes), options, None if "size" in takes else options.size)
+        if not detector.view.finds_heads:
+            raise InputError(f"{boxes} gives no boxes: {detector.view.title} does not find heads")
+        takes |= detector.takes
+    options.refuse(title, {*ModelOptions.specs(), "threshold", "device"} - takes)
+
+    if view.finds_heads:
+        predictor = Predictor(view, None)
+    elif given:
+        is_measured = not is_store(Path(given.path)) and view.framing.kind != "any"
+        style = _other_style(given, frames, view.framing) if is_measured else None
+        predictor = Predictor(given, view, style, reframe=bool(style) and options.margin is None)
+    else:
+        predictor = Predictor(detector.view if boxes else Labeller(load_search(faces_only=False)), view)
     finder = MarkingFinder(predictor, model.learnt, source)
-    return Loaded(finder, predictor.rotation_frame, given, model.device == "cuda", workers=1)
+    return Loaded(finder, predictor.rotation_frame, given, model.on_gpu, workers=1)

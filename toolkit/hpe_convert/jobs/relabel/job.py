@@ -45,6 +45,7 @@ def _recorded(options: RelabelOptions, only: list[str] | None, exclude: list[str
     """The options that were given, as the manifest has them."""
     entries = options.entry() | {
         "image_root": options.image_root and Path(options.image_root).absolute().name,
+        "boxes": options.boxes and Path(options.boxes).name,
         "scheme": options.scheme and Path(options.scheme).name,
         "only": only and {"ids": len(only), "sha256": fingerprint(only)},
         "exclude": exclude and {"ids": len(exclude), "sha256": fingerprint(exclude)},
@@ -90,7 +91,9 @@ def _joint_plan(sources: Sequence[Source], options: RelabelOptions, given: Mappi
     protocol = merging.agreed(
         sources, lambda s: s.protocol or "default", "their protocol", "Make both with one."
     )
-    lists = [ids for ids in (options.only, options.exclude) if isinstance(ids, str | os.PathLike)]
+    lists = [
+        ids for ids in (options.only, options.exclude, options.boxes) if isinstance(ids, str | os.PathLike)
+    ]
     usual = {"edge": edge, "camera_frame": False, "convention": None, "columns": {}, "only": None}
     return Plan(
         job="relabel",

@@ -10,7 +10,7 @@ from hpe_convert.runtime.options import AnyPath, StoreOptions, name_value_pairs,
 
 QUANTITIES = ("yaw", "pitch", "roll", "edge")
 # The options that a reader takes or refuses.
-READING = frozenset({"protocol", "convention", "columns", "image_root", "exif", "scheme"})
+READING = frozenset({"protocol", "convention", "columns", "image_root", "boxes", "exif", "scheme"})
 
 type IdList = AnyPath | Iterable[str]
 type Range = tuple[float, float]
@@ -57,6 +57,12 @@ class RelabelOptions(StoreOptions):
     )
     image_root: AnyPath | None = option(
         None, "Where a label file's image paths start.  [default: beside it]", "FOLDER", recorded=False
+    )
+    boxes: AnyPath | None = option(
+        None,
+        "BIWI: take the frames and their boxes from a published list, such as Opal's.",
+        "LIST",
+        recorded=False,
     )
     scheme: AnyPath | None = option(
         None, "The landmarks' scheme, such as wflw98, or a file of your own.", "NAME|FILE", recorded=False

@@ -80,6 +80,7 @@ class DatasetSource(Source):
             convention=options.convention,
             columns=options.columns or {},
             image_root=image_root,
+            boxes=None if options.boxes is None else Path(options.boxes).absolute(),
             exif=options.exif,
             exported_convention=record.convention if record else None,
             scheme=None if options.scheme is None else str(options.scheme),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -18,7 +19,9 @@ from hpe_convert.pixels import (
     to_bgr8,
     warp_pixels,
 )
-from hpe_convert.train.configs import Augmentation
+from hpe_convert.scoring.heads import JITTER, has_protocol_boxes
+from hpe_convert.store import Store
+from hpe_convert.train.configs import CROP_AND_SCALE, Augmentation
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.images import decode_image
 
@@ -55,6 +58,15 @@ def view_affine(
     turn = transforms.turn_affine(signed[:, _TURN] * augment.turn_deg, np.full(2, (size_px - 1) / 2))
     flip = np.where(draws[:, _FLIP, None, None] < augment.flip, transforms.flip_affine(size_px), np.eye(2, 3))
     return transforms.compose(crop, turn, flip)
+
+
+def detection_view(stores: Sequence[Store], seed: int) -> tuple[Augmentation | None, float, str]:
+    """The jitter and the margin of the views that a detector is scored on, and a phrase for them."""
+    if not any(store.is_cropped and not has_protocol_boxes(store) for store in stores):
+        return None, 0.0, "detected: the network finds the heads in whole images"
+    margin = (1 / (1 + 3 * JITTER) - 1) / 2  # The crop's own edge would show where the label's box was.
+    phrase = f"detected, in crops moved and scaled by up to {JITTER:.0%} (jitter), seed {seed}"
+    return replace(CROP_AND_SCALE, scale=JITTER, shift=JITTER), margin, phrase
 
 
 def _decode_jpeg(data: bytes, shrink: int) -> Array:

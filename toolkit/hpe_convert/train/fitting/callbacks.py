@@ -15,7 +15,8 @@ from hpe_convert.drawing import draw
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.scoring import MIN_IOU
 from hpe_convert.scoring.landmarks import LandmarkErrors
-from hpe_convert.scoring.scores import PoseScores, Predictions, score_poses
+from hpe_convert.scoring.matching import Predictions
+from hpe_convert.scoring.scores import PoseScores, score_poses
 from hpe_convert.store import moves
 from hpe_convert.train.data.datasets import Batch, StoreDataset
 from hpe_convert.train.networks.pose_net import Poses, crop_poses
@@ -49,14 +50,16 @@ def _landmark_summary(parts: list[LandmarkErrors]) -> dict[str, float]:
 class PoseMetrics(lightning.Callback):
     """Scores the validation set as `evaluate` does, counting each sample once whatever the ranks and sampler.
 
-    Logs `val_mae`, `val_geodesic` and `val_found` over all stores, and keeps each store's `scores`.
+    Logs `val_mae`, `val_geodesic` and `val_found` over all stores, and keeps each store's `scores` and
+    `predictions`.
     """
 
     def __init__(self, dataset: StoreDataset, min_iou: float = MIN_IOU) -> None:
         self.dataset, self.min_iou = dataset, min_iou
         self.scores: list[PoseScores] = []
+        self.predictions: list[Predictions] = []
         self.summary: dict[str, float] = {}
-        self._seen: dict[int, tuple[int, list[Array]]] = {}
+        self._seen: dict[int, tuple[int, Predictions]] = {}
 
     def on_validation_batch_end(
         self, trainer: Any, module: Any, outputs: Any, batch: Batch, batch_idx: int, dataloader_idx: int = 0
@@ -71,22 +74,23 @@ class PoseMetrics(lightning.Callback):
             )
         else:
             boxes = transforms.transform_box(poses.box_xyxy, back)
-            found = Predictions(unknown, batch["image_row"].cpu().numpy()[poses.sample], boxes, euler_deg)
+            found = Predictions(
+                unknown, batch["image_row"].cpu().numpy()[poses.sample], boxes, euler_deg, score=poses.score
+            )
         if poses.landmarks is not None:
             found = found._replace(landmarks=transforms.transform_landmarks(poses.landmarks, back))
-        columns = [column for column in found if column is not None]
         for sample, (index, number) in enumerate(zip(labels["index"].tolist(), labels["store"], strict=True)):
-            self._seen[index] = (number, [column[poses.sample == sample] for column in columns])
+            self._seen[index] = (number, found.take(poses.sample == sample))
 
     def on_validation_epoch_end(self, trainer: Any, pl_module: lightning.LightningModule) -> None:
         shares, self._seen = [self._seen] * rank_and_world()[1], {}
         if len(shares) > 1:
             torch.distributed.all_gather_object(shares, shares[0])
         seen = {index: sample for share in shares for index, sample in share.items()}
-        self.scores = []
+        self.scores, self.predictions = [], []
         for number, (store, rows) in enumerate(zip(self.dataset.stores, self.dataset.head_rows, strict=True)):
             if parts := [found for owner, found in seen.values() if owner == number]:
-                predictions = Predictions(*map(np.concatenate, zip(*parts, strict=True)))
+                self.predictions.append(predictions := Predictions.joined(parts))
                 self.scores.append(score_poses(store, rows, predictions, self.min_iou))
         errors = [scores.all for scores in self.scores if scores.all.count]
         count = sum(part.count for part in errors)

@@ -18,8 +18,8 @@ from hpe_convert.scoring.heads import scored_rows
 from hpe_convert.scoring.learnt import Learnt
 from hpe_convert.store import Store
 from hpe_convert.train import samples
-from hpe_convert.train.checkpoint_paths import MODEL_FILE
-from hpe_convert.train.checkpoints import FORMAT_VERSION, is_checkpoint, load_model, model_path
+from hpe_convert.train.checkpoint_paths import FORMAT_VERSION, MODEL_FILE
+from hpe_convert.train.checkpoints import is_checkpoint, load_model, model_path
 from hpe_convert.train.data.datasets import StoreLike, open_stores
 from hpe_convert.train.data.loaders import Batches
 from hpe_convert.train.devices import Hardware

@@ -17,11 +17,14 @@ _BATCH_PIXELS = {"cpu": 1 << 18, "cuda": 1 << 21}  # Of network input. A CPU is 
 class TorchModel:
     """`size` and `threshold` count only if it finds heads. `alone`: whether it may take all of the cores."""
 
+    stretch = False
+
     def __init__(self, path: AnyPath, device: str, threshold: float, size: int | None, alone: bool) -> None:
         model = load_model(path)
         self.framing, self.margin, self.rotation_frame = model.framing, model.margin, model.rotation_frame
         self.learnt = model.learnt
         self.config, self.size = model.network.config, model.network.config.size
+        self.title, self.finds_heads = self.config.title, self.config.finds_heads
         if size is not None and self.config.finds_heads:
             # Both refuse a size that does not fit.
             map_shapes(model.network.trunk, replace(self.config, size=size))

@@ -8,7 +8,8 @@ import torch
 
 from hpe_convert.runtime.options import AnyPath, WriteOptions, takes
 from hpe_convert.runtime.output_dir import output_file
-from hpe_convert.train.checkpoints import FORMAT_VERSION, Model, load_model, model_path
+from hpe_convert.train.checkpoint_paths import FORMAT_VERSION, METADATA_KEY
+from hpe_convert.train.checkpoints import Model, load_model, model_path
 from hpe_datasets.errors import InputError
 
 
@@ -43,5 +44,5 @@ def _exported(model: Model) -> bytes:
     for node in program.model.graph:
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
     description = {"format_version": FORMAT_VERSION} | model.describe()
-    program.model.metadata_props["hpe_convert"] = json.dumps(description)
+    program.model.metadata_props[METADATA_KEY] = json.dumps(description)
     return bytes(program.model_proto.SerializeToString())
