@@ -1,6 +1,6 @@
 """Run networks over frames: one that finds heads, or one that poses crops, with boxes from anywhere."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -27,7 +27,7 @@ _HELD_PIXELS = 64 << 20  # Of frames waiting for their batch.
 _NO_VIEWS = (Labeller, GivenBoxes)
 _SHAPES = ((), (), (4,), (3,), (2,), ())  # Of a head in each array of `FoundHeads`.
 
-type Pictures = list[bytes | Array]
+type Pictures = Sequence[bytes | Array]
 
 
 class ViewModel(Protocol):

@@ -158,7 +158,7 @@ def error_by_angle(angle_deg: Floats, errors_deg: Sequence[Floats], label: str) 
     figure, bins = _figure(_HALF_INCHES), _bins(angle_deg, 12)
     axes, below = figure.subplots(2, sharex=True, height_ratios=(4, 1))
     counts, centres = np.histogram(angle_deg, bins)[0], (bins[1:] + bins[:-1]) / 2
-    heads = np.where(counts >= min(LEAST_IN_BIN, counts.max()), counts, np.nan)
+    heads = np.where(counts >= min(LEAST_IN_BIN, int(counts.max())), counts, np.nan)
     for place, errors in enumerate(errors_deg):
         means = np.histogram(angle_deg, bins, weights=errors)[0] / heads
         axes.plot(centres, means, "o-", ms=3.5, linewidth=1.6, color=model_colour(place), clip_on=False)

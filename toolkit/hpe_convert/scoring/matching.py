@@ -21,8 +21,8 @@ class Predictions(NamedTuple):
     landmarks: Floats | None = None  # (N, 68, 2)
     score: Floats | None = None  # (N,) confidence
 
-    def take(self, rows: Array) -> Self:
-        return self._make(None if column is None else column[rows] for column in self)
+    def take(self, rows: Array) -> Predictions:
+        return Predictions._make(None if column is None else column[rows] for column in self)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
