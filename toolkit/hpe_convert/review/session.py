@@ -1,190 +1,189 @@
-"""What the editor shows and what it saves. The page works in the pixels of a view; the file, in the source's."""
+"""A review's decisions. Each write says what its author saw, and is refused if that is no longer so."""
 
-from collections import Counter
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from itertools import count
 
-import cv2
 import numpy as np
 
-from hpe_convert import transforms
-from hpe_convert.cube import Pose
-from hpe_convert.drawing.view import doubtful_view
-from hpe_convert.jobs.validate import Validation
-from hpe_convert.runtime.stage import write_whole
-from hpe_convert.store import Store
-from hpe_convert.store.anchors import anchor_of, id_key
-from hpe_convert.store.corrections import (
-    Corrections,
-    Decision,
-    corrected_pose,
-    format_corrections,
-    load_corrections,
-)
+from hpe_convert.review import edits
+from hpe_convert.review.edits import Edit
+from hpe_convert.review.file import CorrectionsFile
+from hpe_convert.store import HeadColumns, ImageColumns, Shard, Store, ThermalColumns, fingerprint, split_head_id
+from hpe_convert.store.anchors import ADDED, Anchor, anchor_of
+from hpe_convert.store.changes import changed, with_new_heads
+from hpe_convert.store.corrections import is_crop
+from hpe_convert.store.decision import POINT_COLUMNS, UNDECIDED, Decision
 from hpe_convert.store.moves import known_affine
-from hpe_datasets.arrays import Floats
-from hpe_datasets.conventions import matrix_to_angles
+from hpe_convert.store.thermal_refit import Refitter
+from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
-from hpe_datasets.rotations import is_rotation
 
-VIEW_PX = 720
-_UNCHANGED = 1e-6
+NO_DECISION = Decision(UNDECIDED)
+# Small enough to hold for every head. Points and meshes are read a head at a time.
+_POSE_COLUMNS = tuple(
+    column.name
+    for column in (
+        *(HeadColumns.id, HeadColumns.image, HeadColumns.cube, HeadColumns.rotation, HeadColumns.euler_deg),
+        *(HeadColumns.box_xyxy, HeadColumns.ignore, HeadColumns.placement, HeadColumns.corrected),
+        HeadColumns.expected_error_deg,
+    )
+)
+_ACTIONS = {"accept": edits.accepted, "reject": edits.rejected, "reset": edits.reset}
 
 
-class CorrectionsFile:
-    """The decisions on disk. They are read anew when the file changes, so edits made elsewhere are kept."""
-
-    def __init__(self, path: Path, store: Store) -> None:
-        self.path, self._store, self.rotation_frame = path, store, store.manifest.rotation_frame
-        self._decisions: dict[str, Decision] = {}
-        self._stamp: tuple[int, ...] | None = None
-
-    def _stamp_now(self) -> tuple[int, ...] | None:
-        status = self.path.stat() if self.path.exists() else None
-        return status and (status.st_ino, status.st_mtime_ns, status.st_size)
-
-    def read(self) -> dict[str, Decision]:
-        if (stamp := self._stamp_now()) != self._stamp:
-            self._decisions = {}
-            if stamp:
-                corrections = load_corrections(self.path)
-                corrections.check_frame(self.rotation_frame)
-                if corrections.other_columns:
-                    raise InputError(
-                        f"{self.path}: the editor would lose the column {corrections.other_columns[0]!r}. "
-                        "Remove it, or call it 'comment'."
-                    )
-                self._decisions = self._by_own_ids(corrections)
-            self._stamp = stamp
-        return self._decisions
-
-    def _by_own_ids(self, corrections: Corrections) -> dict[str, Decision]:
-        """The file may have been made on a store that numbered or prefixed the same heads in another way."""
-        heads, decisions = self._store.heads, corrections.decisions
-        keys = corrections.match(heads, self._store.images)
-        others = decisions.keys() - keys.values()
-        if clashes := others.intersection(map(id_key, heads.id)):
-            raise InputError(
-                f"{self.path}: its {min(clashes)} is another head than this store's. Use another file."
-            )
-        if len(set(keys.values())) < len(keys):
-            raise InputError(
-                f"{self.path}: one of its decisions fits several heads. Apply it before merging."
-            )
-        own = {id_key(heads.id[row]): decisions[key] for row, key in keys.items()}
-        return own | {key: decisions[key] for key in others}
-
-    def put(self, key: str, decision: Decision | None) -> None:
-        """Replace or remove one head's decision. On return it is on disk; a kill before that leaves the old file."""
-        decisions = {name: one for name, one in (self.read() | {key: decision}).items() if one}
-        write_whole(self.path, format_corrections(decisions))
-        self._decisions, self._stamp = decisions, self._stamp_now()
+class Stale(InputError):
+    """The file says something else than the page did."""
 
 
 class Session:
-    """A store's heads by rank, worst first."""
+    """Heads go by the numbers that `CorrectionsFile` gives them. `decisions` are those of the last `refresh`."""
 
-    def __init__(self, result: Validation, file: CorrectionsFile) -> None:
-        self.result, self.store, self.file = result, result.store, file
-        self.rows: list[int] = result.worst_first.tolist()
-        self.keys = [id_key(name) for name in result.heads["id"][self.rows]]
-        self._known = set(self.keys)
-        self._history: list[tuple[int, Decision | None]] = []
-        self.view = lru_cache(maxsize=16)(self._view)
+    def __init__(self, store: Store, file: CorrectionsFile) -> None:
+        self.store, self.file = store, file
+        self._names = [name for name in _POSE_COLUMNS if name in store.column_names]
+        store.load(*self._names)
+        self.decisions = file.read()
+        self._steps: list[dict[int, tuple[Decision, Decision]]] = []
+        self._stored_points = lru_cache(maxsize=32)(self._read_points)
+        self._whole = lru_cache(maxsize=64)(self._labels_with_points)
 
-    def progress(self) -> dict[str, Any]:
-        kinds = Counter(one.kind for key, one in self.file.read().items() if key in self._known)
-        return {"decided": kinds, "can_undo": bool(self._history)}
+    def refresh(self) -> None:
+        """Take in what another program has written. Raises `InputError` while the file is faulty."""
+        self.decisions = self.file.read()
 
-    def first_undecided(self) -> int:
-        decisions = self.file.read()
-        return next((rank for rank, key in enumerate(self.keys) if key not in decisions), 0)
+    def decision(self, head: int) -> Decision:
+        return self.decisions.get(head, NO_DECISION)
 
-    def entry(self, rank: int) -> dict[str, Any]:
-        """A head as the list shows it."""
-        row, decision = self.rows[rank], self.file.read().get(self.keys[rank])
-        return {
-            "rank": rank,
-            "id": self.result.heads["id"][row],
-            "reason": self.result.reasons.get(row, ""),
-            "nme": self.result.heads["nme"][row],
-            "decision": decision and decision.kind,
-        }
+    def exists(self, head: int) -> bool:
+        return 0 <= head < len(self.store) or head in self.decisions
 
-    def head(self, rank: int) -> dict[str, Any]:
-        """A head with its pose as decided so far, the suggested pose and its points, all in the view."""
-        row, affine = self.rows[rank], self.view(rank)[1]
-        pose = self.store.heads.at(row).pose
-        if decision := self.file.read().get(self.keys[rank]):
-            pose = corrected_pose(pose, np.array(decision.values), self._to_source(row))
-        implied = self.result.implied_pose(row)
-        return self.entry(rank) | {
-            "note": self.store.heads.at(row).note,
-            "pose": _as_json(_moved(pose, affine)),
-            "suggestion": _as_json(_moved(implied, affine)) if np.isfinite(implied.edge_px) else None,
-            "points": self.result.points(row, affine),
-        }
+    def revision(self, head: int) -> str:
+        """What a page holds to show which decision it saw."""
+        return fingerprint([self.decision(head)])[:16]
 
-    def decide(self, rank: int, action: str, pose: Pose | None) -> None:
-        """`reject` the head, `clear` its decision, or `accept` it at a pose in the view."""
-        key = self.keys[rank]
-        earlier = self.file.read().get(key)
-        decision = (earlier or Decision("reject"))._replace(
-            kind="reject", anchor=anchor_of(self.store.heads, self.store.images, self.rows[rank])
-        )
-        if action == "accept" and pose:
-            values = self._values(rank, pose, np.array(decision.values))
-            decision = decision._replace(
-                kind="accept" if np.isnan(values).all() else "correct",
-                values=tuple(values.tolist()),
-                frame="" if np.isnan(values[0]) else self.file.rotation_frame,
-            )
-        elif action not in ("reject", "clear"):
-            raise InputError("expected reject, clear, or accept with a pose")
+    def image_of(self, head: int) -> int:
+        return int(self.store.heads.image[self.file.row_of(head)])
+
+    def heads_in(self, image_row: int) -> list[int]:
+        stored = range(*self.store.heads.image.searchsorted([image_row, image_row + 1]))
+        added = enumerate(self.file.added, len(self.store))
+        return [*stored, *(head for head, (_, row) in added if row in stored and head in self.decisions)]
+
+    @cached_property
+    def refitter(self) -> Refitter | None:
+        manifest = self.store.manifest
+        return Refitter.of(manifest, {name: (self.store.path / name).read_bytes() for name in manifest.files})
+
+    def labels(self, head: int, *, points: bool = False, draft: Edit | None = None) -> Shard:
+        """One head as a corrected store would hold it, with its `points` and mesh if asked. A `draft` is not saved."""
+        decision = self._edited(head, draft) if draft else self.decision(head)
+        if points or (decision.moves and self.store.thermal):
+            return self._whole(head, decision)
+        return self._labels(head, decision, {})
+
+    def decide(self, seen: Mapping[int, str], action: str, edit: Edit | None = None) -> int | None:
+        """`accept`, `reject`, `reset` or `edit` heads, given with the revisions that were seen: all, or none.
+
+        Gives the number of the step, for `undo`, or None if nothing changed.
+        """
+        if action not in (*_ACTIONS, "edit"):
+            raise InputError("expected accept, reject, reset or edit")
+        for head, revision in seen.items():
+            if revision != self.revision(head) or not self.exists(head):
+                raise Stale(f"{self.file.id_of(head)} was changed elsewhere. This is what the file says of it.")
+        return self._write({head: self._after(head, action, edit or Edit()) for head in seen})
+
+    def add(self, beside: int, values: Floats) -> tuple[int, int | None]:
+        """A new head in the picture of another, with the six numbers of a pose. Gives it and the step."""
+        image_row = self.image_of(beside)
+        if is_crop(self.store.images, image_row):
+            raise InputError("A crop holds one head. Add heads in a store of whole pictures.")
+        others = self.heads_in(image_row)
+        # Named by its place, so that two files' heads do not take each other's name.
+        name = "{}#{}{:.0f}x{:.0f}".format(split_head_id(self.file.id_of(others[0]))[0], ADDED, *values[3:5])
+        taken = set(map(self.file.id_of, others))
+        name = next(one for n in count(1) if (one := name if n == 1 else f"{name}-{n}") not in taken)
+        head = self.file.added_head(name, others[0])
+        blank = Decision("add", ignore=True)
+        return head, self._write({head: self._edited(head, Edit(values), blank)})
+
+    def undo(self, step: int) -> list[int]:
+        """Take back a step, unless one of its heads has been decided on since. Gives its heads."""
+        if not 0 <= step < len(self._steps):
+            raise InputError("there is nothing to undo")
+        for head, (_, after) in self._steps[step].items():
+            if repr(self.decision(head)) != repr(after):
+                raise Stale(f"{self.file.id_of(head)} was changed elsewhere since, so that was not undone.")
+        self._put({head: before for head, (before, _) in self._steps[step].items()})
+        return list(self._steps[step])
+
+    def _after(self, head: int, action: str, edit: Edit) -> Decision:
+        if head >= len(self.store) and action in ("reject", "reset"):
+            return NO_DECISION  # The store has no such head to reject.
+        decision = self._edited(head, edit) if action == "edit" else _ACTIONS[action](self.decision(head))
+        if decision.changes and decision.kind != "reject" and not decision.problem():
+            # What could not be applied is not saved.
+            labels = (self._whole(head, decision) if self.store.thermal else self._labels(head, decision, {})).heads
+            if np.isnan(labels.cube).any() and (not labels.ignore[0] or np.isfinite(decision.values).any()):
+                raise InputError("This head has no pose yet. Turn it to fit the picture first.")
+        return decision
+
+    def _edited(self, head: int, edit: Edit, earlier: Decision | None = None) -> Decision:
+        to_source = known_affine(self._to_source(head)[0])
+        is_ignored = head < len(self.store) and bool(self.store.heads.ignore[head])
+        frame = self.store.manifest.rotation_frame
+        decision = edits.edited(earlier or self.decision(head), edit, to_source, frame, is_ignored)
         if problem := decision.problem():
             raise InputError(problem)
-        wanted = None if action == "clear" else decision
-        if repr(wanted) != repr(earlier):
-            self.file.put(key, wanted)
-            self._history.append((rank, earlier))
+        return decision
 
-    def undo(self) -> int:
-        """Take back the last change, and return its head's rank."""
-        if not self._history:
-            raise InputError("there is nothing to undo")
-        rank, earlier = self._history[-1]
-        self.file.put(self.keys[rank], earlier)
-        return self._history.pop()[0]
+    def _write(self, wanted: Mapping[int, Decision]) -> int | None:
+        step = {}
+        for head, decision in wanted.items():
+            is_empty = decision.kind == UNDECIDED and not decision.comment
+            after = NO_DECISION if is_empty else decision._replace(anchor=self._anchor(head, decision))
+            if repr(after) != repr(before := self.decision(head)):
+                step[head] = before, after
+        if not step:
+            return None
+        self._put({head: after for head, (_, after) in step.items()})
+        self._steps.append(step)
+        return len(self._steps) - 1
 
-    def _values(self, rank: int, seen: Pose, earlier: Floats) -> Floats:
-        """The numbers for the file: those parts of the pose that differ from the store's, or that it has already."""
-        if not (is_rotation(seen.rotation) and np.isfinite([*seen.nose_xy, seen.edge_px]).all()):
-            raise InputError("that is not a pose")
-        row = self.rows[rank]
-        pose, own = _moved(seen, transforms.invert(self.view(rank)[1])), self.store.heads.at(row).pose
-        same = [np.abs(new - old).max() < _UNCHANGED for new, old in zip(pose, own, strict=True)]
-        source = _moved(pose, known_affine(self._to_source(row)))
-        values = np.r_[matrix_to_angles(source.rotation), source.nose_xy, source.edge_px].round(4)
-        return np.where(np.repeat(same, (3, 2, 1)) & np.isnan(earlier), np.nan, values)
+    def _put(self, decisions: Mapping[int, Decision]) -> None:
+        self.file.put({head: None if one is NO_DECISION else one for head, one in decisions.items()})
+        self.refresh()
 
-    def _to_source(self, row: int) -> Floats | None:
-        to_source = self.store.images.at(self.store.heads.image[row]).to_source
-        return None if to_source is None else to_source.astype(float)
+    def _anchor(self, head: int, decision: Decision) -> Anchor:
+        x, y, digest = anchor_of(self.store.heads, self.store.images, self.file.row_of(head))
+        if head >= len(self.store):
+            x, y = (round(value, 1) for value in decision.values[3:5])
+        return Anchor(x + 0.0, y + 0.0, digest)
 
-    def _view(self, rank: int) -> tuple[bytes, Floats]:
-        row = self.rows[rank]
-        canvas, affine = doubtful_view(self.store, row, self.result.implied_pose(row), VIEW_PX)
-        return cv2.imencode(".jpg", canvas)[1].tobytes(), affine
+    def _to_source(self, head: int) -> Floats:
+        """(1, 2, 3), NaN for a whole picture."""
+        to_source = self.store.images.to_source
+        return np.full((1, 2, 3), np.nan) if to_source is None else to_source[[self.image_of(head)]].astype(float)
 
+    def _labels(self, head: int, decision: Decision, more: Mapping[str, Array]) -> Shard:
+        row, first = self.file.row_of(head), np.zeros(1, int)
+        columns = {name: self.store.column(name)[row : row + 1] for name in self._names} | dict(more)
+        columns |= {HeadColumns.image.name: first, ImageColumns.to_source.name: self._to_source(head)}
+        shard = Shard(columns, [b""])
+        if head != row:
+            shard = with_new_heads(shard, [0], [self.file.id_of(head)])[0].take(first, first + 1, first)
+        if not decision.changes:
+            return shard
+        return changed(shard, {0: decision}, self.refitter if shard.thermal else None)
 
-def _moved(pose: Pose, affine: Floats) -> Pose:
-    return Pose(
-        transforms.transform_rotation(pose.rotation, affine),
-        transforms.transform_points(pose.nose_xy[None], affine)[0],
-        pose.edge_px * transforms.scale_of(affine),
-    )
+    def _labels_with_points(self, head: int, decision: Decision) -> Shard:
+        return self._labels(head, decision, self._stored_points(self.file.row_of(head)))
 
-
-def _as_json(pose: Pose) -> dict[str, Any]:
-    return {name: np.asarray(value).tolist() for name, value in pose._asdict().items()}
+    def _read_points(self, row: int) -> dict[str, Array]:
+        names = (
+            name
+            for name in self.store.column_names
+            if name in POINT_COLUMNS.values() or name.startswith(ThermalColumns.prefix)
+        )
+        return {name: self.store.take(name, [row]) for name in names}

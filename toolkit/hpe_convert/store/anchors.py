@@ -14,6 +14,7 @@ from hpe_datasets.arrays import Array, Floats
 
 # How far from its anchor a head may be, in sides of its box. Other options for placing it may move it a little.
 _REACH_SAME_ID, _REACH_OTHER_ID = 0.4, 0.1
+ADDED = "new"  # How the name of a person whom the editor added begins.
 
 
 class Anchor(NamedTuple):
@@ -57,38 +58,66 @@ def _spellings(picture: str, is_merged: bool) -> Iterator[str]:
         yield picture
 
 
-def find_heads(
-    claims: Mapping[str, Claim], heads: HeadColumns, images: ImageColumns
-) -> Iterator[tuple[str, int, list[str]]]:
-    """For each claim, by the id that it was made under: that id, its head's row, and the people in that picture."""
+def is_added(head_id: str) -> bool:
+    return split_head_id(head_id)[1].startswith(ADDED)
+
+
+class Found(NamedTuple):
+    """A claim's picture: the `rows` of its heads, their `people`, and the `row` that is meant, if one is."""
+
+    key: str
+    row: int | None
+    rows: list[int]
+    people: list[str]
+
+
+def find_heads(claims: Mapping[str, Claim], heads: HeadColumns, images: ImageColumns) -> Iterator[Found]:
+    """Where each claim leads, once for every picture that it fits. `key` is the id that it was made under."""
     claims_in, rows_in = defaultdict(list), defaultdict(list)
     for key in claims:
         claims_in[split_head_id(key)[0]].append(key)
-    names = [split_head_id(id_key(head_id)) for head_id in heads.id]
-    for row, (picture, _) in enumerate(names):
-        rows_in[picture].append(row)
-    sources, digests = heads.source, images.digest
+    ids, sources, digests, image_of = heads.id, heads.source, images.digest, heads.image
+    for row, head_id in enumerate(ids.tolist()):
+        picture = split_head_id(id_key(head_id))[0]
+        if picture in claims_in or (sources is not None and sources[row]):
+            rows_in[picture].append(row)
+    keys_in = {}
     for picture, rows in rows_in.items():
         spellings = _spellings(picture, sources is not None and bool(sources[rows[0]]))
-        keys = [key for spelling in spellings for key in claims_in.get(spelling, ())]
-        if not keys:
-            continue
-        people, places = [names[row][1] for row in rows], _places(heads, images, np.array(rows))
-        digest = 0 if digests is None else int(digests[heads.image[rows[0]]])
+        if keys := [key for spelling in spellings for key in claims_in.get(spelling, ())]:
+            keys_in[picture] = keys
+    if not keys_in:
+        return
+    place_xy, side_px = _places(heads, images, np.concatenate([rows_in[picture] for picture in keys_in]))
+    end = 0
+    for picture, keys in keys_in.items():
+        rows = rows_in[picture]
+        start, end = end, end + len(rows)
+        people = [split_head_id(id_key(ids[row]))[1] for row in rows]
+        digest = 0 if digests is None else int(digests[image_of[rows[0]]])
         for key in keys:
-            is_other_picture = digest and claims[key].anchor.digest not in (0, digest)
-            same_id = np.array(people) == split_head_id(key)[1]
-            if not is_other_picture and (at := _choose(claims[key], same_id, *places)) is not None:
-                yield key, rows[at], people
+            if digest and claims[key].anchor.digest not in (0, digest):
+                continue
+            person = split_head_id(key)[1]
+            if is_added(key):  # Nothing renumbers it, and its place may be all but that of a head behind it.
+                at = people.index(person) if person in people else None
+            else:
+                at = _choose(claims[key], np.array(people) == person, place_xy[start:end], side_px[start:end])
+            yield Found(key, None if at is None else rows[at], rows, people)
 
 
 def _choose(claim: Claim, same_id: Array, place_xy: Floats, side_px: Floats) -> int | None:
     if np.isnan(claim.anchor.x):
         return int(same_id.argmax()) if same_id.any() else None
     for point_xy, reach in ((claim.anchor[:2], _REACH_OTHER_ID), (claim.nose_xy, 0.01)):
-        distance = np.nan_to_num(np.linalg.norm(place_xy - point_xy, axis=1) / side_px, nan=np.inf)
+        distance = _distance(place_xy, point_xy, side_px)
         if distance[nearest := int((distance - 1e-3 * same_id).argmin())] <= reach:
             return nearest
-    distance = np.nan_to_num(np.linalg.norm(place_xy - claim.anchor[:2], axis=1) / side_px, nan=np.inf)
+    distance = _distance(place_xy, claim.anchor[:2], side_px)
     nearest = int(distance.argmin())
     return nearest if same_id[nearest] and distance[nearest] <= _REACH_SAME_ID else None
+
+
+def _distance(place_xy: Floats, point_xy: tuple[float, ...], side_px: Floats) -> Floats:
+    """In sides of each head's box; infinite where either place is unknown."""
+    return np.asarray(np.fmin(np.hypot(*(place_xy - point_xy).T) / side_px, np.inf))

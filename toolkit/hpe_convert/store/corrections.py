@@ -9,60 +9,32 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hpe_convert import transforms
-from hpe_convert.boxes import BOX_SIDE_EDGES, head_box
-from hpe_convert.cube import Pose
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.runtime.output_dir import fingerprint
-from hpe_convert.store.anchors import Anchor, Claim, find_heads, id_key
-from hpe_convert.store.labels import pose_columns
+from hpe_convert.store.anchors import ADDED, Anchor, Claim, find_heads, id_key, is_added
+from hpe_convert.store.changes import changed, with_new_heads
+from hpe_convert.store.decision import DECISIONS, NUMBERS, Decision, format_points, parse_points
 from hpe_convert.store.migration import CORRECTED_NOTE, REJECTED_NOTE
-from hpe_convert.store.moves import known_affine
-from hpe_convert.store.schema import HeadColumns, ImageColumns, Placement, split_head_id
+from hpe_convert.store.schema import HeadColumns, ImageColumns, split_head_id
 from hpe_convert.store.shard import Shard
-from hpe_datasets.arrays import Array, Floats
-from hpe_datasets.conventions import angles_to_matrix
+from hpe_convert.store.thermal_refit import Refitter
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.tables import Table, format_csv, read_file, read_table
 from hpe_datasets.rotation_frames import joint_frame
 
 CORRECTIONS_VERSION = 2
-DECISIONS = ("accept", "correct", "reject")
-NUMBERS = ("yaw", "pitch", "roll", "nose_x", "nose_y", "edge")
-COLUMNS = ("id", "decision", *NUMBERS, "frame", "comment", "at_x", "at_y", "picture", "version")
+COLUMNS = (
+    *("id", "decision", *NUMBERS, "frame", "ignore", "points", "comment"),
+    *("at_x", "at_y", "picture", "version"),
+)
 MAX_CORRECTIONS_BYTES = 256 << 20
-_LARGEST = 1e6
-
-
-class Decision(NamedTuple):
-    """`values` are those of `NUMBERS`, NaN to keep. `frame` is the rotation frame of the angles, if known."""
-
-    kind: str
-    values: tuple[float, ...] = (np.nan,) * len(NUMBERS)
-    frame: str = ""
-    comment: str = ""
-    anchor: Anchor = Anchor()
-
-    def problem(self) -> str:
-        """Why this decision cannot be applied; empty if it can."""
-        given = ~np.isnan(self.values)
-        faults = (
-            (self.kind not in DECISIONS, f"the decision is {self.kind!r}, not one of {', '.join(DECISIONS)}"),
-            (0 < given[:3].sum() < 3, "give all of yaw, pitch and roll, or none"),
-            (given[3] != given[4], "give both nose_x and nose_y, or neither"),
-            (np.isnan(self.anchor.x) != np.isnan(self.anchor.y), "give both at_x and at_y, or neither"),
-            (self.values[5] <= 0, "the edge must be positive"),
-            ((np.abs(self.values) > _LARGEST).any(), f"a number is beyond {_LARGEST:g}"),
-            (self.kind == "correct" and not given.any(), "a correction needs angles, a nose or an edge"),
-            (self.kind == "accept" and given.any(), "numbers need the decision 'correct'"),
-        )
-        return next((text for found, text in faults if found), "")
+_ANSWERS = {"": None, "yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 
 
 @dataclass(frozen=True)
@@ -73,6 +45,7 @@ class Corrections:
     decisions: Mapping[str, Decision]
     other_columns: tuple[str, ...] = ()
     ids_follow_rows: bool = False  # As in the `Plan` that they are applied to.
+    refitter: Refitter | None = None  # For a thermal store.
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -94,12 +67,19 @@ class Corrections:
     def _claims(self) -> dict[str, Claim]:
         return {key: Claim(one.anchor, one.values[3:5]) for key, one in self.decisions.items()}
 
-    def match(self, heads: HeadColumns, images: ImageColumns) -> dict[int, str]:
-        """By head row, the id in the file of the decision about it."""
+    def match(self, heads: HeadColumns, images: ImageColumns) -> tuple[dict[int, str], list[tuple[int, str]]]:
+        """By head row, the id in the file of the decision about it; and each head to add, after a row in its picture."""
         keys: dict[int, str] = {}
-        for key, row, people in find_heads(self._claims, heads, images):
+        additions = []
+        for key, row, rows, people in find_heads(self._claims, heads, images):
+            decision = self.decisions[key]
+            if row is None:
+                # A crop shows one head, and may not hold the pixels of another.
+                if decision.kind == "add" and not is_crop(images, heads.image[rows[0]]):
+                    additions.append((rows[0], key))
+                continue
             is_numbered = len(people) > 1 and people == [*map(str, range(len(people)))]
-            if self.ids_follow_rows and is_numbered and np.isnan(self.decisions[key].anchor.x):
+            if self.ids_follow_rows and is_numbered and np.isnan(decision.anchor.x):
                 raise InputError(
                     f"{self.name} does not say where {key} is, and its number follows the order of the source's "
                     "rows. Apply the file to the store that was reviewed, or give the head's nose as at_x and at_y."
@@ -108,23 +88,27 @@ class Corrections:
                 raise InputError(
                     f"{self.name}: both {keys[row]} and {key} are about the head {heads.id[row]}"
                 )
-        return keys
+        return keys, additions
 
     def apply(self, shard: Shard) -> tuple[Shard, list[tuple[str, str]]]:
         """The shard with its heads corrected and without the rejected ones; and each decision's id with its head's."""
-        keys = self.match(shard.heads, shard.image_columns) if shard.head_count else {}
+        keys, additions = self.match(shard.heads, shard.image_columns) if shard.head_count else ({}, [])
+        if additions:
+            ids = [id_beside(shard.heads.id[row], key) for row, key in additions]
+            keys |= {shard.head_count + at: key for at, (_, key) in enumerate(additions)}
+            shard, rows = with_new_heads(shard, [row for row, _ in additions], ids)
+            keys = {int(rows[row]): key for row, key in keys.items()}
         if not keys:
             return shard, []
         found = {row: self.decisions[key] for row, key in keys.items()}
-        copies = {name: c.copy() for name, c in shard.columns.items() if name.startswith(HeadColumns.prefix)}
-        shard = replace(shard, columns=shard.columns | copies)
+        changes = {row: decision for row, decision in found.items() if decision.kind in ("correct", "add")}
+        shard = changed(shard, changes, self.refitter)
         heads = shard.heads
         for row, decision in found.items():
-            if decision.kind != "accept":
-                note = CORRECTED_NOTE if decision.kind == "correct" else REJECTED_NOTE
+            if note := _note_of(decision):
                 heads.note[row] = _noted(heads.note[row], note, decision.comment)
-        if rows := [row for row, decision in found.items() if decision.kind == "correct"]:
-            _correct(shard, np.array(rows), np.array([found[row].values for row in rows]))
+            if row in changes and not heads.ignore[row] and np.isnan(heads.cube[row]).any():
+                raise InputError(f"{self.name}: {keys[row]} has no pose. To be usable it needs all six numbers.")
 
         # A rejected head is still in the picture, so beside usable heads it stays as one to ignore.
         rejected = np.array([row for row, decision in found.items() if decision.kind == "reject"], int)
@@ -151,12 +135,14 @@ class Corrections:
         lost = [
             key
             for key in unmatched
-            if self.decisions[key].kind != "accept" and left_out.isdisjoint((key, split_head_id(key)[0]))
+            if _needs_its_head(key, self.decisions[key]) and left_out.isdisjoint((key, split_head_id(key)[0]))
         ]
         if lost and not allow_unmatched:
+            advice = " A head cannot be added to crops: apply the file before cropping." * is_added(lost[0])
             raise InputError(
                 f"{len(lost):,} of the {len(self.decisions):,} decisions in {self.name} match no head of the source "
                 f"by id, place and picture, such as {lost[0]!r}. If it is meant to lack them, pass --allow-unmatched."
+                + advice
             )
         if self.other_columns:
             logging.getLogger(__name__).warning(
@@ -165,44 +151,36 @@ class Corrections:
         return self.summary | {"unmatched": unmatched}
 
 
+def is_crop(images: ImageColumns, image_row: int) -> bool:
+    return images.to_source is not None and bool(np.isfinite(images.to_source[image_row]).all())
+
+
+def id_beside(neighbour_id: str, key: str) -> str:
+    """The id of an added head in a store that may have put a prefix before its picture's."""
+    return f"{split_head_id(neighbour_id)[0]}#{split_head_id(key)[1]}"
+
+
+def _needs_its_head(key: str, decision: Decision) -> bool:
+    """A source lacks a head that was added and then rejected, as it should."""
+    return decision.kind in ("correct", "add") or (decision.kind == "reject" and not is_added(key))
+
+
+def _note_of(decision: Decision) -> str:
+    if decision.kind not in ("correct", "add"):
+        return REJECTED_NOTE if decision.kind == "reject" else ""
+    notes = {
+        "added in review": decision.kind == "add",
+        CORRECTED_NOTE: decision.kind == "correct" and decision.moves,
+        "ignored in review": decision.ignore is True,
+        "made usable in review": decision.kind == "correct" and decision.ignore is False,
+    }
+    return ", ".join(note for note, applies in notes.items() if applies)
+
+
 def _noted(earlier: str, note: str, comment: str) -> str:
     if comment:
         note += f": {comment}"
     return earlier if note in earlier else f"{earlier}; {note}".removeprefix("; ")
-
-
-def corrected_pose(own: Pose, values: Floats, to_source: Floats | None) -> Pose:
-    """Poses after the `values` (..., 6) of decisions, in the pixels of images with these maps to the source."""
-    back = transforms.invert(known_affine(to_source))
-    rotation = transforms.transform_rotation(angles_to_matrix(values[..., :3]), back)
-    nose_xy = transforms.transform_points(values[..., None, 3:5], back)[..., 0, :]
-    given = Pose(rotation, nose_xy, values[..., 5] * transforms.scale_of(back))
-    return Pose(*(np.where(np.isnan(new), old, new) for new, old in zip(given, own, strict=True)))
-
-
-def _correct(shard: Shard, rows: Array, values: Floats) -> None:
-    own = shard.heads.at(rows)
-    old = own.pose
-    new = corrected_pose(old, values, shard.image_columns.at(own.image).to_source)
-    gives_angles, gives_nose, gives_edge = np.isfinite(values[:, [0, 3, 5]]).T
-    fresh = HeadColumns(pose_columns(new))
-    fresh.euler_deg = np.where(gives_angles[:, None], fresh.euler_deg, own.euler_deg)
-    # A head box follows the pose, at its own size. Any other, such as a protocol's published box, stays.
-    box = own.box_xyxy
-    box_edge = (box[:, 2] - box[:, 0]) / BOX_SIDE_EDGES
-    follows = np.abs(head_box(old.rotation, old.nose_xy, box_edge) - box).max(axis=1) < 1e-3 * box_edge
-    moved = head_box(new.rotation, new.nose_xy, box_edge * new.edge_px / old.edge_px)
-    fresh.box_xyxy = np.where(follows[:, None], moved, box)
-    if (camera := own.rotation_camera) is not None:
-        fresh.rotation_camera = camera @ old.rotation.mT @ new.rotation
-
-    # What a person set is no longer a guess.
-    placement = own.placement
-    placement[gives_nose & (placement != Placement.MEASURED)] = Placement.SIZE_GUESSED
-    placement[gives_edge & (placement == Placement.SIZE_GUESSED)] = Placement.MEASURED
-    fresh.placement, fresh.corrected = placement, np.ones(len(rows), bool)
-    for name, column in fresh.items():
-        shard.heads[name][rows] = column
 
 
 def load_corrections(path: AnyPath) -> Corrections:
@@ -220,21 +198,38 @@ def load_corrections(path: AnyPath) -> Corrections:
                 raise InputError(f"{name}, line {table.lines[wrong][0]}: {column} is not a number")
 
     decisions: dict[str, Decision] = {}
-    frames, comments, pictures = (_text(table, column) for column in ("frame", "comment", "picture"))
-    for row, head in enumerate(table.text("id")):
-        if not re.fullmatch(r"(x[0-9a-f]{16})?", pictures[row].lower()):
-            raise InputError(f"{name}, line {table.lines[row]}: picture is not as `review` wrote it")
-        *numbers, x, y = values[row].tolist()
-        anchor = Anchor(x, y, int(pictures[row][1:] or "0", 16))
-        decision = Decision(kinds[row], tuple(numbers), frames[row].lower(), comments[row], anchor)
-        earlier = decisions.setdefault(head if "#" in head else f"{head}#0", decision)
-        problem = decision.problem() if head else "the id is empty"
-        if problem or (earlier is not decision and repr(earlier) != repr(decision)):
-            raise InputError(
-                f"{name}, line {table.lines[row]}: {problem or f'a second, different decision about {head}'}"
-            )
+    texts = (_text(table, column) for column in ("id", "frame", "ignore", "points", "comment", "picture"))
+    for line, kind, numbers, head, *cells in zip(table.lines, kinds, values.tolist(), *texts, strict=True):
+        try:
+            decision = _decision(head, kind, numbers, *cells)
+            earlier = decisions.setdefault(head if "#" in head else f"{head}#0", decision)
+            if earlier is not decision and repr(earlier) != repr(decision):
+                raise ValueError(f"a second, different decision about {head}")
+        except ValueError as error:
+            raise InputError(f"{name}, line {line}: {error}") from None
     others = tuple(str(c) for c in table.frame.dropna(axis=1, how="all").columns if c not in COLUMNS)
     return Corrections(Path(path).name, decisions, others)
+
+
+def _decision(
+    head: str, kind: str, numbers: list[float], frame: str, ignore: str, points: str, comment: str, picture: str
+) -> Decision:
+    """From the cells of a row. Raises `ValueError`."""
+    if not head:
+        raise ValueError("the id is empty")
+    if kind == "add" and not ("#" in head and is_added(head)):
+        raise ValueError(f"an added head's id is its image's, then #{ADDED} and a number, as in photo#{ADDED}1")
+    if not re.fullmatch(r"(x[0-9a-f]{16})?", picture.lower()):
+        raise ValueError("picture is not as `review` wrote it")
+    if ignore.lower() not in _ANSWERS:
+        raise ValueError(f"ignore is {ignore!r}, not yes, no or empty")
+    *values, x, y = (number + 0.0 for number in numbers)  # A spreadsheet saves -0 as 0.
+    anchor = Anchor(x, y, int(picture[1:] or "0", 16))
+    moved = parse_points(points) if points else ()
+    decision = Decision(kind, tuple(values), frame.lower(), comment, anchor, _ANSWERS[ignore.lower()], moved)
+    if problem := decision.problem():
+        raise ValueError(problem)
+    return decision
 
 
 def _text(table: Table, column: str) -> list[str]:
@@ -243,19 +238,21 @@ def _text(table: Table, column: str) -> list[str]:
 
 def format_corrections(decisions: Mapping[str, Decision]) -> bytes:
     """The bytes of a corrections file, with heads in the order of their ids."""
-    rows = (
-        (
-            name,
-            one.kind,
-            *(round(value, 4) for value in one.values),
-            one.frame,
-            one.comment,
-            *one.anchor[:2],
-            f"x{one.anchor.digest:016x}"
-            if one.anchor.digest
-            else "",  # The letter keeps it text in a spreadsheet.
-            CORRECTIONS_VERSION,
-        )
-        for name, one in sorted(decisions.items())
+    return b"".join([format_csv(COLUMNS, ()), *(_line(name, decisions[name]) for name in sorted(decisions))])
+
+
+@lru_cache(maxsize=1 << 18)  # The editor writes the whole file for each decision.
+def _line(name: str, one: Decision) -> bytes:
+    cells = (
+        name,
+        one.kind,
+        *(round(value, 4) for value in one.values),
+        one.frame,
+        {None: "", True: "yes", False: "no"}[one.ignore],
+        format_points(one.points),
+        one.comment,
+        *one.anchor[:2],
+        f"x{one.anchor.digest:016x}" if one.anchor.digest else "",  # The letter keeps it text in a spreadsheet.
+        CORRECTIONS_VERSION,
     )
-    return format_csv(COLUMNS, rows)
+    return format_csv((), [cells]).lstrip(b"\r\n")

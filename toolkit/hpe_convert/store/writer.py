@@ -38,6 +38,7 @@ from hpe_convert.store.plan import Plan, Task
 from hpe_convert.store.reader import Store
 from hpe_convert.store.shard import Shard
 from hpe_convert.store.splits import split_files
+from hpe_convert.store.thermal_refit import Refitter
 from hpe_datasets.errors import InputError, Skip
 from hpe_datasets.io.images import encode_image
 from hpe_datasets.io.tables import format_csv
@@ -83,7 +84,10 @@ def stage_store(
     plan: Plan, folder: OutputDir, options: StoreOptions, corrections: Corrections | None = None
 ) -> None:
     """Fill the stage of a folder that was claimed for a `STORE`. For a job that plans only after other work."""
-    manifest, writer = _describe(plan, options, corrections), _ShardWriter(options, corrections)
+    manifest = _describe(plan, options, corrections)
+    if corrections:
+        corrections = replace(corrections, refitter=Refitter.of(manifest, plan.files))
+    writer = _ShardWriter(options, corrections)
     tasks = {shard_name(number): partial(writer, number, task) for number, task in enumerate(plan.tasks)}
     kept = [name for name in tasks if name in folder.receipts]
     with ThreadPoolExecutor() as threads:
