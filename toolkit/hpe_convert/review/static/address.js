@@ -12,6 +12,14 @@ export function filters() {
   return parts;
 }
 
+/** The changes that take every filter out. */
+export const withoutFilters = () =>
+  Object.fromEntries(
+    filters()
+      .keys()
+      .map((name) => [name, ""]),
+  );
+
 /**
  * An empty value takes a part out.
  * @param {Record<string, string>} changes

@@ -26,6 +26,10 @@ export function make(tag, properties = {}, ...children) {
   return made;
 }
 
+/** @param {(string | false)[]} marks */
+export const badges = (marks) =>
+  marks.filter((mark) => mark !== false).map((mark) => make("span", { className: `badge ${mark}` }, mark));
+
 /**
  * A cleared canvas of this size in CSS pixels, as sharp as the screen.
  * @param {HTMLCanvasElement} canvas

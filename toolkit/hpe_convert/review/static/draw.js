@@ -13,7 +13,9 @@ export const COLOURS = {
   m: "#ffeb3c",
   fit: "#ffa040",
   ignored: "#b8bec8",
+  mesh: "#1e96e6",
   hiddenCanthus: "#ff5aff",
+  coveredCanthus: "#27e0ff",
 };
 const RINGS = ["#e61414", "#ff6e00", "#aac800", "#14be28"];
 const SHADES = Array.from({ length: 33 }, (_, level) => `hsl(195 45% ${14 + 2.4 * level}%)`);
@@ -193,7 +195,7 @@ export function drawMesh({ context, toScreen }, thermal) {
     context.moveTo(...toScreen([x1, y1]));
     context.lineTo(...toScreen([x2, y2]));
   }
-  Object.assign(context, { strokeStyle: "#1e96e666", lineWidth: 0.8 });
+  Object.assign(context, { strokeStyle: `${COLOURS.mesh}66`, lineWidth: 0.8 });
   context.stroke();
 }
 
@@ -201,13 +203,13 @@ export function drawMesh({ context, toScreen }, thermal) {
  * @param {Pen} pen
  * @param {Thermal} thermal
  */
-export function drawCanthi(pen, { canthi, visible, hulls }) {
+export function drawCanthi(pen, { canthi, visible, covered, hulls }) {
   for (const [side, canthus] of canthi.entries()) {
-    const colour = visible[side] ? COLOURS.front : COLOURS.hiddenCanthus;
-    const rings = visible[side] ? hulls[side] : hulls[side].slice(-1);
-    for (const [ring, corners] of rings.entries()) {
-      pen.line(corners, visible[side] ? RINGS[ring] : colour, { closed: true, hidden: !visible[side] });
+    const isSeen = visible[side] && !covered[side];
+    const unseen = visible[side] ? COLOURS.coveredCanthus : COLOURS.hiddenCanthus;
+    for (const [ring, corners] of (isSeen ? hulls[side] : hulls[side].slice(-1)).entries()) {
+      pen.line(corners, isSeen ? RINGS[ring] : unseen, { closed: true, hidden: !isSeen });
     }
-    pen.dot(canthus, colour, 3.5, visible[side] ? "solid" : "ring");
+    pen.dot(canthus, isSeen ? COLOURS.front : unseen, 3.5, isSeen ? "solid" : "ring");
   }
 }

@@ -35,7 +35,9 @@ export async function fetchChoices() {
   /** @type {Record<string, string[]>} */
   const choices = await get("choices");
   for (const [name, values] of Object.entries(choices)) {
-    const options = values.map((value) => make("option", { value }, name === "flag" ? value.replace("_", " ") : value));
+    const options = values.map((value) =>
+      make("option", { value }, name === "flag" ? value.replaceAll("_", " ") : value),
+    );
     element(`${name}-choices`).replaceChildren(...options);
   }
   for (const name of ["flag", "source"]) groups.get(name)?.forEach((control) => (control.value = address.part(name)));
@@ -52,5 +54,5 @@ export function listenToFilters(onChange) {
     const name = /** @type {HTMLInputElement} */ (target).name || "sort";
     onChange({ [name]: valueOf(name) });
   };
-  element("clear").onclick = () => onChange(Object.fromEntries(address.filters().keys().map((name) => [name, ""])));
+  element("clear").onclick = () => onChange(address.withoutFilters());
 }

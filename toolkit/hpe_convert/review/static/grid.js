@@ -3,7 +3,7 @@
 import * as address from "./address.js";
 import { get } from "./api.js";
 import { drawCoverage } from "./coverage.js";
-import { button, contextOf, count, counted, element, make } from "./dom.js";
+import { badges, button, contextOf, count, counted, element, make } from "./dom.js";
 import { COLOURS, drawCube, Pen } from "./draw.js";
 import { showFilters } from "./filters.js";
 import { decide, list, store } from "./review.js";
@@ -46,13 +46,12 @@ function tile(card) {
   const image = thumbnails.get(card.head) ?? make("img", { src: `heads/${card.head}/thumbnail`, alt: "" });
   const angles = card.pose?.angles.map((angle) => Math.round(angle) + 0).join(", ") ?? "no pose";
   const error = card.error_deg === null ? "" : ` ±${Math.round(card.error_deg)}°`;
-  const marks = [card.state === "undecided" ? card.flags.length && "flagged" : card.state, card.ignore && "ignored"];
-  const badges = marks.flatMap((mark) => (mark ? [make("span", { className: `badge ${mark}` }, mark)] : []));
+  const state = card.state === "undecided" ? card.flags.length > 0 && "flagged" : card.state;
   const item = make(
     "li",
     { className: card.state },
     make("button", { className: "open", ariaLabel: `Open ${card.id}` }, image, overlay(card)),
-    make("span", { className: "marks" }, ...badges),
+    make("span", { className: "marks" }, ...badges([state, card.ignore && "ignored"])),
     make(
       "label",
       { title: card.id },
@@ -82,6 +81,7 @@ export async function showGrid() {
   element("grid").replaceChildren(...tiles.map(({ item }) => item));
   element("empty").hidden = cards.length > 0;
   element("listed").textContent = counted(list.heads.length, "head");
+  element("scarce").textContent = list.scarce;
   element("page").textContent = `${count(page())} of ${count(lastPage())}`;
   button("page-back").disabled = page() === 1;
   button("page-on").disabled = page() === lastPage();

@@ -14,7 +14,7 @@ export const store = await get("store");
 export const list = {
   /** @type {number[]} */ heads: [],
   /** @type {number[][]} */ coverage: [],
-  is_ranked: false,
+  scarce: "",
 };
 
 /**
@@ -27,6 +27,12 @@ export async function fetchList() {
   Object.assign(list, await get("heads", address.filters()));
 }
 
+/** @param {string[]} warnings */
+export function showWarnings(warnings) {
+  const box = element("warnings");
+  if (box.textContent !== warnings.join("")) box.replaceChildren(...warnings.map((text) => make("p", {}, text)));
+}
+
 /** @param {State} state */
 export function showState(state) {
   store.state = state;
@@ -34,7 +40,8 @@ export function showState(state) {
   element("progress").replaceChildren(
     ...counts.map(([name, number]) => make("span", { className: name }, `${count(number)} ${name}`)),
   );
-  element("warnings").replaceChildren(...state.warnings.map((text) => make("p", {}, text)));
+  showWarnings(state.warnings);
+  element("checking").hidden = !state.checking;
   button("undo").disabled = !steps.length;
   sessionStorage.setItem(location.pathname, JSON.stringify(steps));
 }
@@ -86,6 +93,6 @@ export async function undecidedAfter(place) {
 export function whatNext() {
   const { undecided } = store.state.counts;
   return undecided
-    ? `${count(undecided)} in the store ${undecided === 1 ? "is" : "are"} still undecided.`
+    ? `${count(undecided)} in the store ${undecided === 1 ? "is" : "are"} still undecided: press U for the next of this list, or “Apply” to write what you have.`
     : "Every head is decided. Click “Apply” to write the corrected store.";
 }

@@ -38,7 +38,11 @@
  * @property {string[]} strays
  */
 
-/** @typedef {{lines: Box[], canthi: Point[], visible: boolean[], hulls: Point[][][], nme: number | null}} Thermal */
+/**
+ * @typedef {{
+ *   lines: Box[], canthi: Point[], visible: boolean[], covered: boolean[], hulls: Point[][][], nme: number | null
+ * }} Thermal
+ */
 
 /**
  * All that follows a head's pose and points. The points are under p for landmarks, and m for manual ones.
@@ -59,7 +63,7 @@
 /**
  * `start` is a pose to begin from, for a head that has none.
  * @typedef {Fit & {
- *   note: string, comment: string, why: string[], is_stored: boolean, start: Pose | null,
+ *   note: string, comment: string, why: string[], start: Pose | null,
  *   track: Track | null, picture: Picture
  * }} Head
  */
@@ -68,6 +72,7 @@
  * @typedef {object} State
  * @property {number} version Of the corrections file.
  * @property {Record<Card["state"], number>} counts
+ * @property {number} drawn How many added heads are ignored.
  * @property {boolean} checking
  * @property {string[]} warnings
  * @property {string} next_store

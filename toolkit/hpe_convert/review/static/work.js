@@ -32,6 +32,9 @@ export function setUnsaved(isUnsaved) {
   showStatus();
 }
 
+/** Whether nothing is being done, and nothing waits to be saved. */
+export const isAtRest = () => !waiting && !unsaved;
+
 /** The status says so until the user next asks for something. */
 export function writeFailed() {
   failure = "Not saved";
