@@ -11,17 +11,21 @@ demo: .venv/core-installed
 test: .venv/dev-installed
 	$(BIN)/pytest -n auto --dist loadfile
 
-lint: .venv/dev-installed
+lint: .venv/dev-installed node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 bench: .venv/dev-installed
 	$(BIN)/python benchmarks/run_all.py
 
 gpu-check: .venv/dev-installed
 	$(BIN)/python scripts/gpu_check.py
+
+node_modules/.package-lock.json: package.json package-lock.json
+	npm ci --no-audit --no-fund
 
 $(VENV):
 	@if python$(VERSION) -c "" 2>/dev/null; then python$(VERSION) -m venv --clear .venv; \

@@ -29,8 +29,8 @@ from inputs import Inputs
 import dl3dmm
 import hpe_convert as hc
 from hpe_convert.jobs.export import FORMATS
+from hpe_convert.review.editor import Editor
 from hpe_convert.review.options import ReviewOptions
-from hpe_convert.review.server import open_session
 
 SMALL, LARGE = 1000, 10_000
 SAMPLE = 100  # Slow baselines run on this many items and are scaled up.
@@ -170,8 +170,12 @@ def report(data, out):
 
 
 def review_start(data, out):
-    floor = partial(floors.columns, data.store, "heads/rotation", "heads/landmarks", "heads/landmarks_manual")
-    return Case(None, partial(open_session, data.store, out / "corrections.csv", ReviewOptions()), floor)
+    def first_list():
+        editor = Editor(data.store, out / "corrections.csv", ReviewOptions())
+        editor.catalogue.select({}, editor.ranking)
+
+    names = ("id", "cube", "rotation", "euler_deg", "box_xyxy")
+    return Case(None, first_list, partial(floors.columns, data.store, *(f"heads/{name}" for name in names)))
 
 
 def split(data, out):

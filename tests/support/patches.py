@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from hpe_convert.cube import Pose
-from hpe_convert.review.options import ReviewOptions
-from hpe_convert.review.server import open_session
-from hpe_datasets.conventions import angles_to_matrix
+from hpe_convert.review.edits import Edit
+from hpe_convert.review.file import CorrectionsFile
+from hpe_convert.review.session import Session
+from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
 
 _STEP = 40
 
@@ -48,11 +48,10 @@ def numbers_of(store):
 
 def decide(store, path, number, rotation=None):
     """Reject a head in the editor, or give it a rotation."""
-    session = open_session(store, path, ReviewOptions())
-    rank = session.rows.index(numbers_of(store).index(number))
+    session, head = Session(store, CorrectionsFile(path, store)), numbers_of(store).index(number)
+    seen = {head: session.revision(head)}
     if rotation is None:
-        session.decide(rank, "reject", None)
+        session.decide(seen, "reject")
     else:
-        _, nose_xy, edge_px = map(np.array, session.head(rank)["pose"].values())
-        session.decide(rank, "accept", Pose(rotation, nose_xy, edge_px))
+        session.decide(seen, "edit", Edit.parse({"angles": matrix_to_angles(rotation)}))
     return path

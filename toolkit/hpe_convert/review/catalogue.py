@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hpe_convert import transforms
+from hpe_convert.coverage import describe_scarce, nose_direction_deg
 from hpe_convert.review.ranking import Ranking
 from hpe_convert.review.session import Session
 from hpe_convert.store.changes import moved_values
@@ -29,8 +30,7 @@ def state_of(decision: Decision) -> str:
 
 
 def nose_direction(rotation: Floats) -> dict[str, Array]:
-    x, y, z = np.moveaxis(rotation[..., 2], -1, 0)
-    return {"turn": np.degrees(np.arctan2(x, z)), "rise": np.degrees(np.arcsin(y.clip(-1, 1)))}
+    return dict(zip(("turn", "rise"), np.moveaxis(nose_direction_deg(rotation), -1, 0), strict=True))
 
 
 class Catalogue:
@@ -50,7 +50,9 @@ class Catalogue:
             passes &= _within(columns[name], query, name)
         order = self._order(query.get("sort", "worst"), ranking)
         heads = order[passes[order]]
-        return {"heads": heads, "coverage": cells.reshape(180 // CELL_DEG, -1)}
+        directions_deg = np.stack([columns["turn"][on_chart], columns["rise"][on_chart]]).T
+        scarce = describe_scarce(directions_deg) if len(directions_deg) else ""
+        return {"heads": heads, "coverage": cells.reshape(180 // CELL_DEG, -1), "scarce": scarce}
 
     def counts(self) -> dict[str, int]:
         """Of the heads that are to be reviewed or have been."""

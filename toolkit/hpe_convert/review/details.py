@@ -81,7 +81,6 @@ class Details:
             "note": _text(notes.get(head, "")),
             "comment": _text(session.decision(head).comment),
             "why": self._why(head, ranking, fit, notes.get(head, "")),
-            "is_stored": head < len(self._store),
             "start": None if fit["pose"] else _pose(box2pose(np.eye(3), fit["box"])),
             "track": self._track(head),
             "picture": {
@@ -151,6 +150,7 @@ class Details:
             "lines": _plain(lines.reshape(-1, 4)),
             "canthi": _plain(truth.canthus),
             "visible": truth.canthus_visible.tolist(),
+            "covered": [False, False] if truth.canthus_covered is None else truth.canthus_covered.tolist(),
             "hulls": [[_plain(ring[np.isfinite(ring[:, 0])]) for ring in side] for side in truth.hull],
             "nme": _plain(truth.nme),
         }

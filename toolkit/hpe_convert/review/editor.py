@@ -52,6 +52,7 @@ class Editor:
         return {
             "version": file.version,
             "counts": self.catalogue.counts(),
+            "drawn": sum(one.kind == "add" and bool(one.ignore) for one in self.session.decisions.values()),
             "checking": self.checking.running,
             "warnings": warnings,
             "next_store": self._next_store(),

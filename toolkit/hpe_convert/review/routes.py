@@ -97,8 +97,7 @@ def make_routes(editor: Editor) -> Blueprint:
     @routes.get("/heads")
     @current
     def listed() -> dict[str, Any]:
-        ranking = editor.ranking
-        return catalogue.select(request.args, ranking) | {"is_ranked": ranking.score is not None}
+        return catalogue.select(request.args, editor.ranking)
 
     @routes.get("/cards")
     @current

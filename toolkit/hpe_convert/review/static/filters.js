@@ -6,7 +6,7 @@ import { button, element, input, make } from "./dom.js";
 import { store } from "./review.js";
 
 const form = /** @type {HTMLFormElement} */ (element("filters"));
-const controls = /** @type {NodeListOf<HTMLInputElement>} */ (form.querySelectorAll("[name]"));
+const controls = /** @type {NodeListOf<HTMLInputElement | HTMLSelectElement>} */ (form.querySelectorAll("[name]"));
 const groups = Map.groupBy(controls, (control) => control.name);
 
 /** Fill the form from the address. */
@@ -24,7 +24,7 @@ export function showFilters() {
 }
 
 /** @param {string} name */
-function valueOf(name) {
+function partOf(name) {
   const values = (groups.get(name) ?? []).map((control) => control.value.trim());
   if (name === "sort" && input("descending").checked) return `-${values[0] || "worst"}`;
   return values.some(Boolean) ? values.join(":") : "";
@@ -40,7 +40,9 @@ export async function fetchChoices() {
     );
     element(`${name}-choices`).replaceChildren(...options);
   }
-  for (const name of ["flag", "source"]) groups.get(name)?.forEach((control) => (control.value = address.part(name)));
+  for (const control of controls) {
+    if (control instanceof HTMLSelectElement && control.name in choices) control.value = address.part(control.name);
+  }
 }
 
 /** @param {(parts: Record<string, string>) => void} onChange */
@@ -52,7 +54,7 @@ export function listenToFilters(onChange) {
   // As it is typed: a list that changed on leaving a field would do so under the click that left it.
   form.oninput = ({ target }) => {
     const name = /** @type {HTMLInputElement} */ (target).name || "sort";
-    onChange({ [name]: valueOf(name) });
+    onChange({ [name]: partOf(name) });
   };
   element("clear").onclick = () => onChange(address.withoutFilters());
 }

@@ -64,9 +64,7 @@ function tile(card) {
 }
 
 function showSelection() {
-  element("grid")
-    .querySelectorAll("input")
-    .forEach((box, i) => (box.checked = selected.has(cards[i].head)));
+  for (const [i, box] of element("grid").querySelectorAll("input").entries()) box.checked = selected.has(cards[i].head);
   element("selected").textContent = `${count(selected.size)} selected`;
   element("select-page").textContent = selected.size ? "Select none" : "Select page";
   for (const id of ["accept-selected", "reject-selected"]) button(id).disabled = !selected.size;
