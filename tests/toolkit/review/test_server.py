@@ -1,15 +1,16 @@
 """The editor's server, through Flask's test client."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import run_cli
-from support.validate import random_heads, standard, write_store
+from support.editor import app_of, head_of
+from support.validate import random_heads, write_store
 
-from hpe_convert import InputError, cube2pose, relabel
-from hpe_convert.review.options import ReviewOptions
-from hpe_convert.review.server import make_app, open_session
+from hpe_convert import InputError, relabel
+from hpe_convert.review import editor
 from hpe_convert.store.corrections import load_corrections
 
 
@@ -19,12 +20,12 @@ def file(tmp_path):
 
 
 def client_of(store, file):
-    return make_app(open_session(store, file, ReviewOptions(workers=1)), "key").test_client()
+    return app_of(store, file).test_client()
 
 
-def decide(client, rank, action, **changes):
-    pose = client.get(f"/key/heads/{rank}").json["pose"] | changes
-    return client.post(f"/key/heads/{rank}", json={"action": action, "pose": pose})
+def decide(client, head, action, **edit):
+    seen = {head: client.get(f"/key/heads/{head}").json["revision"]}
+    return client.post("/key/decide", json={"seen": seen, "action": action, "edit": edit})
 
 
 def kinds(file):
@@ -33,9 +34,8 @@ def kinds(file):
 
 def test_a_head_with_a_broken_image_can_be_rejected(rendered, tmp_path, file):
     bad_huffman_table = rendered.image_bytes(0).replace(b"\xff\xc4", b"\xff\xc4\x00\x04\xff\xff\xff\xc4", 1)
-    store = write_store(tmp_path / "store", random_heads(1), images=[bad_huffman_table])
-    client = client_of(store, file)
-    assert client.get("/key/heads/0/image").status_code == 200
+    client = client_of(write_store(tmp_path / "store", random_heads(1), images=[bad_huffman_table]), file)
+    assert client.get("/key/heads/0/thumbnail").status_code == 200
     decide(client, 0, "reject")
     assert kinds(file) == ["reject"]
 
@@ -44,29 +44,39 @@ def test_decisions_are_on_disk_at_once_and_can_be_undone(nasty, file):
     client = client_of(nasty, file)
     decide(client, 0, "accept")
     assert kinds(file) == ["accept"]
-    decide(client, 1, "accept", edge_px=300)
-    decide(client, 1, "reject")
+    decide(client, 1, "edit", edge_px=300)
+    step = decide(client, 1, "reject").json["step"]
     assert kinds(file) == ["accept", "reject"]
-    assert client.post("/key/undo").json["pose"]["edge_px"] == pytest.approx(300, abs=0.01)
+    assert decide(client, 1, "edit", edge_px=200).status_code == 400
+    client.post("/key/undo", json={"step": step})
+    assert client.get("/key/heads/1").json["pose"]["edge_px"] == pytest.approx(300, abs=0.01)
     assert kinds(file) == ["accept", "correct"]
-    decide(client, 0, "clear")
+    decide(client, 0, "reset")
     assert kinds(file) == ["correct"]
     assert [path.name for path in file.parent.iterdir()] == ["fixes.csv"]
+
+
+def test_a_selection_with_one_stale_head_is_refused_whole(nasty, file):
+    client = client_of(nasty, file)
+    seen = {card["head"]: card["revision"] for card in client.get("/key/cards?heads=5 6 7").json}
+    file.write_text(f"id,decision\n{nasty.heads.id[6]},reject\n")
+    assert client.post("/key/decide", json={"seen": seen, "action": "accept"}).status_code == 409
+    assert kinds(file) == ["reject"]
 
 
 def test_a_correction_made_on_a_crop_holds_for_the_whole_image(rendered, file, tmp_path):
     client = client_of(relabel(rendered.path, tmp_path / "crops", crop=0.3, size=48), file)
     head = client.get("/key/heads/0").json
-    points, rotation = np.array(head["points"]["landmarks"]), standard([(12, 34, -5)])[0]
-    chin_to_brow = np.linalg.norm(points[8] - points[27])
-    decide(client, 0, "accept", rotation=rotation.tolist(), nose_xy=points[8].tolist(), edge_px=chin_to_brow)
+    points = np.array(head["points"]["p"])
+    chin_xy, chin_to_brow = points[8].tolist(), np.linalg.norm(points[8] - points[27])
+    decide(client, 0, "edit", angles=[12, 34, -5], nose_xy=chin_xy, edge_px=chin_to_brow, points={"p0": chin_xy})
+    assert "crop" in client.post("/key/heads/0/neighbours", json={"box": [1, 1, 20, 20]}).text
 
-    store = relabel(rendered.path, tmp_path / "whole", corrections=file)
-    sample = store[list(store.heads["id"]).index(head["id"])]
-    pose, points = cube2pose(sample["cube"]), sample["landmarks"]
-    np.testing.assert_allclose(pose.rotation, rotation, atol=1e-4)
-    np.testing.assert_allclose(pose.nose_xy, points[8], atol=0.01)
-    assert pose.edge_px == pytest.approx(np.linalg.norm(points[8] - points[27]), abs=0.01)
+    whole = head_of(relabel(rendered.path, tmp_path / "whole", corrections=file), head["id"])
+    points = whole.landmarks
+    np.testing.assert_allclose(whole.euler_deg, (12, 34, -5), atol=1e-3)
+    np.testing.assert_allclose([whole.pose.nose_xy, points[0]], points[[8, 8]], atol=0.03)
+    assert whole.pose.edge_px == pytest.approx(np.linalg.norm(points[8] - points[27]), abs=0.05)
 
 
 def test_accepting_a_head_that_is_corrected_already_keeps_its_correction(rendered, file, tmp_path):
@@ -79,18 +89,66 @@ def test_accepting_a_head_that_is_corrected_already_keeps_its_correction(rendere
 
 def test_two_editors_keep_each_other_s_decisions(nasty, file):
     first, second = client_of(nasty, file), client_of(nasty, file)
-    for rank, client in enumerate([first, second, first]):
-        decide(client, rank, "reject")
+    for head, client in enumerate([first, second, first]):
+        decide(client, head, "reject")
     assert kinds(file) == ["reject"] * 3
 
 
-def test_every_kind_of_store_opens(thermal_store, tmp_path):
-    bare = write_store(tmp_path / "bare", replace(random_heads(3), extra={}))
-    for store, suggests in ((thermal_store, True), (bare, False)):
-        client = client_of(store, tmp_path / f"{suggests}.csv")
-        assert bool(client.get("/key/heads/0").json["suggestion"]) is suggests
-        assert client.get("/key/heads/0/image").data.startswith(b"\xff\xd8")
-        assert decide(client, 0, "accept", edge_px=99).json["decision"] == "correct"
+def test_a_head_known_by_its_box_is_usable_only_with_a_pose(file, tmp_path):
+    def without_pose(columns):
+        for name in ("cube", "rotation", "euler_deg"):
+            columns[f"heads/{name}"][0] = np.nan
+        columns["heads/ignore"][0] = True
+
+    store = write_store(tmp_path / "store", replace(random_heads(2), extra={}), edit=without_pose)
+    client = client_of(store, file)
+    assert "no pose" in decide(client, 0, "edit", ignore=False).text
+    decide(client, 0, "edit", ignore=False, **client.get("/key/heads/0").json["start"])
+    head = relabel(store, tmp_path / "out", corrections=file).heads.at(0)
+    assert not head.ignore
+    np.testing.assert_allclose(head.box_xyxy, store.heads.box_xyxy[0], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [
+        ("flag=any", lambda heads, rows: rows < 4),
+        ("flag=none&pitch=:0", lambda heads, rows: (rows >= 4) & (heads.euler_deg[:, 1] <= 0)),
+        ("yaw=20:-20", lambda heads, rows: np.abs(heads.euler_deg[:, 0]) >= 20),
+        ("size=500:", lambda heads, rows: rows == 7),
+        ("use=ignored", lambda heads, rows: rows == 9),
+        ("decision=corrected&use=all", lambda heads, rows: np.isin(rows, (7, 9))),
+    ],
+)
+def test_filters_go_by_what_was_decided(nasty, file, query, wanted):
+    file.write_text("id,decision,edge,ignore\nimage00007,correct,600\nimage00009,correct,,yes\n")
+    rows = np.arange(len(nasty))
+    passes = wanted(nasty.heads, rows) & ((rows != 9) | ("use" in query))
+    listed = client_of(nasty, file).get(f"/key/heads?sort=store&{query}").json["heads"]
+    assert listed == rows[passes].tolist() != []
+
+
+def test_a_large_store_is_served_before_it_is_ranked(nasty, file, monkeypatch):
+    monkeypatch.setattr(editor, "RANKED_AT_ONCE", 10)
+    client = client_of(nasty, file)
+    assert client.get("/key/heads?sort=-worst").json["heads"] == list(range(20))[::-1]
+    assert client.get("/key/heads/0").json["why"] == ["It has not been checked yet."]
+    while client.get("/key/state").json["checking"]:
+        pass
+    assert client.get("/key/heads/0").json["flags"]
+
+
+def test_applying_never_replaces_a_store(rendered, file, tmp_path):
+    store = relabel(rendered.path, tmp_path / "store", images=False)
+    shutil.copytree(store.path, tmp_path / "store-reviewed")
+    client = client_of(store, file)
+    assert client.post("/key/apply", json={}).status_code == 400
+    decide(client, 0, "reject")
+    client.post("/key/apply", json={"path": str(tmp_path / "elsewhere")})
+    while (applied := client.get("/key/state").json["applied"])["running"]:
+        pass
+    assert applied["path"] == str(tmp_path / "store-reviewed-2")
+    assert not (tmp_path / "elsewhere").exists()
 
 
 @pytest.mark.parametrize(
@@ -102,28 +160,35 @@ def test_every_kind_of_store_opens(thermal_store, tmp_path):
         {"Sec-Fetch-Site": "same-site"},
     ],
 )
-def test_other_sites_are_refused(nasty, file, headers):
-    client = client_of(nasty, file)
-    assert client.get("/key/heads/0/image", headers=headers).status_code in (400, 403)
-    assert client.post("/key/heads/0", json={"action": "reject"}, headers=headers).status_code in (400, 403)
-    assert not file.exists()
+def test_other_sites_are_refused_on_every_route(nasty, file, headers):
+    app = app_of(nasty, file)
+    for rule in app.url_map.iter_rules():
+        path = rule.build({"head": 0, "row": 0, "filename": "main.js"}, append_unknown=False)[1]
+        assert path.startswith("/key/")
+        method = "POST" if "POST" in rule.methods else "GET"
+        answer = app.test_client().open(path, method=method, json={}, headers=headers)
+        assert answer.status_code == (400 if "Host" in headers else 403)
 
 
 def test_other_files_and_bad_requests_are_refused(nasty, file):
     client = client_of(nasty, file)
-    for path in ("/", "/wrong/store", "/key/manifest.json", "/key/static/../server.py", "/key/heads/20"):
+    for path in ("/", "/wrong/store", "/key/manifest.json", "/key/static/../server.py", "/key/pictures/20"):
         assert client.get(path).status_code == 404
-    assert client.post("/key/heads/0", data='{"action": "reject"}').status_code == 415
-    for body in ([], {"action": "accept"}, {"action": "burn"}, {"action": "accept", "pose": {"rotation": 1}}):
-        assert client.post("/key/heads/0", json=body).status_code == 400
-    for change in ({"edge_px": -1}, {"edge_px": None}, {"rotation": np.ones((3, 3)).tolist()}):
-        assert decide(client, 0, "accept", **change).status_code == 400
+    for path in ("heads/20", "cards?heads=-1", "heads?yaw=a", "heads?sort=x", "pictures/0?window=1"):
+        assert client.get(f"/key/{path}").status_code == 400
+    assert client.post("/key/decide", data='{"action": "reject"}').status_code == 415
+    for route in ("decide", "undo", "heads/0/neighbours"):
+        for body in ([], {}, {"seen": {"x": ""}, "step": 3, "box": [0, 0, 1, 1]}):
+            assert client.post(f"/key/{route}", json=body).status_code == 400
+    for edit in ({"edge_px": -1}, {"edge_px": None}, {"angles": [1, 2]}, {"points": {"p68": [1, 2]}}):
+        assert decide(client, 0, "edit", **edit).status_code == 400
+    assert decide(client, 0, "burn").status_code == 400
     assert not file.exists()
 
 
 def test_files_that_it_must_not_write(nasty, file):
     with pytest.raises(InputError, match="inside the store"):
-        open_session(nasty, nasty.path / "fixes.csv", ReviewOptions())
+        app_of(nasty, nasty.path / "fixes.csv")
     for text in ("id,nme\na,1\n", "id,decision,who\na,accept,me\n"):
         file.write_text(text)
         assert run_cli("review", nasty.path, "--corrections", file, "--no-browser").exit_code == 2

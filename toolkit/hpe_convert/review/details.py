@@ -17,7 +17,6 @@ from hpe_convert.review.session import Session
 from hpe_convert.store import Origin, Shard
 from hpe_convert.store.corrections import is_crop
 from hpe_convert.store.decision import POINT_COLUMNS
-from hpe_convert.store.format import MODEL_FILE
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import matrix_to_angles
 
@@ -142,8 +141,8 @@ class Details:
     def _thermal(self, labels: Shard) -> dict[str, Any]:
         from hpe_convert.drawing.thermal import face_mesh
 
-        truth, path = labels.thermal.at(0), self._store.path / MODEL_FILE
-        edges, _ = face_mesh(path, path.stat().st_mtime_ns)
+        truth, mesh = labels.thermal.at(0), face_mesh(self._store)
+        edges = mesh[0] if mesh else np.zeros((0, 2), int)
         visible = np.unpackbits(truth.visible, count=len(truth.vertices)).astype(bool)
         lines = truth.vertices[edges[visible[edges].all(axis=1)], :2]
         return {

@@ -83,6 +83,8 @@ def opinion(witness: Witness, others: list[Witness]) -> str:
     text = f"The {witness.words} fit a face that is turned {witness.turn_deg:.0f} degrees from the label."
     if (count := int(np.isfinite(witness.misses_mm).sum())) < _FEW_POINTS:
         text += f" It rests on {count} points only."
+    if witness.pose.rotation[2, 2] < 0:
+        text += " The face is hidden from this side, so judge by the picture."
     if agreeing := [one for one in others if one is not witness and one.turn_deg <= _AGREES_DEG]:
         text += f" The {agreeing[0].words} agree with the label, so either may be wrong: judge by the picture."
     return text

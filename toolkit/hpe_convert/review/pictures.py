@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpe_convert.boxes import box_centre, box_side, clip_boxes
+from hpe_convert.boxes import box_centre, box_side, clip_boxes, scale_boxes
 from hpe_convert.pixels import is_jpeg, to_bgr8, warp_pixels
 from hpe_convert.store import Store
 from hpe_convert.transforms import crop_affine
@@ -54,7 +54,7 @@ class Pictures:
         return _encoded(".bmp", _shown(pixels, window)), "image/bmp"
 
     def levels(self, image_row: int, box_xyxy: Floats) -> Levels | None:
-        """For a deep or thermal frame. The usual window is that of the head, which a cold room would flatten."""
+        """For a deep or thermal frame. The usual window is that of the face, which a cold room would flatten."""
         if not self._store.thermal and is_jpeg(self._store.image_bytes(image_row)):
             return None
         pixels = self.pixels(image_row)
@@ -62,11 +62,12 @@ class Pictures:
             return None
         if pixels.dtype == np.uint8:
             return Levels(0, 255, 0, 255)
-        x1, y1, x2, y2 = clip_boxes(np.nan_to_num(box_xyxy), np.array(pixels.shape[1::-1])).astype(int)
+        middle = scale_boxes(np.nan_to_num(box_xyxy), 0.5)
+        x1, y1, x2, y2 = clip_boxes(middle, np.array(pixels.shape[1::-1])).astype(int)
         whole, head = (part[np.isfinite(part)] for part in (pixels, pixels[y1:y2, x1:x2]))
         if not whole.size:
             return None
-        black, white = np.percentile(head if head.size else whole, [25, 99.9]).tolist()
+        black, white = np.percentile(head if head.size else whole, [5, 99.9]).tolist()
         return Levels(float(whole.min()), float(whole.max()), black, white)
 
     def _thumbnail(self, image_row: int, box_xyxy: tuple[float, ...]) -> bytes:

@@ -16,14 +16,14 @@ function legend() {
   const entries = [
     [true, "□", COLOURS.front, "The cube's face side. Its back is green."],
     [points.p, "●", COLOURS.p, "The store's landmarks"],
-    [points.m, "●", COLOURS.m, "The points that the dataset's authors placed"],
+    [points.m, "●", COLOURS.m, "The dataset's manual points"],
     [witness && isEditing, "—", COLOURS.fit, `The face that fits the ${witness?.words} best`],
     [witness?.strays.length && (isEditing || witness.doubted), "○", COLOURS.fit, "A point far from the best face"],
     [thermal, "#", COLOURS.mesh, "This frame's own mesh"],
     [thermal, "●", COLOURS.front, "An inner canthus, in its four regions"],
     [thermal?.visible.includes(false), "○", COLOURS.hiddenCanthus, "A canthus that the face hides"],
     [thermal?.covered.includes(true), "○", COLOURS.coveredCanthus, "A canthus behind glasses"],
-    [true, "┄", COLOURS.ignored, "Dashed or hollow: on the far side of the head"],
+    [true, "┄", COLOURS.ignored, "Dashed or hollow: hidden by the head"],
   ];
   return entries
     .filter(([isDrawn]) => isDrawn)

@@ -6,11 +6,12 @@ import { COLOURS, drawCanthi, drawCube, drawFeatures, drawHead, drawMesh, hidden
 import { picture } from "./picture.js";
 import { store } from "./review.js";
 import { fit, pose, shown } from "./shown.js";
-import { canvas, screenMapping, zoom } from "./viewport.js";
+import { canvas, screenMapping, showsWhole, zoom } from "./viewport.js";
 
 /** @import { Box, Point, Shapes } from "./types.js" */
 
 const CANTHI = ["p39", "p42"];
+const POINTS_FROM_EDGE_PX = 90; // On a smaller head they would hide the face.
 const SHARP_FROM_ZOOM = 12; // Single pixels matter when a canthus is placed.
 
 /** @type {Shapes} */
@@ -55,11 +56,13 @@ function drawPicture({ context, toScreen }) {
 
 /** @param {Pen} pen */
 function drawOthers(pen) {
+  pen.context.globalAlpha = showsWhole() ? 1 : 0.45;
   for (const other of shown.head.picture.others) {
     if (other.state === "rejected") pen.box(other.box, COLOURS.ignored, "rejected");
     else if (other.ignore || !other.pose) pen.box(other.box, COLOURS.ignored, `ignored: ${other.note}`);
     else drawCube(pen, store.cube, other.pose, { width: 0.8 });
   }
+  pen.context.globalAlpha = 1;
 }
 
 /** @param {Pen} pen */
@@ -90,7 +93,7 @@ function draw() {
   else if (shows("cube")) {
     drawCube(pen, store.cube, pose(), { colour: ignore || state === "rejected" ? COLOURS.ignored : undefined });
   }
-  if (shows("points") || tool() === "points") drawPoints(pen);
+  if ((shows("points") && pose().edge_px * zoom() > POINTS_FROM_EDGE_PX) || tool() === "points") drawPoints(pen);
   if (thermal) drawCanthi(pen, thermal);
   if (drawnBox) pen.box(drawnBox, COLOURS.m);
 }

@@ -6,7 +6,7 @@ import { element } from "./dom.js";
 
 export const canvas = /** @type {HTMLCanvasElement} */ (element("view"));
 const [LEAST_SPAN_PX, MOST_SPAN_PX] = [8, 100_000];
-const HEAD_MARGIN = 1.1;
+const FACE_EDGES = 1.15;
 
 /** The centre, and the least width and height that are shown, in the picture's pixels. */
 const view = { x: 0, y: 0, width: 1, height: 1 };
@@ -37,8 +37,10 @@ export function pointOf({ clientX, clientY }) {
  */
 export function frame(head, whole) {
   isWhole = whole;
-  const [x, y, side] = head.view;
-  Object.assign(view, { x, y, width: HEAD_MARGIN * side, height: HEAD_MARGIN * side });
+  const { thermal, pose, view: around } = head;
+  // A canthus is small, and the rest of a thermal head is fitted to nothing.
+  const [x, y, side] = thermal && pose ? [...pose.nose_xy, FACE_EDGES * pose.edge_px] : around;
+  Object.assign(view, { x, y, width: side, height: side });
   if (!whole) return;
   const [width, height] = head.picture.size_wh;
   const boxes = [head, ...head.picture.others].map((one) => one.box);
