@@ -101,7 +101,7 @@ def test_decisions_survive_a_kill_and_text_stays_text(page, nasty, rendered, tmp
     assert geodesic_deg(head_of(store, ids[0]).rotation, truth) < 6
     assert head_of(store, ids[0]).note.endswith(NASTY_IDS[0])
     assert ids[1] not in store.heads.id
-    written = {row[0] for row in csv.reader(editor.file.read_text("utf-8").splitlines())}
+    written = {row[0] for row in csv.reader(editor.file.read_text("utf-8-sig").splitlines())}
     assert written == {"id"} | {name.replace("=1", "'=1") for name in ids[:3]}
 
 

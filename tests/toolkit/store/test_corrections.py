@@ -82,6 +82,27 @@ def test_a_rejected_head_beside_others_stays_to_be_ignored(write, tmp_path):
     assert store.manifest["corrections"]["unmatched"] == []
 
 
+def test_heads_are_added_and_ignored_and_points_moved(rendered, write, tmp_path):
+    rows = "image00001#new1,add,40,0,0,20,30,25\nimage00002,correct,,,,,,,YES\n"
+    file = write(HEADER.replace("\n", ",ignore,points\n") + rows + "image00003,correct,,,,,,,,p8 1 2 m36 3.5 4\n")
+    store = relabel(rendered.path, tmp_path / "out", corrections=file)
+    added, ignored, moved = (store.heads.at(row) for row in (2, 3, 4))
+    assert (added.id, added.image, added.group) == ("image00001#new1", 1, rendered.heads.group[1])
+    np.testing.assert_allclose(added.rotation, standard([(40, 0, 0)])[0], atol=1e-6)
+    np.testing.assert_allclose(np.r_[added.pose[1:]], (20, 30, 25), atol=1e-3)
+    assert np.isnan(added.landmarks).all()
+    assert np.flatnonzero(store.heads.ignore).tolist() == [3] and ignored.note == "ignored in review"
+    assert (moved.landmarks[8].tolist(), moved.landmarks_manual[36].tolist()) == ([1, 2], [3.5, 4])
+    assert validate(store).ok
+    twice = relabel(store, tmp_path / "twice", corrections=file)
+    assert twice.heads.id.tolist() == store.heads.id.tolist()
+    assert twice.heads.note.tolist() == store.heads.note.tolist()
+
+    assert "image00001#new1" in relabel(rendered, tmp_path / "cropped", corrections=file, size=32).heads.id
+    with pytest.raises(InputError, match="before cropping"):
+        relabel(relabel(rendered, tmp_path / "crops", size=32), tmp_path / "late", corrections=file)
+
+
 def test_ids_that_match_nothing_stop_the_run(rendered, write, tmp_path):
     file = write(HEADER + ROWS + "typo#0,reject\n")
     with pytest.raises(InputError, match="1 of the 4 decisions"):
@@ -121,6 +142,11 @@ def test_as_a_spreadsheet_saves_it(rendered, write, tmp_path):
         (HEADER + "a,correct,,,,,,-4\n", "positive"),
         (HEADER + "a,correct\n", "needs angles"),
         (HEADER + "a,accept\na#0,reject\n", "line 3: a second, different decision"),
+        (HEADER + "a,add,1,2,3,4,5,6\n", "an added head's id"),
+        (HEADER + "a#new1,add,1,2,3\n", "an added head needs"),
+        (HEADER + "a,accept,1,2,3\n", "needs the decision 'correct'"),
+        ("id,decision,ignore\na,correct,maybe\n", "not yes, no or empty"),
+        ("id,decision,points\na,correct,p68 1 2\n", "p0 to p67"),
         ("id,nme\na,1\n", "no column 'decision'"),
         ("id,decision,version\na,accept,3\n", "newer hpe-convert"),
         ("id,decision,yaw,pitch,roll,frame\na,correct,1,2,3,camera\n", "camera frame"),

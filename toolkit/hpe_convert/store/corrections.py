@@ -4,6 +4,7 @@ It is a CSV file with a row per head. Positions are in the pixels of the source'
 correction holds for any crop. An empty cell keeps the head's own value.
 """
 
+import codecs
 import logging
 import re
 from collections import Counter
@@ -238,7 +239,9 @@ def _text(table: Table, column: str) -> list[str]:
 
 def format_corrections(decisions: Mapping[str, Decision]) -> bytes:
     """The bytes of a corrections file, with heads in the order of their ids."""
-    return b"".join([format_csv(COLUMNS, ()), *(_line(name, decisions[name]) for name in sorted(decisions))])
+    data = b"".join([format_csv(COLUMNS, ()), *(_line(name, decisions[name]) for name in sorted(decisions))])
+    # Without the mark, spreadsheets take UTF-8 for another encoding, and save the ids garbled.
+    return data if data.isascii() else codecs.BOM_UTF8 + data
 
 
 @lru_cache(maxsize=1 << 18)  # The editor writes the whole file for each decision.

@@ -16,14 +16,15 @@ from hpe_convert.store.schema import HeadColumns
 from hpe_convert.store.shard import Shard
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
-from hpe_datasets.landmarks import NOSE_TIP
+from hpe_datasets.landmarks import CANTHI, INNER, NOSE_TIP
 from hpe_datasets.records import EDGE_MM
 
 if TYPE_CHECKING:
     import dl3dmm
 
 # How far a point that a person placed may end from its place, and how far the others give way to it.
-_PLACED_MM, _OTHERS_MM = 0.05, 2.0
+_PLACED_MM, _OTHERS_MM = 0.02, 2.0
+_STILL_VERTICES = 300
 _UNDOING_ROUNDS = 4
 
 
@@ -65,7 +66,12 @@ class Refitter:
             fit = self._fit(landmarks, given.rotation[at])
             if not fit.ok.all():
                 raise InputError(f"no face fits the corrected points of {shard.heads.id[row[0]]}")
-            fit = _through(_put(fit, given.nose_xy[at], given.edge_px[at]), model, placed_xy[at])
+            held_xy, canthi = placed_xy[at].copy(), list(CANTHI)
+            if np.isfinite(held_xy[canthi]).any() and all(np.isnan(part[at]).all() for part in given):
+                # A face is nearly symmetric, so one canthus would drag the other along.
+                unplaced = np.isnan(held_xy[canthi])
+                held_xy[canthi] = np.where(unplaced, shard.thermal.canthus[row[0]], held_xy[canthi])
+            fit = _through(_put(fit, given.nose_xy[at], given.edge_px[at]), model, held_xy)
             fit = _put(fit, given.nose_xy[at], np.nan)
             for name, values in thermal_columns(model, regions, fit, landmarks).items():
                 shard.columns[name][row] = values
@@ -97,17 +103,22 @@ def _through(fit: dl3dmm.Fit, model: dl3dmm.FaceModel, placed_xy: Floats) -> dl3
 
     The usual fit would meet a moved point part of the way, or discount it as wild.
     """
-    from dl3dmm.fit import fitted_landmarks
-
-    used = fitted_landmarks(model)
-    is_placed = np.isfinite(placed_xy[used]).all(axis=1)
-    if not is_placed.any():
+    is_placed = np.isfinite(placed_xy).all(axis=1)
+    if not (is_placed[INNER] & model.landmarks.valid[INNER]).any():
         return fit
-    modes_px = model.landmark_components @ fit.camera[0, :, :3].T  # (K, 68, 2)
-    gain = 1 / (fit.scale[0] * np.where(is_placed, _PLACED_MM, _OTHERS_MM))[:, None]
-    design = (modes_px[:, used] * gain).reshape(model.n_components, -1)
-    wanted = (np.nan_to_num(placed_xy - fit.landmarks[0])[used] * gain).ravel()
-    step = design @ np.linalg.solve(design.T @ design + np.eye(len(wanted)), wanted)
+    # The model's modes are wide, so points all over the head must hold the rest of it still.
+    spread = slice(None, None, max(len(model.mean) // _STILL_VERTICES, 1))
+    to_px = fit.camera[0, :, :3].T
+    modes_px = model.landmark_components @ to_px  # (K, 68, 2)
+    moves_px = np.concatenate([modes_px[:, INNER], model.components[:, spread] @ to_px], axis=1)
+    wanted_px, slack_mm = np.zeros(moves_px.shape[1:]), np.full(moves_px.shape[1], _OTHERS_MM)
+    inner_px = (placed_xy - fit.landmarks[0])[INNER]
+    wanted_px[: len(inner_px)] = np.nan_to_num(inner_px)
+    slack_mm[np.flatnonzero(is_placed[INNER])] = _PLACED_MM
+    gain = 1 / (fit.scale[0] * slack_mm)[:, None]
+    design = np.nan_to_num(moves_px * gain).reshape(model.n_components, -1)
+    wanted = (wanted_px * gain).ravel()
+    step = np.linalg.solve(design @ design.T + np.eye(len(design)), design @ wanted)
     landmarks = fit.landmarks + np.tensordot(step, modes_px, 1)
     return replace(fit, coefficients=fit.coefficients + step, landmarks=landmarks)
 

@@ -44,8 +44,9 @@ export function frame(head, whole) {
   if (!whole) return;
   const [width, height] = head.picture.size_wh;
   const boxes = [head, ...head.picture.others].map((one) => one.box);
-  const [left, top] = [0, 1].map((i) => (width ? -0.5 : Math.min(...boxes.map((box) => box[i]))));
-  const [right, bottom] = [2, 3].map((i) => [width, height][i - 2] || Math.max(...boxes.map((box) => box[i])));
+  const [left, top, right, bottom] = width
+    ? [-0.5, -0.5, width - 0.5, height - 0.5]
+    : [Math.min, Math.min, Math.max, Math.max].map((outermost, i) => outermost(...boxes.map((box) => box[i])));
   Object.assign(view, { x: (left + right) / 2, y: (top + bottom) / 2, width: right - left, height: bottom - top });
 }
 
