@@ -49,7 +49,9 @@ class Driver:
         self.settle()
 
     def settle(self, status="All saved"):
-        self.page.wait_for_function("text => document.getElementById('status').textContent === text", arg=status)
+        self.page.wait_for_function(
+            "text => document.getElementById('status').textContent === text", arg=status
+        )
 
     def press(self, *keys, status="All saved"):
         for key in keys:
@@ -82,7 +84,9 @@ class Driver:
         """Where pixels of the store's first picture, or one of its size, are while the whole of it is shown."""
         box, size_wh = self.page.locator("#view").bounding_box(), self.store.images.size_wh[0]
         corner, extent = np.array([box["x"], box["y"]]), np.array([box["width"], box["height"]])
-        return (corner + extent / 2 + (np.add(points_xy, 0.5) - size_wh / 2) * (extent / size_wh).min()).tolist()
+        return (
+            corner + extent / 2 + (np.add(points_xy, 0.5) - size_wh / 2) * (extent / size_wh).min()
+        ).tolist()
 
     def decisions(self):
         return load_corrections(self.file).decisions if self.file.exists() else {}

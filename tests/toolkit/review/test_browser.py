@@ -56,7 +56,9 @@ def numbered(tmp_path_factory):
         columns["images/time_s"] = np.arange(60.0)[::-1]
 
     ids = [str(number) for number in range(59, -1, -1)]
-    return write_store(tmp_path_factory.mktemp("numbered") / "store", replace(heads, extra={}), ids, edit=more)
+    return write_store(
+        tmp_path_factory.mktemp("numbered") / "store", replace(heads, extra={}), ids, edit=more
+    )
 
 
 @pytest.fixture(scope="module")
@@ -343,7 +345,9 @@ def test_an_added_head_reaches_the_store_that_the_page_writes(edit, page, pairs,
 def test_the_models_pose_a_drawn_head(edit, rendered, tmp_path):
     require_face_models()
     row = int(np.abs(np.abs(rendered.heads.euler_deg[:, 0]) - 25).argmin())
-    other = replace(heads_of(rendered, [row]), nose_xy=np.array([[8.0, 8]]), edge_px=np.array([9.0]), extra={})
+    other = replace(
+        heads_of(rendered, [row]), nose_xy=np.array([[8.0, 8]]), edge_px=np.array([9.0]), extra={}
+    )
     editor = edit(write_store(tmp_path / "store", other, images=[rendered.image_bytes(row)]), "?head=0")
     editor.press("v", "6")
     editor.drag(*editor.on_screen(rendered.heads.box_xyxy[row].reshape(2, 2).clip(1, 158)))

@@ -69,7 +69,9 @@ def test_a_correction_made_on_a_crop_holds_for_the_whole_image(rendered, file, t
     head = client.get("/key/heads/0").json
     points = np.array(head["points"]["p"])
     chin_xy, chin_to_brow = points[8].tolist(), np.linalg.norm(points[8] - points[27])
-    decide(client, 0, "edit", angles=[12, 34, -5], nose_xy=chin_xy, edge_px=chin_to_brow, points={"p0": chin_xy})
+    decide(
+        client, 0, "edit", angles=[12, 34, -5], nose_xy=chin_xy, edge_px=chin_to_brow, points={"p0": chin_xy}
+    )
     assert "crop" in client.post("/key/heads/0/neighbours", json={"box": [1, 1, 20, 20]}).text
 
     whole = head_of(relabel(rendered.path, tmp_path / "whole", corrections=file), head["id"])

@@ -84,7 +84,9 @@ def test_a_rejected_head_beside_others_stays_to_be_ignored(write, tmp_path):
 
 def test_heads_are_added_and_ignored_and_points_moved(rendered, write, tmp_path):
     rows = "image00001#new1,add,40,0,0,20,30,25\nimage00002,correct,,,,,,,YES\n"
-    file = write(HEADER.replace("\n", ",ignore,points\n") + rows + "image00003,correct,,,,,,,,p8 1 2 m36 3.5 4\n")
+    file = write(
+        HEADER.replace("\n", ",ignore,points\n") + rows + "image00003,correct,,,,,,,,p8 1 2 m36 3.5 4\n"
+    )
     store = relabel(rendered.path, tmp_path / "out", corrections=file)
     added, ignored, moved = (store.heads.at(row) for row in (2, 3, 4))
     assert (added.id, added.image, added.group) == ("image00001#new1", 1, rendered.heads.group[1])

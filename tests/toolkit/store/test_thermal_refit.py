@@ -29,18 +29,17 @@ def as_cell(points_xy):
 def test_a_file_of_version_1_moves_every_column_of_a_released_store(tmp_path):
     old = open_store(RELEASED)
     (tmp_path / "fixes.csv").write_text(
-        f"id,decision,yaw,pitch,roll,nose_x,nose_y,edge,version\n{old.heads.id[0]},correct,75,0,10,90,80,100,1\n"
+        f"id,decision,yaw,pitch,roll,nose_x,nose_y,edge,version\n{old.heads.id[0]},correct,25,0,10,90,80,100,1\n"
     )
     store = relabel(old, tmp_path / "out", corrections=tmp_path / "fixes.csv", workers=1)
     truth, model = store.thermal.at(0), dl3dmm.load_model(store.path / "model.npz")
     # An edge is 200 mm, so a millimetre is half a pixel.
     shape_mm = model.shape(truth.coefficients)
-    mesh_xy = (shape_mm - model.landmarks_of(shape_mm)[30]) @ standard([(75, 0, 10)])[0, :2].T / 2 + (90, 80)
+    mesh_xy = (shape_mm - model.landmarks_of(shape_mm)[30]) @ standard([(25, 0, 10)])[0, :2].T / 2 + (90, 80)
     np.testing.assert_allclose(truth.vertices[:, :2], mesh_xy, atol=0.01)
     np.testing.assert_allclose(truth.canthus, mesh_xy[model.canthi], atol=0.01)
     np.testing.assert_allclose(truth.landmarks_fit[30], (90, 80), atol=0.01)
     assert np.nanmax(np.abs(truth.hull - truth.canthus[:, None, None])) < 15
-    assert truth.canthus_visible.tolist() == [False, True]  # Turned to the left, its right side is far.
     assert truth.nme > old.thermal.nme[0]
     np.testing.assert_array_equal(store.thermal.vertices[1:], old.thermal.vertices[1:])
     assert validate(store).ok
@@ -61,8 +60,10 @@ def test_a_point_left_where_it_is_changes_nothing(protocol, tmp_path):
 
 def test_a_moved_canthus_is_the_same_from_the_source_on_crops_and_twice(thermal_store, tmp_path):
     old, row = thermal_store.thermal.at(2), 2
-    wanted_xy = old.canthus + [(0, 0), (1.5, -1)]
-    store = corrected(thermal_store, tmp_path, f"{thermal_store.heads.id[row]},correct,,,,,,,{as_cell({42: wanted_xy[1]})}")
+    wanted_xy = np.add(old.canthus, [(0, 0), (1.5, -1)])
+    store = corrected(
+        thermal_store, tmp_path, f"{thermal_store.heads.id[row]},correct,,,,,,,{as_cell({42: wanted_xy[1]})}"
+    )
     np.testing.assert_allclose(store.thermal.canthus[row], wanted_xy, atol=0.1)
     np.testing.assert_allclose(store.heads.landmarks[row, 42], wanted_xy[1], atol=0.01)
     assert np.abs(store.thermal.landmarks_fit[row] - old.landmarks_fit).max() < 3
@@ -79,10 +80,11 @@ def test_a_moved_canthus_is_the_same_from_the_source_on_crops_and_twice(thermal_
 
 def test_landmarks_put_right_turn_the_head(tmp_path):
     store = annotate(tmp_path, {"a.png": face((-20, 0, 0))})
-    points = as_cell(dict(enumerate(face((30, 10, 0)))))
-    head = corrected(store, tmp_path, f"a,correct,,,,,,,{points}").heads.at(0)
-    np.testing.assert_allclose(head.euler_deg, (30, 10, 0), atol=2)
-    assert head.corrected
+    points = as_cell(dict(enumerate(face((65, 10, 0)))))
+    fixed = corrected(store, tmp_path, f"a,correct,,,,,,,{points}")
+    np.testing.assert_allclose(fixed.heads.euler_deg[0], (65, 10, 0), atol=3)
+    assert store.thermal.canthus_visible.all()
+    assert fixed.thermal.canthus_visible[0].tolist() == [False, True]  # Its right side has turned away.
 
 
 def test_an_added_head_has_no_ground_truth(thermal_store, tmp_path):

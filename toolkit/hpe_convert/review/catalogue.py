@@ -41,7 +41,7 @@ class Catalogue:
         self._kept: dict[str, tuple[object, Any]] = {}
 
     def select(self, query: Mapping[str, str], ranking: Ranking) -> dict[str, Any]:
-        """The `heads` that pass the filters, in order, and the `coverage` of those that pass all but the chart's own."""
+        """The `heads` that pass the filters, in order, and the `coverage` of those that pass all but the chart's."""
         columns = self._columns()
         passes = self._passes(query, ranking)
         on_chart = passes & np.isfinite(columns["turn"])
@@ -58,7 +58,9 @@ class Catalogue:
         """Of the heads that are to be reviewed or have been."""
         states = [_STATE_OF[one.kind] for one in self._session.decisions.values()]
         counts = np.bincount(np.array(states, int), minlength=len(STATES))
-        decided = [head for head, one in self._session.decisions.items() if one.kind not in (UNDECIDED, "add")]
+        decided = [
+            head for head, one in self._session.decisions.items() if one.kind not in (UNDECIDED, "add")
+        ]
         ignore = self._store.heads.ignore
         counts[0] = len(ignore) - np.count_nonzero(ignore) - np.count_nonzero(~ignore[decided])
         return dict(zip(STATES, counts.tolist(), strict=True))
@@ -175,7 +177,9 @@ class Catalogue:
     def _as_decided(self) -> dict[str, Array]:
         session, added = self._session, len(self._session.file.added)
         columns = {
-            name: np.concatenate([column, np.full(added, np.nan if column.dtype.kind == "f" else 0, column.dtype)])
+            name: np.concatenate(
+                [column, np.full(added, np.nan if column.dtype.kind == "f" else 0, column.dtype)]
+            )
             for name, column in self._keep("stored", None, self._as_stored).items()
         }
         decisions = session.decisions
@@ -186,7 +190,9 @@ class Catalogue:
             if decision.ignore is not None:
                 columns["ignore"][head] = decision.ignore
         if changes:
-            self._set_poses(columns, np.array(list(changes)), np.array([one.values for one in changes.values()]))
+            self._set_poses(
+                columns, np.array(list(changes)), np.array([one.values for one in changes.values()])
+            )
         across = (np.nan_to_num(columns["turn"]) + 180) // CELL_DEG % (360 // CELL_DEG)
         up = ((np.nan_to_num(columns["rise"]) + 90) // CELL_DEG).clip(0, 180 // CELL_DEG - 1)
         return columns | {"cell": (up * (360 // CELL_DEG) + across).astype(int)}
@@ -225,7 +231,10 @@ class Catalogue:
         return self._keep("ids", None, lambda: [name.casefold() for name in self._store.heads.id.tolist()])
 
     def _containing(self, text: str) -> Array:
-        ids, text = self._folded_ids() + [name.casefold() for name, _ in self._session.file.added], text.casefold()
+        ids, text = (
+            self._folded_ids() + [name.casefold() for name, _ in self._session.file.added],
+            text.casefold(),
+        )
         return np.array([text in name for name in ids], bool)
 
 

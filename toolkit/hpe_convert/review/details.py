@@ -37,7 +37,12 @@ def shapes() -> dict[str, Any]:
 
 class Details:
     def __init__(self, session: Session, catalogue: Catalogue, pictures: Pictures) -> None:
-        self._session, self._store, self._catalogue, self._pictures = session, session.store, catalogue, pictures
+        self._session, self._store, self._catalogue, self._pictures = (
+            session,
+            session.store,
+            catalogue,
+            pictures,
+        )
 
     def card(self, head: int, ranking: Ranking, labels: Shard | None = None) -> dict[str, Any]:
         """What a thumbnail needs."""
@@ -60,7 +65,9 @@ class Details:
     def thumbnail_box(self, head: int) -> Floats:
         """The stored box, so that a thumbnail stands still while its cube is corrected."""
         is_stored = head < len(self._store)
-        box: Floats = self._store.heads.box_xyxy[head] if is_stored else self._session.labels(head).heads.box_xyxy[0]
+        box: Floats = (
+            self._store.heads.box_xyxy[head] if is_stored else self._session.labels(head).heads.box_xyxy[0]
+        )
         return box
 
     def head(self, head: int, ranking: Ranking) -> dict[str, Any]:
@@ -107,16 +114,30 @@ class Details:
         return found
 
     def _witness(
-        self, head: int, ranking: Ranking, witnesses: list[evidence.Witness], labels: Shard, draft: Edit | None
+        self,
+        head: int,
+        ranking: Ranking,
+        witnesses: list[evidence.Witness],
+        labels: Shard,
+        draft: Edit | None,
     ) -> dict[str, Any]:
         """The set of points that is being moved, or else the one that `validate` went by."""
-        moved = [*(draft.points if draft else ()), *(point[0] for point in self._session.decision(head).points)]
+        moved = [
+            *(draft.points if draft else ()),
+            *(point[0] for point in self._session.decision(head).points),
+        ]
         witness = next((one for name in moved for one in witnesses if one.letter == name[0]), None)
         flags = ranking.flags.get(head, {})
         edge_px = np.nan
-        if ranking.implied_rotation is not None and ranking.implied_edge_px is not None and head < len(self._store):
+        if (
+            ranking.implied_rotation is not None
+            and ranking.implied_edge_px is not None
+            and head < len(self._store)
+        ):
             implied, edge_px = ranking.implied_rotation[head], ranking.implied_edge_px[head]
-            witness = witness or min(witnesses, key=lambda one: float(geodesic_deg(one.pose.rotation, implied)))
+            witness = witness or min(
+                witnesses, key=lambda one: float(geodesic_deg(one.pose.rotation, implied))
+            )
         witness = witness or witnesses[0]
         # The store's rule for sizes is known only once all its heads are ranked.
         edges_px = (edge_px, labels.heads.pose.edge_px[0], witness.pose.edge_px)
@@ -165,9 +186,13 @@ class Details:
         """Why this head deserves a look, or that nothing speaks against it."""
         reasons = [f"Flagged as stored: {_text(text)}." for text in ranking.flags.get(head, {}).values()]
         if card["ignore"]:
-            reasons.append(f"Ignored: {self._ignored_for(head, note)}. It is no label, and no background either.")
+            reasons.append(
+                f"Ignored: {self._ignored_for(head, note)}. It is no label, and no background either."
+            )
         if card["error_deg"] is not None:
-            reasons.append(f"Model-labelled: nine in ten such poses are within {card['error_deg']:.0f} degrees.")
+            reasons.append(
+                f"Model-labelled: nine in ten such poses are within {card['error_deg']:.0f} degrees."
+            )
         elif head < len(self._store) and self._store.heads.origin[head] == Origin.NETWORK:
             reasons.append("Model-labelled.")
         if reasons or head >= len(self._store):
@@ -195,7 +220,11 @@ def _pose(pose: Pose, angles_deg: Floats | None = None) -> dict[str, Any] | None
     if not all(np.isfinite(part).all() for part in pose):
         return None
     angles_deg = matrix_to_angles(pose.rotation) if angles_deg is None else angles_deg
-    return {"angles": _plain(angles_deg, 4), "nose_xy": _plain(pose.nose_xy, 4), "edge_px": _plain(pose.edge_px, 4)}
+    return {
+        "angles": _plain(angles_deg, 4),
+        "nose_xy": _plain(pose.nose_xy, 4),
+        "edge_px": _plain(pose.edge_px, 4),
+    }
 
 
 def _plain(values: Array, digits: int = 2) -> Any:

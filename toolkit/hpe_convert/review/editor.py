@@ -32,7 +32,9 @@ class Editor:
         self.checking = Background(self._check)
         self._applying: Background[Store] | None = None
         if len(self.store) <= RANKED_AT_ONCE and (damage := self.checking.run_here().damage):
-            raise DamagedStore(f"{self.store.path} is damaged: {damage[0]}. Write it again before reviewing it.")
+            raise DamagedStore(
+                f"{self.store.path} is damaged: {damage[0]}. Write it again before reviewing it."
+            )
 
     @property
     def ranking(self) -> Ranking:
@@ -42,13 +44,21 @@ class Editor:
         """What the page asks for every second or so."""
         file, ranking, applying = self.session.file, self.ranking, self._applying
         warnings = [
-            *(f"The store is damaged: {text}. Write it again before reviewing it." for text in ranking.damage[:1]),
-            *(f"Repair the whole dataset first, as hpe-convert validate advises: {text}." for text in ranking.faults),
+            *(
+                f"The store is damaged: {text}. Write it again before reviewing it."
+                for text in ranking.damage[:1]
+            ),
+            *(
+                f"Repair the whole dataset first, as hpe-convert validate advises: {text}."
+                for text in ranking.faults
+            ),
         ]
         if self.checking.problem:
             warnings.append(f"The heads could not be ranked: {self.checking.problem}")
         if file.is_open_elsewhere:
-            warnings.append(f"{file.path.name} is open in LibreOffice. Saving it there undoes what you decide here.")
+            warnings.append(
+                f"{file.path.name} is open in LibreOffice. Saving it there undoes what you decide here."
+            )
         return {
             "version": file.version,
             "counts": self.catalogue.counts(),

@@ -35,7 +35,9 @@ class Edit:
             ignore, comment = given.get("ignore"), given.get("comment")
         except AttributeError, TypeError:
             raise InputError("that is not an edit") from None
-        if not (isinstance(ignore, bool | None) and isinstance(comment, str | None) and {*points} <= POINT_NAMES):
+        if not (
+            isinstance(ignore, bool | None) and isinstance(comment, str | None) and {*points} <= POINT_NAMES
+        ):
             raise InputError("that is not an edit")
         if comment is not None and len(comment := " ".join(comment.split())) > MAX_COMMENT:
             raise InputError(f"a comment can have {MAX_COMMENT:,} characters")
@@ -57,7 +59,9 @@ def numbers(given: Any, count: int) -> Floats:
     return values
 
 
-def edited(earlier: Decision, edit: Edit, to_source: Floats, rotation_frame: str, is_ignored: bool) -> Decision:
+def edited(
+    earlier: Decision, edit: Edit, to_source: Floats, rotation_frame: str, is_ignored: bool
+) -> Decision:
     """`is_ignored` is what the store says."""
     decision = earlier if edit.comment is None else earlier._replace(comment=edit.comment)
     if not edit.changes_label:
@@ -73,7 +77,9 @@ def edited(earlier: Decision, edit: Edit, to_source: Floats, rotation_frame: str
         values=tuple(np.where(np.isnan(given), earlier.values, given).tolist()),
         points=_with_points(earlier.points, edit.points, to_source),
     )
-    return decision._replace(kind="add" if earlier.kind == "add" else "correct" if decision.changes else UNDECIDED)
+    return decision._replace(
+        kind="add" if earlier.kind == "add" else "correct" if decision.changes else UNDECIDED
+    )
 
 
 def _with_points(earlier: Points, moved: Mapping[str, Floats], to_source: Floats) -> Points:

@@ -58,14 +58,18 @@ def witnesses(head: Shard) -> list[Witness]:
             misses_mm = np.full(len(points_xy[0]), np.nan)
             misses_mm[INNER] = np.linalg.norm(fit.free_xy - points_xy, axis=2)[0, INNER] / scale
             pose = Pose(fit.rotation[0], fit.free_xy[0, NOSE_TIP], np.asarray(scale * EDGE_MM))
-            found.append(Witness(letter, pose, fit.free_xy[0], misses_mm, float(geodesic_deg(label, pose.rotation)[0])))
+            found.append(
+                Witness(letter, pose, fit.free_xy[0], misses_mm, float(geodesic_deg(label, pose.rotation)[0]))
+            )
     return found
 
 
 def doubt(witness: Witness, flags: Mapping[str, str]) -> str:
     """Why these points cannot be trusted with the pose; empty if they can."""
     if swapped := next((text for reason, text in flags.items() if reason.startswith("swapped")), None):
-        return f"The points, not the label, look wrong: {swapped}. `relabel --repair` mends that for all heads."
+        return (
+            f"The points, not the label, look wrong: {swapped}. `relabel --repair` mends that for all heads."
+        )
     if witness.misfit_mm > MAX_MEDIAN_MM:
         return (
             f"The {witness.words}, not the label, look wrong: they lie {witness.misfit_mm:.1f} mm from the nearest "
@@ -86,5 +90,7 @@ def opinion(witness: Witness, others: list[Witness]) -> str:
     if witness.pose.rotation[2, 2] < 0:
         text += " The face is hidden from this side, so judge by the picture."
     if agreeing := [one for one in others if one is not witness and one.turn_deg <= _AGREES_DEG]:
-        text += f" The {agreeing[0].words} agree with the label, so either may be wrong: judge by the picture."
+        text += (
+            f" The {agreeing[0].words} agree with the label, so either may be wrong: judge by the picture."
+        )
     return text

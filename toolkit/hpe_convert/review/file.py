@@ -61,7 +61,9 @@ class CorrectionsFile:
         """Replace or remove decisions. On return they are on disk; a kill before that leaves the old file."""
         decisions = {head: one for head, one in {**self._decisions, **changes}.items() if one}
         ids, count = self._store.heads.id, len(self._store)
-        own = {id_key(ids[head] if head < count else self.id_of(head)): one for head, one in decisions.items()}
+        own = {
+            id_key(ids[head] if head < count else self.id_of(head)): one for head, one in decisions.items()
+        }
         write_whole(self.path, format_corrections(own | self._about_others))
         self._decisions, self._stamp, self.version = decisions, self._stamp_now(), self.version + 1
 

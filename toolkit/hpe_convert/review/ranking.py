@@ -42,9 +42,15 @@ def rank(store: Store, options: ReviewOptions) -> Ranking:
     for flag in result.flags:
         flags[flag.row].setdefault(flag.reason, flag.detail)
     faults, damage = (
-        [finding.message for finding in result.findings if finding.level == level] for level in ("fault", "damage")
+        [finding.message for finding in result.findings if finding.level == level]
+        for level in ("fault", "damage")
     )
     heads = result.heads
     return Ranking(
-        np.nan_to_num(heads["score"]), dict(flags), heads["implied_rotation"], heads["implied_edge_px"], faults, damage
+        np.nan_to_num(heads["score"]),
+        dict(flags),
+        heads["implied_rotation"],
+        heads["implied_edge_px"],
+        faults,
+        damage,
     )

@@ -90,9 +90,12 @@ def make_routes(editor: Editor) -> Blueprint:
     @current
     def choices() -> dict[str, list[str]]:
         names = {
-            name: [id_key(one) for one in catalogue.names(name)[:_MOST_NAMES] if one] for name in ("group", "source")
+            name: [id_key(one) for one in catalogue.names(name)[:_MOST_NAMES] if one]
+            for name in ("group", "source")
         }
-        return names | {"flag": sorted({reason for reasons in editor.ranking.flags.values() for reason in reasons})}
+        return names | {
+            "flag": sorted({reason for reasons in editor.ranking.flags.values() for reason in reasons})
+        }
 
     @routes.get("/heads")
     @current
@@ -150,7 +153,11 @@ def make_routes(editor: Editor) -> Blueprint:
             raise InputError("expected the heads that were seen, each with its revision")
         revisions = {known(head): revision for head, revision in seen.items()}
         step = session.decide(revisions, str(body.get("action")), Edit.parse(body.get("edit", {})))
-        head = details.head(shown(*revisions), editor.ranking) if len(revisions) == 1 and "edit" in body else None
+        head = (
+            details.head(shown(*revisions), editor.ranking)
+            if len(revisions) == 1 and "edit" in body
+            else None
+        )
         return {"step": step, "state": editor.state(), "head": head}
 
     @routes.post("/heads/<int:head>/neighbours")

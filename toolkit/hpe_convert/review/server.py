@@ -96,5 +96,3 @@ def make_app(editor: Editor, secret: str) -> Flask:
     for kind in (HTTPException, InputError, OSError):
         app.register_error_handler(kind, explain)
     return app
-
-

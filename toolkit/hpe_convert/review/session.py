@@ -9,7 +9,15 @@ import numpy as np
 from hpe_convert.review import edits
 from hpe_convert.review.edits import Edit
 from hpe_convert.review.file import CorrectionsFile
-from hpe_convert.store import HeadColumns, ImageColumns, Shard, Store, ThermalColumns, fingerprint, split_head_id
+from hpe_convert.store import (
+    HeadColumns,
+    ImageColumns,
+    Shard,
+    Store,
+    ThermalColumns,
+    fingerprint,
+    split_head_id,
+)
 from hpe_convert.store.anchors import ADDED, Anchor, anchor_of
 from hpe_convert.store.changes import changed, with_new_heads
 from hpe_convert.store.corrections import is_crop
@@ -91,7 +99,9 @@ class Session:
             raise InputError("expected accept, reject, reset or edit")
         for head, revision in seen.items():
             if revision != self.revision(head) or not self.exists(head):
-                raise Stale(f"{self.file.id_of(head)} was changed elsewhere. This is what the file says of it.")
+                raise Stale(
+                    f"{self.file.id_of(head)} was changed elsewhere. This is what the file says of it."
+                )
         return self._write({head: self._after(head, action, edit or Edit()) for head in seen})
 
     def add(self, beside: int, values: Floats) -> tuple[int, int | None]:
@@ -124,7 +134,9 @@ class Session:
         decision = self._edited(head, edit) if action == "edit" else _ACTIONS[action](self.decision(head))
         if decision.changes and decision.kind != "reject" and not decision.problem():
             # What could not be applied is not saved.
-            labels = (self._whole(head, decision) if self.store.thermal else self._labels(head, decision, {})).heads
+            labels = (
+                self._whole(head, decision) if self.store.thermal else self._labels(head, decision, {})
+            ).heads
             if np.isnan(labels.cube).any() and (not labels.ignore[0] or np.isfinite(decision.values).any()):
                 raise InputError("This head has no pose yet. Turn it to fit the picture first.")
         return decision
@@ -164,7 +176,11 @@ class Session:
     def _to_source(self, head: int) -> Floats:
         """(1, 2, 3), NaN for a whole picture."""
         to_source = self.store.images.to_source
-        return np.full((1, 2, 3), np.nan) if to_source is None else to_source[[self.image_of(head)]].astype(float)
+        return (
+            np.full((1, 2, 3), np.nan)
+            if to_source is None
+            else to_source[[self.image_of(head)]].astype(float)
+        )
 
     def _labels(self, head: int, decision: Decision, more: Mapping[str, Array]) -> Shard:
         row, first = self.file.row_of(head), np.zeros(1, int)

@@ -9,7 +9,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,7 @@ class Corrections:
         return {key: Claim(one.anchor, one.values[3:5]) for key, one in self.decisions.items()}
 
     def match(self, heads: HeadColumns, images: ImageColumns) -> tuple[dict[int, str], list[tuple[int, str]]]:
-        """By head row, the id in the file of the decision about it; and each head to add, after a row in its picture."""
+        """By head row, the file's id for the decision about it; and each head to add, after a row in its picture."""
         keys: dict[int, str] = {}
         additions = []
         for key, row, rows, people in find_heads(self._claims, heads, images):
@@ -109,7 +109,9 @@ class Corrections:
             if note := _note_of(decision):
                 heads.note[row] = _noted(heads.note[row], note, decision.comment)
             if row in changes and not heads.ignore[row] and np.isnan(heads.cube[row]).any():
-                raise InputError(f"{self.name}: {keys[row]} has no pose. To be usable it needs all six numbers.")
+                raise InputError(
+                    f"{self.name}: {keys[row]} has no pose. To be usable it needs all six numbers."
+                )
 
         # A rejected head is still in the picture, so beside usable heads it stays as one to ignore.
         rejected = np.array([row for row, decision in found.items() if decision.kind == "reject"], int)
@@ -213,13 +215,22 @@ def load_corrections(path: AnyPath) -> Corrections:
 
 
 def _decision(
-    head: str, kind: str, numbers: list[float], frame: str, ignore: str, points: str, comment: str, picture: str
+    head: str,
+    kind: str,
+    numbers: list[float],
+    frame: str,
+    ignore: str,
+    points: str,
+    comment: str,
+    picture: str,
 ) -> Decision:
     """From the cells of a row. Raises `ValueError`."""
     if not head:
         raise ValueError("the id is empty")
     if kind == "add" and not ("#" in head and is_added(head)):
-        raise ValueError(f"an added head's id is its image's, then #{ADDED} and a number, as in photo#{ADDED}1")
+        raise ValueError(
+            f"an added head's id is its image's, then #{ADDED} and a number, as in photo#{ADDED}1"
+        )
     if not re.fullmatch(r"(x[0-9a-f]{16})?", picture.lower()):
         raise ValueError("picture is not as `review` wrote it")
     if ignore.lower() not in _ANSWERS:
@@ -255,7 +266,9 @@ def _line(name: str, one: Decision) -> bytes:
         format_points(one.points),
         one.comment,
         *one.anchor[:2],
-        f"x{one.anchor.digest:016x}" if one.anchor.digest else "",  # The letter keeps it text in a spreadsheet.
+        f"x{one.anchor.digest:016x}"
+        if one.anchor.digest
+        else "",  # The letter keeps it text in a spreadsheet.
         CORRECTIONS_VERSION,
     )
     return format_csv((), [cells]).lstrip(b"\r\n")

@@ -95,5 +95,9 @@ def parse_points(text: str) -> Points:
     names, numbers = words[::3], words[1::3] + words[2::3]
     is_sound = len(numbers) == 2 * len(set(names)) == 2 * len(names) and POINT_NAMES.issuperset(names)
     if not (is_sound and all(re.fullmatch(r"-?\d+(\.\d*)?", number) for number in numbers)):
-        raise ValueError("points must be a name from p0 to p67 or m0 to m67 with x and y, as in 'p39 120.5 88'")
-    return as_points({words[at]: (float(words[at + 1]), float(words[at + 2])) for at in range(0, len(words), 3)})
+        raise ValueError(
+            "points must be a name from p0 to p67 or m0 to m67 with x and y, as in 'p39 120.5 88'"
+        )
+    return as_points(
+        {words[at]: (float(words[at + 1]), float(words[at + 2])) for at in range(0, len(words), 3)}
+    )

@@ -139,7 +139,9 @@ def _loaded(refitter: Refitter) -> tuple[dl3dmm.FaceModel, dl3dmm.Regions]:
 
 def _before(calibration: dl3dmm.Calibration, model: dl3dmm.FaceModel) -> dl3dmm.FaceModel:
     """The model that a calibration made this one from. A store holds only this one, but its rings are that one's."""
-    opposite = replace(calibration, offsets_mm=-calibration.offsets_mm, model_landmarks_mm=model.mean_landmarks)
+    opposite = replace(
+        calibration, offsets_mm=-calibration.offsets_mm, model_landmarks_mm=model.mean_landmarks
+    )
     plain = opposite.apply(model)
     for _ in range(_UNDOING_ROUNDS):
         again = replace(calibration, model_landmarks_mm=plain.mean_landmarks).apply(plain)
