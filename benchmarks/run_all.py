@@ -6,7 +6,7 @@ from pathlib import Path
 
 SCRIPTS = (
     *("commands", "relabel", "big_table", "cluster", "panoptic", "thermal"),
-    *("face_model", "validate", "canthus", "train_loader"),
+    *("face_model", "validate", "review", "canthus", "train_loader"),
 )
 
 if __name__ == "__main__":

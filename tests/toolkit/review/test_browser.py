@@ -184,12 +184,12 @@ def test_a_file_edited_in_libreoffice(edit, page, nasty, tmp_path):
     editor.press("n", "x", "i", "n", "Enter", "p", "p", "p", "p")
     before = editor.decisions()
 
-    def convert(source, kind):
+    def convert(source, kind, *options):
         profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-        command = ["soffice", profile, "--convert-to", kind, "--outdir", tmp_path, source]
+        command = ["soffice", profile, *options, "--convert-to", kind, "--outdir", tmp_path, source]
         subprocess.run(command, check=True, capture_output=True, timeout=240)
 
-    convert(editor.file, "fods")
+    convert(editor.file, "fods", "--infilter=CSV:44,34,76")  # As its import dialog does.
     sheet = tmp_path / "fixes.fods"
     sheet.write_text(sheet.read_text().replace('office:value="12.5"', 'office:value="-40"'))
     convert(sheet, "csv:Text - txt - csv (StarCalc):59,34,76")  # With semicolons.

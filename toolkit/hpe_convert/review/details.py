@@ -141,7 +141,7 @@ class Details:
         witness = witness or witnesses[0]
         # The store's rule for sizes is known only once all its heads are ranked.
         edges_px = (edge_px, labels.heads.pose.edge_px[0], witness.pose.edge_px)
-        pose = witness.pose._replace(edge_px=next(edge for edge in edges_px if np.isfinite(edge)))
+        pose = witness.pose._replace(edge_px=np.asarray(next(filter(np.isfinite, edges_px))))
         doubt = evidence.doubt(witness, flags)
         text = doubt or evidence.opinion(witness, witnesses)
         if self._store.manifest.in_camera_frame and not doubt:
