@@ -12,7 +12,7 @@ import validate
 from harness import CLI, print_table
 from playwright.sync_api import sync_playwright
 
-from hpe_convert.synth.faces import backdrop, draw_head
+from hpe_convert.synth.faces import random_faces
 from hpe_datasets.io.images import encode_image
 
 STARTS, REPEATS = 3, 20
@@ -33,9 +33,7 @@ THUMBNAILS_SHOWN = "() => document.images.length && [...document.images].every((
 
 
 def write_store(path):
-    rng = np.random.default_rng(0)
-    faces = (draw_head(backdrop((450, 450), rng), np.zeros(3), (225, 225), 200, rng) for _ in range(8))
-    validate.write_store(path, validate.HEADS, [encode_image(face.pixels) for face in faces], True)
+    validate.write_store(path, validate.HEADS, [encode_image(face.pixels) for face in random_faces(24)], True)
 
 
 def start(page, store):
