@@ -1,12 +1,12 @@
 """The detector's model files: where they are cached, and how they get there."""
 
 import hashlib
-import os
 import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from hpe_convert.runtime.cache import cache_folder
 from hpe_convert.runtime.stage import write_whole
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
@@ -27,9 +27,7 @@ THERMAL_MODELS = (BOX_MODEL, MESH_MODEL)  # Enough for thermal frames, and all t
 
 
 def detector_folder() -> Path:
-    """`detector` under $HPE_CONVERT_CACHE, which defaults to `hpe-convert` in the user's cache folder."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("HPE_CONVERT_CACHE") or user_cache / "hpe-convert") / "detector"
+    return cache_folder() / "detector"
 
 
 def detector_is_cached(models: Iterable[str] = SHA256) -> bool:

@@ -35,7 +35,7 @@ from hpe_convert.train.fitting.run_folder import (
 from hpe_convert.train.fitting.run_log import RunLog, SafeCheckpointIO
 from hpe_convert.train.networks.pose_net import PoseNet
 from hpe_convert.train.networks.recipes import Recipe
-from hpe_convert.train.networks.trunks import freeze_unused_weights, load_trunk_weights
+from hpe_convert.train.networks.trunks import freeze_unused_weights
 from hpe_convert.train.options import TrainOptions
 from hpe_convert.train.parts import Chosen, choose_heads
 from hpe_datasets.arrays import Array
@@ -156,7 +156,7 @@ def _identity(store: Store, rows: Array) -> str:
 
 def _load_weights(network: PoseNet, weights: AnyPath) -> None:
     if not _is_run(weights):
-        load_trunk_weights(network.trunk, network.config, os.fspath(weights))
+        network.load_pretrained(os.fspath(weights))
         return
     try:
         network.load_state_dict(load_model(weights).network.state_dict())

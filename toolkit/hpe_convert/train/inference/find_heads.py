@@ -1,14 +1,11 @@
 """A checkpoint as a function from views to poses."""
 
-from dataclasses import replace
-
 import torch
 
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.train.checkpoints import load_model
 from hpe_convert.train.devices import Hardware
 from hpe_convert.train.networks.pose_net import Poses, find_poses
-from hpe_convert.train.networks.trunks import map_shapes
 from hpe_datasets.arrays import Array
 
 _BATCH_PIXELS = {"cpu": 1 << 18, "cuda": 1 << 21}  # Of network input. A CPU is fastest within its cache.
@@ -26,8 +23,7 @@ class TorchModel:
         self.config, self.size = model.network.config, model.network.config.size
         self.title, self.finds_heads = self.config.title, self.config.finds_heads
         if size is not None and self.config.finds_heads:
-            # Both refuse a size that does not fit.
-            map_shapes(model.network.trunk, replace(self.config, size=size))
+            model.network.check_size(size)
             self.size = size
         self.device = "cuda" if Hardware(device).on_gpu else "cpu"
         self.batch_size = -(-_BATCH_PIXELS[self.device] // self.size**2)

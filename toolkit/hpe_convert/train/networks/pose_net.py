@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from hpe_convert.train.configs import DEFAULT_THRESHOLD
 from hpe_convert.train.networks.network import Network
 from hpe_convert.train.networks.poses import Poses as Poses
 from hpe_convert.train.networks.poses import poses_of_crops
-from hpe_convert.train.networks.trunks import feature_maps, make_trunk, map_shapes
+from hpe_convert.train.networks.trunks import feature_maps, load_trunk_weights, make_trunk, map_shapes
 
 
 def crop_poses(output: Tensor) -> Poses:
@@ -32,6 +33,14 @@ class PoseNet[Config: Network = Any](nn.Module, ABC):
         self.config = config
         self.trunk = make_trunk(config)
         self.map_shapes = map_shapes(self.trunk, config)
+
+    def load_pretrained(self, source: str) -> None:
+        """Start from "imagenet" (the trunk's published weights), a hub repository or a `.safetensors` file."""
+        load_trunk_weights(self.trunk, self.config, source)
+
+    def check_size(self, size: int) -> None:
+        """Raise `InputError` if it cannot take images of this side."""
+        map_shapes(self.trunk, replace(self.config, size=size))
 
     def features(self, images: Tensor) -> list[Tensor]:
         """The trunk's maps (B, C, H, W), finest first."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hpe_convert.train.networks import cube, headposr, landmarks
+from hpe_convert.train.networks import any_side, cube, headposr, landmarks
 from hpe_convert.train.networks.network import Network
 from hpe_convert.train.networks.recipes import Recipe
 from hpe_datasets.errors import InputError
@@ -11,6 +11,7 @@ NETWORKS: list[type[Network]] = [
     cube.CubeConfig,
     headposr.HeadPosrConfig,
     landmarks.LandmarksConfig,
+    any_side.AnySideConfig,
 ]
 
 

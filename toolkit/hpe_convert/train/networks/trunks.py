@@ -109,6 +109,8 @@ def map_shapes(trunk: Trunk, network: Network) -> list[MapShape]:
 def freeze_unused_weights(trunk: Trunk, network: Network) -> None:
     """Some trunks keep layers past their last map, and DDP would wait for those gradients."""
     weights = [weight for weight in trunk.parameters() if weight.requires_grad]
+    if not weights:
+        return
     totals = [x.sum() for x in _blank_maps(trunk, network.size)]
     for weight, gradient in zip(
         weights, torch.autograd.grad(totals, weights, allow_unused=True), strict=True
@@ -116,7 +118,7 @@ def freeze_unused_weights(trunk: Trunk, network: Network) -> None:
         weight.requires_grad_(gradient is not None)
 
 
-def _read_weights(source: str) -> dict[str, Tensor]:
+def read_weights(source: str) -> dict[str, Tensor]:
     path = Path(source)
     if not path.exists() and path.suffix != ".safetensors":
         from huggingface_hub import hf_hub_download
@@ -149,7 +151,7 @@ def load_trunk_weights(trunk: Trunk, network: Network, source: str) -> None:
         donor = _create(network, _stage_indices(network), pretrained=True, pretrained_cfg_overlay=only_these)
         return dict(donor.state_dict())
 
-    weights, unfit = _read_weights(source), f"{source}: these are another network's weights"
+    weights, unfit = read_weights(source), f"{source}: these are another network's weights"
     try:
         # timm passes over missing weights in silence. They show as numbers where it was given only NaN.
         marked = adapted({name: x * torch.nan if x.is_floating_point() else x for name, x in weights.items()})
