@@ -17,14 +17,15 @@ from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.io.files import File, FileTree, split_suffix
 from hpe_datasets.io.names import IMAGE_COLUMNS, NameIndex, without_kind_folders
-from hpe_datasets.io.tables import read_table
+from hpe_datasets.io.tables import Table, read_table
 from hpe_datasets.io.text import parse_json
 
 POINTS = ("right_eye", "left_eye", "nose", "right_ear", "left_ear")
 CANTHI = ("right_canthus", "left_canthus")
+# The bare side is how results name them.
 _OTHER_NAMES = {
-    f"{side}_canthus": (f"canthus_{side}", side) for side in ("right", "left")
-}  # The last as in results.
+    f"{side}_canthus": (f"{side}_inner_canthus", f"canthus_{side}", side) for side in ("right", "left")
+}
 # By the number of points in OpenPose's body model: BODY_25 and COCO-18.
 _OPENPOSE_ROWS = {25: [15, 16, 0, 17, 18], 18: [14, 15, 0, 16, 17]}
 _OPENPOSE_ENDING = re.compile(r"(_keypoints)?\.json$", re.IGNORECASE)
@@ -67,42 +68,54 @@ def read_keypoint_table(path: str | os.PathLike[str]) -> dict[str, Floats]:
     and `CANTHI` that it has. A `frame` column makes the names `image#frame`.
     """
     table = read_table(path, IMAGE_COLUMNS)
-    given = {
-        row: name
-        for row, point in enumerate((*POINTS, *CANTHI))
-        for name in (*_OTHER_NAMES.get(point, ())[::-1], point)
-        if f"{name}_x" in table
-    }
-    canthi = sum(row >= len(POINTS) for row in given)
-    if len(given) < 3 and canthi < 2:
-        raise InputError(
-            f"{path}: needs columns NAME_x and NAME_y for {' and '.join(CANTHI)}, "
-            f"or for at least three of {', '.join(POINTS)}"
-        )
-
-    def numbers(column: str) -> Floats:
-        values = table.numbers(column)[:, 0]
-        cells = table.frame[column]
-        for row in np.flatnonzero(np.isnan(values) & cells.notna().to_numpy()):
-            if str(cells.iloc[row]).strip().lower() not in ("", "nan", "na", "n/a", "null", "none", "-"):
-                raise InputError(f"{path}, line {table.lines[row]}: {cells.iloc[row]!r} is no {column}")
-        return values
-
-    points = np.full((len(table), 7 if canthi else 5, 3), (np.nan, np.nan, 1))
-    for row, point in given.items():
-        for axis, ending in enumerate(("x", "y", "confidence")):
-            if axis < 2 or f"{point}_confidence" in table:
-                points[:, row, axis] = numbers(f"{point}_{ending}")
-    points[..., 2] = np.nan_to_num(points[..., 2], nan=1)
-    points = mark_missing(points)
-    _require_pixels(points, os.fspath(path))
+    points = keypoints_of_rows(table)
     names = table.text(next(column for column in IMAGE_COLUMNS if column in table))
-    frames = numbers("frame") if "frame" in table else np.full(len(table), np.nan)
+    frames = _numbers(table, "frame") if "frame" in table else np.full(len(table), np.nan)
     rows = defaultdict(list)
     for row, (name, frame) in enumerate(zip(names, frames, strict=True)):
         ending = f"#{frame:.0f}" if frame >= 0 and not _names_one_frame(name) else ""
         rows[name.replace("\\", "/").removeprefix("./") + ending].append(row)
     return {name: points[chosen] for name, chosen in rows.items()}
+
+
+def names_of(point: str) -> tuple[str, ...]:
+    """What a table may call one of the `POINTS` or `CANTHI`, best first."""
+    return point, *_OTHER_NAMES.get(point, ())
+
+
+def keypoints_of_rows(table: Table) -> Floats:
+    """The person in each row of such a table."""
+    given = {
+        row: name
+        for row, point in enumerate((*POINTS, *CANTHI))
+        for name in names_of(point)[::-1]
+        if f"{name}_x" in table
+    }
+    canthi = sum(row >= len(POINTS) for row in given)
+    if len(given) < 3 and canthi < 2:
+        raise InputError(
+            f"{table.name}: needs columns NAME_x and NAME_y for {' and '.join(CANTHI)}, "
+            f"or for at least three of {', '.join(POINTS)}"
+        )
+
+    points = np.full((len(table), 7 if canthi else 5, 3), (np.nan, np.nan, 1))
+    for row, point in given.items():
+        for axis, ending in enumerate(("x", "y", "confidence")):
+            if axis < 2 or f"{point}_confidence" in table:
+                points[:, row, axis] = _numbers(table, f"{point}_{ending}")
+    points[..., 2] = np.nan_to_num(points[..., 2], nan=1)
+    points = mark_missing(points)
+    _require_pixels(points, table.name)
+    return points
+
+
+def _numbers(table: Table, column: str) -> Floats:
+    values = table.numbers(column)[:, 0]
+    cells = table.frame[column]
+    for row in np.flatnonzero(np.isnan(values) & cells.notna().to_numpy()):
+        if str(cells.iloc[row]).strip().lower() not in ("", "nan", "na", "n/a", "null", "none", "-"):
+            raise InputError(f"{table.name}, line {table.lines[row]}: {cells.iloc[row]!r} is no {column}")
+    return values
 
 
 def _names_one_frame(name: str) -> bool:

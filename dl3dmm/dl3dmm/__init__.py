@@ -10,6 +10,7 @@ from dl3dmm.formats.npz import builtin_head, save_model
 from dl3dmm.learn import Learnt, RebuildError, learn_dictionary, rebuild_error
 from dl3dmm.mesh import vertex_normals
 from dl3dmm.model import CANTHI, INNER, JAW, KEYPOINT_NAMES, NOSE, Anchors, FaceModel, eye_centres
+from dl3dmm.offsets import Mistake, Offsets, judge_calibration, judge_offsets, sound_frames
 from dl3dmm.places import PLACES, with_places
 from dl3dmm.protocols import PROTOCOLS
 from dl3dmm.regions import RING_MM, RINGS, Regions, canthus_regions
@@ -36,7 +37,9 @@ __all__ = [
     "FaceModel",
     "Fit",
     "Learnt",
+    "Mistake",
     "ModelError",
+    "Offsets",
     "Raster",
     "RebuildError",
     "Regions",
@@ -52,7 +55,9 @@ __all__ = [
     "fit_similarity",
     "hidden_point_removal",
     "is_half_face",
+    "judge_calibration",
     "judge_landmarks",
+    "judge_offsets",
     "learn_dictionary",
     "load_calibration",
     "load_landmark_vertices",
@@ -63,6 +68,7 @@ __all__ = [
     "read_registered_meshes",
     "rebuild_error",
     "save_model",
+    "sound_frames",
     "vertex_normals",
     "visible_vertices",
     "with_places",

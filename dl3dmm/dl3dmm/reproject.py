@@ -13,17 +13,21 @@ import numpy as np
 
 from dl3dmm.arrays import Floats, Ints
 from dl3dmm.camera import turn
-from dl3dmm.fit import fit_points
+from dl3dmm.fit import fit_points, is_half_face
 from dl3dmm.formats.npz import builtin_head
-from dl3dmm.model import INNER
+from dl3dmm.model import INNER, JAW
 from dl3dmm.solver import Basis
 
 MIN_POINTS = 6
 CHIN = 8
 # The rest of the jaw lies on the silhouette in most datasets, not on fixed spots of the face.
 FITTED = np.r_[CHIN, INNER]
+# Half a face has the near jaw, without which its few points in profile allow very different turns.
+_FITTED_OF_HALF = np.r_[JAW, INNER]
 NOISE_MM = 2.0
 CHIN_NOISE_MM = 4.0
+_JAW_NOISE_MM = 8.0
+_NOISE_PX = 0.5
 WILD_MM = 10.0  # A point this far from the face counts half.
 LEAST_SIGNAL = 1.0  # Weaker shape modes would treble the time and leave the rotation as it is.
 ROUNDS = 2
@@ -110,10 +114,15 @@ def squared_length(vectors_xy: Floats) -> Floats:
     return np.square(vectors_xy[..., 0]) + np.square(vectors_xy[..., 1])
 
 
+def coarseness(px_per_mm: Floats) -> Floats:
+    """How many times `NOISE_MM` the points of a face are off, if it is so small that whole pixels decide that."""
+    return np.maximum(1, _NOISE_PX / (NOISE_MM * px_per_mm))
+
+
 @lru_cache(maxsize=16)
 def _face(landmarks: tuple[int, ...]) -> _Face:
     model, used = builtin_head(), np.array(landmarks)
-    noise_mm = np.where(used == CHIN, CHIN_NOISE_MM, NOISE_MM)
+    noise_mm = np.select([used == CHIN, used < JAW.stop], [CHIN_NOISE_MM, _JAW_NOISE_MM], NOISE_MM)
     basis = Basis.reduce(
         model.mean_landmarks[used], model.landmark_components[:, used], noise_mm, LEAST_SIGNAL
     )
@@ -140,11 +149,15 @@ def reproject(landmarks: Floats, rotation: Floats) -> Reprojection:
     points_shape = landmarks.shape[1:]
     shapes = (points_shape, points_shape, (3, 3), points_shape, (), ())
     result = Reprojection(*(np.full((len(landmarks), *shape), np.nan) for shape in shapes))
-    given = np.isfinite(squared_length(landmarks[:, FITTED]))
-    rows = np.flatnonzero((given.sum(axis=1) >= MIN_POINTS) & np.isfinite(rotation).all(axis=(1, 2)))
-    if not len(rows):
-        return result
-    face = _face(tuple(FITTED[given[rows].any(axis=0)].tolist()))
+    half, posed = is_half_face(landmarks), np.isfinite(rotation).all(axis=(1, 2))
+    for kind, fitted in ((~half, FITTED), (half, _FITTED_OF_HALF)):
+        given = np.isfinite(squared_length(landmarks[:, fitted]))
+        if len(rows := np.flatnonzero(kind & posed & (given.sum(axis=1) >= MIN_POINTS))):
+            _fill(result, rows, _face(tuple(fitted[given[rows].any(axis=0)].tolist())), landmarks, rotation)
+    return result
+
+
+def _fill(result: Reprojection, rows: Ints, face: _Face, landmarks: Floats, rotation: Floats) -> None:
     for chunk in np.array_split(rows, -(-len(rows) // _CHUNK)):
         points = np.ascontiguousarray(landmarks[chunk][:, face.used], float)
         start = fit_points(face.mean[face.used], points, weights=face.precision * NOISE_MM**2)
@@ -153,7 +166,6 @@ def reproject(landmarks: Floats, rotation: Floats) -> Reprojection:
             part = _reproject(face, points[start.ok], start.rotation[start.ok], rotation[kept].astype(float))
             for field, values in zip(result, part, strict=True):
                 field[kept] = values
-    return result
 
 
 def _reproject(face: _Face, points_xy: Floats, start: Floats, label: Floats) -> Reprojection:
@@ -173,6 +185,5 @@ def _reproject(face: _Face, points_xy: Floats, start: Floats, label: Floats) -> 
         + np.square(state.codes).sum(axis=1)
         for state, fitted_xy in ((held, held_xy), (free, free_xy))
     )
-    return Reprojection(
-        face.project(rigid), held_xy, free.rotation, free_xy, free.scale, held_cost - free_cost
-    )
+    evidence = (held_cost - free_cost) / coarseness(free.scale) ** 2
+    return Reprojection(face.project(rigid), held_xy, free.rotation, free_xy, free.scale, evidence)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.landmark_files import POSES, SIZE_WH, A, coco, picture, records
+from support.landmark_files import POSES, SIZE_WH, A, B, coco, picture, records
 from support.thermal import charlotte_table, face, listing, write
 
 import dl3dmm
@@ -141,3 +141,29 @@ def test_a_users_own_scheme(tmp_path, job):
 def test_a_faulty_scheme_names_its_fault(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         load_schemes(write(tmp_path, {"mine.json": content}) / "mine.json")
+
+
+@pytest.mark.parametrize("job", [relabel, thermal])
+def test_lapas_own_layout_has_a_count_and_a_point_a_line(tmp_path, job):
+    lines = ["106", *(f"{x:.3f} {y:.3f}" for x, y in in_scheme("lapa106", A))]
+    files = {"train/landmarks/7_0.txt": "\n".join(lines) + "\n", "train/images/7_0.png": picture()}
+    store = job(write(tmp_path / "in", files), tmp_path / "out", workers=1)
+    np.testing.assert_allclose(store.heads["euler_deg"], [POSES[0]], atol=3)
+    np.testing.assert_allclose(store.heads["landmarks"][0, [30, 39, 42]], A[[30, 39, 42]], atol=0.01)
+
+
+@pytest.mark.parametrize("job", [relabel, thermal])
+def test_wflws_own_list_has_a_box_attributes_and_the_image_after_the_points(tmp_path, job):
+    rows = [
+        f"{' '.join(f'{value:.3f}' for value in in_scheme('wflw98', points).ravel())} "
+        "40 90 300 380 0 1 0 0 1 0 0--Parade/0_Parade_1.png\n"
+        for points in (A, B)
+    ]
+    files = {
+        "WFLW_annotations/list_98pt_rect_attr_train_test/list_98pt_rect_attr_test.txt": "".join(rows),
+        "WFLW_images/0--Parade/0_Parade_1.png": picture(),
+    }
+    store = job(write(tmp_path / "in", files), tmp_path / "out", workers=1)
+    assert store.image_count == 1
+    np.testing.assert_allclose(store.heads["euler_deg"], POSES, atol=3)
+    np.testing.assert_allclose(store.heads["landmarks"][:, 39], [A[39], B[39]], atol=0.01)

@@ -86,3 +86,10 @@ def test_all_real_names(samples, tmp_path):
     ids = [item.id for item in W300Lp(tree, ReadOptions()).list_items().items]
     assert sorted(ids) == sorted(names)
     assert (len(set(ids)), len(set(map(source_face, ids)))) == (122_450, 3837)
+
+
+@pytest.mark.parametrize("name", NAMES[:3], ids=["own_points", "points_file", "no_points"])
+def test_a_resized_picture_is_noticed(root, tmp_path, name):
+    (root / f"{name}.jpg").write_bytes(encode_image(np.full((300, 300, 3), 128, np.uint8)))
+    store = relabel(root, tmp_path / "out")
+    assert store.skipped()[["id", "reason"]].to_numpy().tolist() == [[name, "size_mismatch"]]

@@ -126,3 +126,47 @@ def test_names_with_other_slashes_case_or_leading_folders_are_found(folder, tmp_
     store = open_store(folder / "truth")
     rows = [row | {"image": f"data\\{row['image'].upper()}.png"} for row in perfect_rows(store)]
     assert score_rows(rows, store, tmp_path).matched == 8
+
+
+def evaluate_table(store, tmp_path, header, points, *options, names=None):
+    rows = zip(store.images.id if names is None else names, points, strict=True)
+    write_csv(tmp_path / "theirs.csv", header, ((name, *np.ravel(xy).tolist()) for name, xy in rows))
+    return run_cli("evaluate", tmp_path / "theirs.csv", store.path, *options)
+
+
+@pytest.mark.parametrize(
+    ("header", "options", "order"),
+    [
+        ("image right_x right_y left_x left_y", [], [39, 42]),
+        ("File Canthus-Right-X Canthus-Right-Y Canthus-Left-X Canthus-Left-Y", [], [39, 42]),
+        ("image right_canthus_x right_canthus_y left_canthus_x left_canthus_y", [], [42, 39]),
+        ("pic a b c d", ["image=pic", "right_x=a", "right_y=b", "left_x=c", "left_y=d"], [39, 42]),
+        ("filename x39 y39 x42 y42", [], [39, 42]),
+        ("image " + " ".join(f"x{n} y{n}" for n in range(1, 69)), [], list(range(68))),
+    ],
+    ids=["ours", "other_names", "pictures_sides", "mapped", "two_numbers", "all_from_one"],
+)
+def test_anyones_table_gets_an_error_for_each_landmark(folder, tmp_path, header, options, order):
+    store = open_store(folder / "truth")
+    points = store.heads.landmarks.astype(float)
+    points[:, 42] += np.outer(face_size_px(points), (0.03, 0.04))
+    points[0, 39] = np.nan
+    mapping = [part for option in options for part in ("--column", option)]
+    score = json.loads(
+        evaluate_table(store, tmp_path, header.split(), points[:, order], "--json", *mapping).stdout
+    )
+    right, left = score["landmarks"]["39"], score["landmarks"]["42"]
+    assert (score["matched"], len(score["landmarks"]), right["count"], left["count"]) == (8, len(order), 7, 8)
+    assert (right["nme_manual"], left["nme_manual"]) == pytest.approx((0, 5), abs=1e-3)
+    assert 5 < left["manual_mm"] < 7
+    assert ([*score["methods"]], score["occlusion_accuracy"]) == (["unrefined"], None)
+    assert bool(score["notes"]) == (order[0] == 42)
+
+
+def test_a_bare_table_by_head_prints_only_what_it_has(folder, tmp_path):
+    store, header = open_store(folder / "truth"), ["id", "right_x", "right_y", "left_x", "left_y"]
+    text = evaluate_table(store, tmp_path, header, store.thermal.canthus, names=store.heads.id).stdout
+    assert "8 of 8 heads" in text and "42 left canthus" in text
+    assert not any(word in text for word in ("IoU", "occlusion", "pose"))
+    fractions = evaluate_table(store, tmp_path, header, store.thermal.canthus / 1000)
+    assert (fractions.exit_code, "pixels" in fractions.stderr) == (2, True)

@@ -76,7 +76,7 @@ def draw_thermal(canvas: Array, store: Store, head_row: int, affine: ArrayLike) 
     """Draw one head's ground truth on a BGR canvas; `affine` (2, 3) maps the stored image to the canvas.
 
     The visible mesh is blue, hidden vertices are magenta and the given landmarks white. A visible canthus has a
-    red dot and its four hulls, from red to green; a hidden one has a magenta dot and only its outer hull.
+    red dot and its four hulls, from red to green; a hidden or covered one has a magenta dot and only its outer hull.
     """
     truth, head = store.thermal.at(head_row), store.heads.at(head_row)
     canthi = truth.canthus
@@ -87,7 +87,7 @@ def draw_thermal(canvas: Array, store: Store, head_row: int, affine: ArrayLike) 
         _draw_mesh(canvas, points, np.unpackbits(truth.visible, count=len(points)).astype(bool), *mesh)
     if (landmarks := head.landmarks) is not None:
         draw_landmarks(canvas, transform_points(landmarks, affine), hidden_landmarks(head.rotation), 1.6)
-    sides = zip(truth.hull, transform_points(canthi, affine), truth.canthus_visible, strict=True)
+    sides = zip(truth.hull, transform_points(canthi, affine), truth.canthus_in_sight, strict=True)
     for rings, canthus, seen in sides:
         for ring, colour in zip(rings, RINGS, strict=True) if seen else [(rings[-1], HIDDEN_CANTHUS)]:
             draw.draw_polygon(canvas, transform_points(ring, affine), colour)

@@ -31,3 +31,17 @@ def behind_glasses(
     return np.asarray(
         (drops > _COLD_SHARE * (skin - room)) | (drops * (kelvin_per_value or 0) > _COLD_KELVIN)
     )
+
+
+def lens_unevenness(frame: Array, eyes_xy: Floats, rotation: Floats, px_per_mm: float) -> Floats:
+    """(2,) how much the darker half of each eye varies, against how much darker it is than the skin.
+
+    A lens is even. The dark eye of a photograph, which `behind_glasses` takes for one, is not.
+    """
+    axes = px_per_mm * rotation[:2, :2].T
+    face, unevenness = values_at(frame, eyes_xy.mean(axis=0) + _FACE_MM @ axes), np.zeros(2)
+    for side, eye in enumerate(eyes_xy):
+        if len(lens := values_at(frame, eye + _LENS_MM @ axes)) and len(face):
+            darkest, dark, middle = np.quantile(lens, (0.1, 0.3, 0.5))
+            unevenness[side] = (middle - darkest) / max(np.quantile(face, 0.75) - dark, 1e-9)
+    return unevenness

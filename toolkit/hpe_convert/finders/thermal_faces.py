@@ -4,6 +4,9 @@ from typing import Any, NamedTuple, Protocol
 
 from hpe_datasets.arrays import Array, Floats
 
+SURE_SCORE = 0.5
+EYES_AND_NOSE = slice(27, 48)  # A mesh's mouth and chin wander on thermal faces.
+
 
 class FoundFace(NamedTuple):
     """iBUG `landmarks` in pixels: (68, 2) with NaN for unknown ones, or (68, 3) with depth.

@@ -189,6 +189,17 @@ class ThermalColumns(Group):
     canthus_covered = OptionalColumn((2,), bool, moves.fixed, _OTHER_SIDE)  # By glasses, in the picture.
     hull = Column((2, 4, None, 2), np.float32, moves.points, _OTHER_SIDE)
 
+    @property
+    def behind_glasses(self) -> Array:
+        """`canthus_covered`, or false throughout where no picture was looked at."""
+        covered = self.canthus_covered
+        return np.zeros_like(self.canthus_visible) if covered is None else covered
+
+    @property
+    def canthus_in_sight(self) -> Array:
+        """Neither hidden by the head nor covered."""
+        return np.asarray(self.canthus_visible & ~self.behind_glasses)
+
 
 @dataclass(eq=False)
 class OnDemand(Mapping[str, Array]):

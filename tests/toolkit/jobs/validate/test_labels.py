@@ -15,6 +15,7 @@ from hpe_convert import relabel
 from hpe_convert.jobs.thermal import thermal
 from hpe_convert.jobs.validate import validate
 from hpe_convert.metrics import geodesic_deg
+from hpe_datasets.conventions import angles_to_matrix
 
 
 def reasons(result):
@@ -176,3 +177,20 @@ def test_real_rotated_copies_are_not_checked(samples, tmp_path):
     result = validate(store)
     assert np.isfinite(result.heads["nme"]).tolist() == [name.endswith("_0#0") for name in store.heads["id"]]
     assert result.verdict == "passed"
+
+
+def test_the_pose_of_half_a_face_is_judged_with_its_jaw():
+    near_side = np.r_[8:17, 22:31, 33:36, 42:48, 51:58]
+    rotation = angles_to_matrix(np.random.default_rng(0).uniform((50, -25, -20), (80, 25, 20), (60, 3)))
+    points = (dl3dmm.builtin_head().mean_landmarks @ rotation.mT)[..., :2]
+    points += np.random.default_rng(1).normal(0, 2, points.shape)
+    points[:, np.setdiff1d(np.arange(68), near_side)] = np.nan
+    jawless = np.where(np.isin(np.arange(68), range(9, 17))[:, None], np.nan, points)
+    errors = [geodesic_deg(reproject(one, rotation).rotation, rotation).mean() for one in (points, jawless)]
+    assert errors[0] < 0.95 * errors[1]
+
+
+def test_a_face_of_twenty_pixels_is_weak_evidence_against_its_label():
+    points = dl3dmm.builtin_head().mean_landmarks[:, :2] * np.array([1, 0.25, 0.125])[:, None, None]
+    evidence = reproject(points, angles_to_matrix([(17, 0, 0)] * 3)).evidence
+    np.testing.assert_allclose(evidence / evidence[0], [1, 1, 0.25], rtol=0.01)

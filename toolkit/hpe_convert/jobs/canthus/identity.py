@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from hpe_convert.finders.eyes import HeadView
 from hpe_convert.finders.tracker import Sighting, Tracker
-from hpe_convert.jobs.canthus.eyes import HeadView
 from hpe_convert.jobs.canthus.locate import Location, turn_and_tilt_rad
 from hpe_datasets.arrays import Floats
 

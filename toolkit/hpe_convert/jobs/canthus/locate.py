@@ -7,14 +7,13 @@ from functools import cached_property
 import numpy as np
 
 import dl3dmm
+from hpe_convert.finders.thermal_faces import EYES_AND_NOSE, SURE_SCORE
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.keypoints import mark_missing
 
 # Inverse variances. The length of the nose differs between people, and an ear is a large thing to point at.
 _KEYPOINT_WEIGHTS = np.array([1, 1, 0.3, 0.04, 0.04, 1, 1])
 MAX_MISFIT_MM = 8.0
-SURE_SCORE = 0.5
-_EYES_AND_NOSE = slice(27, 48)  # The detector's mouth and chin wander on thermal faces.
 # A mean face is smoother than any real one, whose far canthus hides sooner. The ray test turns it this much more.
 _EXTRA_TURN = 0.3
 _FOREHEAD_MM = 35.0
@@ -131,8 +130,8 @@ class Locator:
             mesh = self._project(fit.camera)
             shifts = np.nan_to_num(landmarks[list(dl3dmm.CANTHI)] - mesh[self._canthi])
             return self._location(fit, mesh, shifts, dl3dmm.eye_centres(fit.landmarks) + shifts)
-        known = self.model.landmarks.valid[_EYES_AND_NOSE]
-        seen, model = landmarks[_EYES_AND_NOSE][known], self.model.mean_landmarks[_EYES_AND_NOSE][known]
+        known = self.model.landmarks.valid[EYES_AND_NOSE]
+        seen, model = landmarks[EYES_AND_NOSE][known], self.model.mean_landmarks[EYES_AND_NOSE][known]
         rotation, scale, shift = dl3dmm.fit_similarity(model, seen, match_spread=True)
         camera = np.column_stack([scale * rotation[:2], shift[:2]])
         fit = dl3dmm.Fit(rotation, np.asarray(scale), camera, np.empty(0), seen[:, :2], np.asarray(True))

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 
 import dl3dmm
 from hpe_convert.finders.detector import Detector
-from hpe_convert.finders.thermal_faces import FaceDetector, FoundFace
+from hpe_convert.finders.eyes import EyeMatch, head_view, match_eyes, shows_glasses
+from hpe_convert.finders.polarity import is_darker_than_its_surroundings
+from hpe_convert.finders.thermal_faces import SURE_SCORE, FaceDetector, FoundFace
 from hpe_convert.finders.trained_faces import TrainedDetector
-from hpe_convert.jobs.canthus.eyes import EyeMatch, head_view, match_eyes, shows_glasses
 from hpe_convert.jobs.canthus.identity import Identities, Seen
-from hpe_convert.jobs.canthus.locate import SURE_SCORE, Location, Locator
+from hpe_convert.jobs.canthus.locate import Location, Locator
 from hpe_convert.jobs.canthus.options import USUAL_FPS, MeterOptions
-from hpe_convert.jobs.canthus.polarity import is_darker_than_its_surroundings
 from hpe_convert.jobs.canthus.reading import NO_READING, Reading, read_face
 from hpe_convert.jobs.canthus.reference import Check, Reference, Setting
 from hpe_convert.jobs.canthus.repair import for_finding
@@ -280,8 +280,8 @@ class CanthusMeter:
 
 
 def _examined(frame: Array, place: Location) -> _Face:
-    eyes = match_eyes(view := head_view(frame, place))
-    return _Face(Seen(place, view, eyes.bears_out(place)), eyes)
+    eyes = match_eyes(view := head_view(frame, place.canthi, place.rotation, place.px_per_mm))
+    return _Face(Seen(place, view, eyes.bears_out(place.score)), eyes)
 
 
 def _is_a_face(face: _Face) -> bool:
@@ -290,7 +290,8 @@ def _is_a_face(face: _Face) -> bool:
 
 
 def _is_dark(scene: _Scene, face: _Face) -> bool:
-    return is_darker_than_its_surroundings(scene.values, face.seen.place)
+    place = face.seen.place
+    return is_darker_than_its_surroundings(scene.values, place.canthi, place.rotation, place.px_per_mm)
 
 
 def _dark_faces(scene: _Scene) -> list[bool]:

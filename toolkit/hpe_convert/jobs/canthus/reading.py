@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from hpe_convert.finders.eyes import EyeMatch
 from hpe_convert.finders.glasses import behind_glasses
-from hpe_convert.jobs.canthus.eyes import EyeMatch
 from hpe_convert.jobs.canthus.locate import MAX_MISFIT_MM, Location, turn_and_tilt_rad
 from hpe_convert.jobs.canthus.repair import without_spikes
 from hpe_convert.pixels import fill_hull
@@ -97,7 +97,9 @@ def read_face(
         (refusal or _spot_refusal(spot, skin, unit)) if visible or refusal == "wrong_unit" else "hidden"
         for spot, visible in zip(spots, face.visible, strict=True)
     ]
-    if not eyes.bears_out(face):  # A clipped or covered canthus spoils the match too, and is the truer cause.
+    if not eyes.bears_out(
+        face.score
+    ):  # A clipped or covered canthus spoils the match too, and is the truer cause.
         reasons = [why or _doubt(face) for why in reasons]
     right, left = (math.nan if why else convert(spot.value) for spot, why in zip(spots, reasons, strict=True))
     if not refusal and "saturated" in reasons:

@@ -12,7 +12,7 @@ from hpe_convert.finders.model_options import ModelLike, ModelOptions, ModelSpec
 from hpe_convert.jobs.evaluate.contenders import Contender, contender
 from hpe_convert.jobs.evaluate.options import EvaluateOptions
 from hpe_convert.runtime.options import AnyPath, takes
-from hpe_convert.scoring.canthus_result import is_canthus_result
+from hpe_convert.scoring.canthi_table import holds_canthi
 from hpe_convert.scoring.comparison import Comparison, compare_scores
 from hpe_convert.scoring.heads import scored_rows
 from hpe_convert.scoring.learnt import kept_notes, unlearnt_rows
@@ -39,11 +39,13 @@ def evaluate(
     settings file. Stored predictions are a table, a COCO result file, another store or what `canthus` wrote.
     """
     store, spec = open_store(store), _spec(predictions)
-    if _is_canthi(spec):
-        options.refuse("a canthus result", options.specs().keys() - _FOR_ALL)
+    if _is_canthi(spec, store, options):
+        options.refuse("a canthus result", options.specs().keys() - {*_FOR_ALL, "columns"})
         from hpe_convert.scoring.canthi import score_canthi
 
-        return score_canthi(spec.files[-1], store, split=options.split, part=options.part)
+        return score_canthi(
+            spec.files[-1], store, split=options.split, part=options.part, columns=options.columns
+        )
     return _score(_contenders([spec], store, options, _FOR_POSES), store, options)[0][0]
 
 
@@ -57,7 +59,7 @@ def compare(
         raise InputError("compare takes a list of models, or a dictionary of them by name")
     specs = [*map(_spec, models.values() if isinstance(models, Mapping) else models)]
     names = list(map(str, models)) if isinstance(models, Mapping) else _names(specs)
-    for spec in filter(_is_canthi, specs):
+    for spec in (spec for spec in specs if _is_canthi(spec, store, options)):
         raise InputError(
             f"{spec.name(whole=True)} is a canthus result, which is scored alone and has no page"
         )
@@ -69,8 +71,10 @@ def _spec(model: ModelLike | Store) -> ModelSpec:
     return model_spec(model.path if isinstance(model, Store) else model)
 
 
-def _is_canthi(spec: ModelSpec) -> bool:
-    return isinstance(path := spec.members[0], Path) and is_canthus_result(path)
+def _is_canthi(spec: ModelSpec, store: Store, options: EvaluateOptions) -> bool:
+    return isinstance(path := spec.members[0], Path) and holds_canthi(
+        path, options.columns, bool(store.thermal)
+    )
 
 
 def _names(specs: Sequence[ModelSpec]) -> list[str]:

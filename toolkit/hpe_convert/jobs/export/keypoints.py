@@ -8,7 +8,7 @@ import numpy as np
 from hpe_convert.errors import InputError
 from hpe_convert.jobs.export.base import Batch, Exporter
 from hpe_convert.jobs.export.options import USUAL_KEYPOINTS
-from hpe_convert.store import HeadColumns
+from hpe_convert.store import HeadColumns, ThermalColumns
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.landmarks import CANTHI, LANDMARK_COUNT, MIRROR_ORDER
 
@@ -68,12 +68,20 @@ def _landmarks(batch: Batch, chosen: Sequence[int] = range(LANDMARK_COUNT)) -> t
         )
         for at in range(0, len(heads.id), _BLOCK_HEADS)
     ]
-    return heads.landmarks[:, list(chosen)], np.concatenate(in_sight)
+    landmarks = heads.landmarks.copy()
+    if truth := batch.shard.thermal:
+        landmarks[:, CANTHI] = _uncovered(landmarks[:, CANTHI], truth)
+    return landmarks[:, list(chosen)], np.concatenate(in_sight)
+
+
+def _uncovered(canthi_xy: Floats, truth: ThermalColumns) -> Floats:
+    """Canthi behind glasses become unknown, since trainers and scores count a point that is only hidden."""
+    return np.where(truth.behind_glasses[..., None], np.nan, canthi_xy)
 
 
 def _canthi(batch: Batch) -> tuple[Array, Array]:
     truth = batch.shard.thermal
-    return (truth.canthus, truth.canthus_visible) if truth else _landmarks(batch, CANTHI)
+    return (_uncovered(truth.canthus, truth), truth.canthus_visible) if truth else _landmarks(batch, CANTHI)
 
 
 _VERTEX_NAMES = [

@@ -50,13 +50,17 @@ def _canthi(batch: Batch, row: int, mask_stem: str, size_wh: Sequence[int]) -> d
     """Write a head's masks, if its frame's size is known, and describe its canthi."""
     truth, canthi = batch.shard.thermal, {}
     for side, title in enumerate(_SIDES):
-        regions = []
+        regions, covered = [], bool(truth.behind_glasses[row, side])
         for ring, padded in enumerate(truth.hull[row, side], 1):
             hull, mask = padded[np.isfinite(padded).all(axis=1)], None
-            if all(size_wh):
+            if all(size_wh) and not covered:
                 mask = f"{mask_stem}.{title}.k{ring}.png"
                 batch.stage.write(mask, mask_png(hull.astype(float), size_wh))
             regions.append({"k": ring, "hull": hull, "mask": mask})
-        visible = bool(truth.canthus_visible[row, side])
-        canthi[title] = {"xy": truth.canthus[row, side].copy(), "visible": visible, "regions": regions}
+        canthi[title] = {
+            "xy": truth.canthus[row, side].copy(),
+            "visible": bool(truth.canthus_visible[row, side]) and not covered,
+            "covered": covered,
+            "regions": regions,
+        }
     return canthi

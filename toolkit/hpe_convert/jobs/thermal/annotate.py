@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
 import dl3dmm
-from hpe_convert.store import Placement, Shard, make_shard
+from hpe_convert.finders.labelled_eyes import covered_canthi, frame_of
+from hpe_convert.store import Placement, Shard, ThermalColumns, make_shard
 from hpe_convert.store.thermal_truth import thermal_columns
-from hpe_datasets.arrays import Floats
+from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import Skip
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, FileTree, split_suffix
 from hpe_datasets.io.images import IMAGE_SUFFIXES, encode_image
@@ -29,11 +32,12 @@ class Annotator:
     protocol: str
     is_builtin: bool
     images: bool
+    is_thermal: bool  # Only thermal pictures show glasses.
 
     def __call__(self, items: Sequence[Item], landmarks: Floats) -> Iterator[Shard]:
         """An item's label is its faces' groups and `ignore` flags. `landmarks` has a row for each face."""
         counts = {item.id: len(item.label[0]) for item in items}
-        rows, loaded, skipped = read_each(items, self._load)
+        rows, loaded, skipped = read_each(items, partial(load_frame, self.tree, wanted=self.images))
         skipped = [skip._replace(heads=counts[skip.id]) for skip in skipped]
         if not loaded:
             yield Shard(skipped=skipped)
@@ -72,10 +76,25 @@ class Annotator:
             extra={"landmarks": landmarks},
         )
         columns = thermal_columns(self.model, self.regions, fit, landmarks)
-        yield make_shard(items, [data for data, _ in loaded], sizes_wh, heads, skipped, columns)
+        images = [data for data, _ in loaded]
+        if self.is_thermal:
+            ThermalColumns(columns).canthus_covered = _covered(images, owner[kept], fit)
+        yield make_shard(items, images, sizes_wh, heads, skipped, columns)
 
-    def _load(self, item: Item) -> tuple[bytes, tuple[int, int]]:
-        if self.images and item.image and split_suffix(item.image.name)[1] not in IMAGE_SUFFIXES:
-            values = decode_thermal_file(self.tree.read(item.image, MAX_IMAGE_BYTES), item.path).values
-            return encode_image(values, lossless=True), (values.shape[1], values.shape[0])
-        return load_image(self.tree, item, self.images, lossless=True)
+
+def load_frame(tree: FileTree, item: Item, wanted: bool) -> tuple[bytes, tuple[int, int]]:
+    """An item's image file as it will be stored, and its size."""
+    if wanted and item.image and split_suffix(item.image.name)[1] not in IMAGE_SUFFIXES:
+        values = decode_thermal_file(tree.read(item.image, MAX_IMAGE_BYTES), item.path).values
+        return encode_image(values, lossless=True), (values.shape[1], values.shape[0])
+    return load_image(tree, item, wanted, lossless=True)
+
+
+def _covered(images: Sequence[bytes], owners: Array, fit: dl3dmm.Fit) -> Array:
+    """(H, 2) for heads that are in the images of these numbers."""
+    covered = np.zeros((len(owners), 2), bool)
+    for owner, heads in groupby(range(len(owners)), owners.__getitem__):
+        if (frame := frame_of(images[owner])) is not None:
+            for head in heads:
+                covered[head] = covered_canthi(frame, fit[head])
+    return covered

@@ -2,18 +2,19 @@
 
 import io
 import os
-import zlib
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 import dl3dmm
-from hpe_convert.jobs.thermal.annotate import Annotator
+from hpe_convert.finders.labelled_eyes import SURVEYED_FRAMES, survey_pictures
+from hpe_convert.jobs.thermal import judge
+from hpe_convert.jobs.thermal.annotate import Annotator, load_frame
 from hpe_convert.jobs.thermal.options import ThermalOptions
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.processes import single_threaded
@@ -28,9 +29,7 @@ from hpe_datasets.io.radiometric import rescale_points
 from hpe_datasets.landmarks import LANDMARK_COUNT, POINT_COUNT
 from hpe_datasets.readers.landmarks.sets import list_landmarks
 from hpe_datasets.readers.previews import prefer_temperatures
-
-_CALIBRATION_FRAMES = 128  # Three times as many change the errors by under 0.01 points.
-_MOST_SAMPLES = 8
+from hpe_datasets.records import Item, read_each
 
 
 @takes(ThermalOptions)
@@ -45,7 +44,7 @@ def thermal(source: AnyPath, out: AnyPath, options: ThermalOptions) -> Store:
     plain = model if isinstance(model, dl3dmm.FaceModel) else dl3dmm.load_model(model and Path(model))
     if not plain.landmarks.valid[[dl3dmm.NOSE, *dl3dmm.CANTHI]].all():
         raise InputError(f"the model {plain.name} lacks the nose tip or a canthus (landmarks 30, 39 and 42)")
-    offsets = None if isinstance(calibration, bool) else _load_calibration(Path(calibration))
+    offsets = None if isinstance(calibration, bool) else judge.load_calibration(Path(calibration))
 
     found = list_landmarks(
         tree, images=options.images, subject=options.subject, scheme=options.scheme, misfit=dl3dmm.misfit_mm
@@ -68,16 +67,28 @@ def thermal(source: AnyPath, out: AnyPath, options: ThermalOptions) -> Store:
     ]
     by_item = np.split(landmarks, counts.cumsum()[:-1])
 
-    why_not = f"it needs {dl3dmm.MIN_FRAMES} sound frames of {dl3dmm.MIN_SUBJECTS} subjects"
+    points = landmarks[:, :LANDMARK_COUNT]
     with single_threaded():  # Sums, and so the ground truth, must not depend on the number of cores.
+        rows = dl3dmm.sound_frames(points, groups, judge.JUDGED_FRAMES)
+        sample, subjects = points[rows], [groups[row] for row in rows]
+        placed, survey = dl3dmm.judge_offsets(sample, subjects), None
+        if options.images:
+            owners = np.repeat(np.arange(len(items)), counts)[rows]
+            survey = survey_pictures(_pictures(tree, [items[row] for row in owners], sample, subjects))
+        mistakes = [*map(str, placed.mistakes), *filter(None, [survey and survey.mistake])]
+        if not options.keep_misplaced:
+            judge.refuse_mistakes(tree.path, mistakes)
+        why_not = "the landmarks are misplaced"
         if calibration is False or (calibration is True and protocol == "paper"):
             why_not = "the paper has none" if calibration else "turned off"
-        elif calibration is True:
-            offsets = _estimate_calibration(plain, groups, landmarks[:, :LANDMARK_COUNT])
+        elif calibration is True and not mistakes:
+            offsets, why_not = judge.estimate_calibration(plain, groups, points)
+        before = offsets and judge.errors_before_calibration(plain, sample, protocol)
         fitted = offsets.apply(plain) if offsets else plain
     # Rings are measured before the warp, so that they are the same vertices in every store of a model.
     regions = dl3dmm.canthus_regions(plain, ring_mm=options.ring_mm, protocol=protocol)
-    annotator = Annotator(tree, fitted, regions, protocol, plain is dl3dmm.builtin_head(), options.images)
+    is_builtin, is_thermal = plain is dl3dmm.builtin_head(), survey is not None and survey.is_thermal
+    annotator = Annotator(tree, fitted, regions, protocol, is_builtin, options.images, is_thermal)
 
     mesh_bytes = plain.mean.nbytes
     sizes_bytes = [
@@ -109,6 +120,8 @@ def thermal(source: AnyPath, out: AnyPath, options: ThermalOptions) -> Store:
                 "calibration": offsets
                 and {"origin": origin, "frames": offsets.frames, "subjects": offsets.subjects},
                 "no_calibration": None if offsets else why_not,
+                "before_calibration": before,
+                "canthi": judge.judged_entry(placed, survey, mistakes),
             }
         },
         inputs=[tree.path, *(path for path in (model, calibration) if isinstance(path, str | os.PathLike))],
@@ -116,33 +129,13 @@ def thermal(source: AnyPath, out: AnyPath, options: ThermalOptions) -> Store:
     return run(plan, out, options)
 
 
-def _load_calibration(path: Path) -> dl3dmm.Calibration:
-    return dl3dmm.load_calibration(path / CALIBRATION_FILE if path.is_dir() else path)
-
-
-def _estimate_calibration(
-    model: dl3dmm.FaceModel, groups: Sequence[str], landmarks: Floats
-) -> dl3dmm.Calibration | None:
-    """From a sample that takes the subjects in turn, without the frames that would be skipped or doubted."""
-    seen: Counter[str] = Counter()
-    turns = {}
-    # The points of a profile scheme are only roughly iBUG's.
-    for row in sorted(
-        np.flatnonzero(~dl3dmm.is_half_face(landmarks)).tolist(),
-        key=lambda row: zlib.crc32(landmarks[row].tobytes()),
-    ):
-        turns[row] = seen[groups[row]]
-        seen[groups[row]] += 1
-    if len(groups) < dl3dmm.MIN_FRAMES or len(seen) < dl3dmm.MIN_SUBJECTS:
-        return None
-    order, sound = sorted(turns, key=turns.__getitem__), []
-    for start in range(0, len(order), _CALIBRATION_FRAMES)[:_MOST_SAMPLES]:
-        sample = order[start : start + _CALIBRATION_FRAMES]
-        verdict = dl3dmm.judge_landmarks(landmarks[sample])
-        sound += [row for at, row in enumerate(sample) if at not in verdict.faults and not verdict.ignore[at]]
-        if len(sound) >= 0.75 * _CALIBRATION_FRAMES:
-            break
-    return dl3dmm.estimate_calibration(model, landmarks[sound], [groups[row] for row in sound])
+def _pictures(
+    tree: FileTree, items: Sequence[Item], landmarks: Floats, subjects: Sequence[str]
+) -> Iterator[tuple[bytes, Floats, str]]:
+    """The first of these faces with their image files. One that cannot be read is listed by its shard."""
+    for item, points, subject in islice(zip(items, landmarks, subjects, strict=True), SURVEYED_FRAMES):
+        _, loaded, _ = read_each([item], partial(load_frame, tree, wanted=True))
+        yield from ((image, points, subject) for image, _ in loaded)
 
 
 def load_kernels() -> None:

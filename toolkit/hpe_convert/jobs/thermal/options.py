@@ -40,4 +40,7 @@ class ThermalOptions(StoreOptions):
     scheme: AnyPath | None = option(
         None, "The landmarks' scheme, such as wflw98, or a file of your own.", "NAME|FILE", recorded=False
     )
+    keep_misplaced: bool = option(
+        False, "Write the store even if its landmarks are misplaced, to look at them.", recorded=False
+    )
     swap_axes: bool = option(False, "Read x as y and y as x.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import dl3dmm
-from dl3dmm.reproject import Reprojection, reproject, squared_length
+from dl3dmm.reproject import Reprojection, coarseness, reproject, squared_length
 from hpe_convert.cube import Pose
 from hpe_convert.jobs.validate.findings import Flag
 from hpe_convert.metrics import face_size_px, geodesic_deg, mean_known
@@ -49,6 +49,7 @@ def measure(landmarks: Floats, label: Pose, thermal: ThermalTruth | None = None)
         "turn_deg": geodesic_deg(found.rotation, label.rotation),
         "certainty": found.evidence / np.where(few, MIN_EVIDENCE_OF_FEW, MIN_EVIDENCE),
         "misfit_mm": mean_known(misfit_mm, axis=1),
+        "coarseness": coarseness(found.scale),
         "worst_mm": np.fmax.reduce(misfit_mm, axis=1),
         "worst_point": INNER.start + np.nan_to_num(misfit_mm).argmax(axis=1),
         "nose_xy": found.free_xy[:, NOSE_TIP],
@@ -129,7 +130,7 @@ def flag_heads(
     claims_nose = claims_size | (placement == Placement.SIZE_GUESSED)
     scores = {
         "rotation": np.minimum(found["turn_deg"] / max_turn_deg, np.sqrt(found["certainty"].clip(0))),
-        "poor_fit": found["misfit_mm"] / MAX_MISFIT_MM,
+        "poor_fit": found["misfit_mm"] / (MAX_MISFIT_MM * found["coarseness"]),
         "wild_point": found["worst_mm"] / MAX_POINT_MISFIT_MM,
         "position": claims_nose * found["nose_mm"] / MAX_NOSE_OFFSET_MM,
         "size": claims_size * np.abs(np.log(size)) / np.log(MAX_SIZE_RATIO),

@@ -15,6 +15,7 @@ from hpe_convert.jobs.validate.options import CheckOptions, ValidateOptions
 from hpe_convert.jobs.validate.pictures import Looked, flag_sights, look_at_pictures, picture_evidence
 from hpe_convert.jobs.validate.result import Validation
 from hpe_convert.jobs.validate.scan import Checks, scan_store
+from hpe_convert.jobs.validate.thermal import check_ground_truth
 from hpe_convert.metrics import mean_known
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.output_dir import output_file
@@ -100,6 +101,9 @@ def check_store(
         subject = Subject(str(store.path), store.manifest, scan.heads.rotation.astype(float), angles)
         findings += diagnose(subject, sets, raised)
 
+        faults, unjudged = check_ground_truth(store, labels_only) if store.thermal and is_sound else ([], [])
+        findings += faults
+
     for other in others:
         theirs = scan_store(other, Checks(digests=not labels_only), options)
         if theirs.findings:
@@ -110,7 +114,7 @@ def check_store(
     if max_nme is not None and not (nme := float(mean_known(heads["nme"]))) <= max_nme:
         text = f"the mean NME is {nme:.2f}%" if nme == nme else "there is no NME without landmarks"
         findings.append(Finding("gate", "max_nme", f"{text}, and the limit is {max_nme:g}%"))
-    not_run = [*_not_run(store, scan.heads, has_points, sets, labels_only), *looked.not_run]
+    not_run = [*_not_run(store, scan.heads, has_points, sets, labels_only), *looked.not_run, *unjudged]
     return Validation(
         store, findings, evidence, not_run, flags, heads, labels_only=labels_only, pictures=pictures
     )

@@ -32,6 +32,7 @@ from hpe_convert.train.parts import choose_heads
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.io.images import decode_image
+from hpe_datasets.landmarks import CANTHI, LANDMARK_COUNT
 from hpe_datasets.rotation_frames import joint_frame
 
 type StoreLike = AnyPath | Store
@@ -39,7 +40,10 @@ type Columns = dict[str, Array]
 type Batch = dict[str, Tensor]
 
 # A sample has these, and every column of points.
-_LABELS = (HeadColumns.rotation, HeadColumns.euler_deg, HeadColumns.box_xyxy, ThermalColumns.canthus_visible)
+_LABELS = (
+    *(HeadColumns.rotation, HeadColumns.euler_deg, HeadColumns.box_xyxy),
+    *(ThermalColumns.canthus_visible, ThermalColumns.canthus_covered),
+)
 
 
 def open_stores(stores: StoreLike | Sequence[StoreLike]) -> list[Store]:
@@ -195,7 +199,15 @@ class StoreDataset(Dataset[Batch]):
     def _heads(self, store: Store, rows: Array, affine: Floats) -> Columns:
         """The labels of heads (...) in their views; `affine` (..., 2, 3) broadcasts against them."""
         moved = move_columns({name: self._column(store, name, rows) for name in self._shapes}, affine)
-        return {"row": rows, **HeadColumns(moved), **ThermalColumns(moved)}
+        heads, thermal = HeadColumns(moved), ThermalColumns(moved)
+        if (covered := thermal.canthus_covered) is not None:  # What glasses cover is no target.
+            thermal.canthus_visible = thermal.canthus_in_sight
+            thermal.canthus = np.where(covered[..., None], np.nan, thermal.canthus)
+            thermal.hull = np.where(covered[..., None, None, None], np.nan, thermal.hull)
+            unknown = np.zeros((*covered.shape[:-1], LANDMARK_COUNT, 1), bool)
+            unknown[..., CANTHI, 0] = covered
+            heads.landmarks = np.where(unknown, np.nan, moved[HeadColumns.landmarks.name])
+        return {"row": rows, **heads, **thermal}
 
     def _region_masks(self, hulls: Floats) -> Array:
         """Hulls (B, M, 2, 4, P, 2) to (B, 2, 4, S, S): the pixels inside any of a sample's heads' regions."""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from hpe_convert.jobs.canthus.locate import SURE_SCORE, Location
-from hpe_datasets.arrays import Array
+from hpe_convert.finders.thermal_faces import SURE_SCORE
+from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.radiometric import stretch
 
 _STEP_MM = 3.0
@@ -51,9 +51,9 @@ class EyeMatch(NamedTuple):
         """Whether bare eyes show plainly, but not at the points."""
         return self.score < LEAST_MATCH and self.best >= _PLAIN_ELSEWHERE
 
-    def bears_out(self, face: Location) -> bool:
+    def bears_out(self, face_score: float) -> bool:
         """A face that its finder doubts needs the better match."""
-        return self.is_plain if face.score < SURE_SCORE else self.score >= LEAST_MATCH
+        return self.is_plain if face_score < SURE_SCORE else self.score >= LEAST_MATCH
 
 
 class HeadView(NamedTuple):
@@ -64,11 +64,11 @@ class HeadView(NamedTuple):
     contrast: float
 
 
-def head_view(frame: Array, face: Location) -> HeadView:
-    axes = _STEP_MM * face.px_per_mm * face.rotation[:2, :2]
+def head_view(frame: Array, canthi_xy: Floats, rotation: Floats, px_per_mm: float) -> HeadView:
+    axes = _STEP_MM * px_per_mm * rotation[:2, :2]
     view = cv2.warpAffine(
         frame,
-        np.column_stack([axes, face.canthi.mean(axis=0) - _REACH * axes.sum(axis=1)]),
+        np.column_stack([axes, canthi_xy.mean(axis=0) - _REACH * axes.sum(axis=1)]),
         (2 * _REACH + 1,) * 2,
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE,
@@ -101,6 +101,15 @@ def _detail(tones: Array) -> Array:
     """Shapes of about an eye corner's size, with strong edges held down."""
     fine, broad = (cv2.GaussianBlur(tones, (0, 0), sigma_mm / _STEP_MM) for sigma_mm in (3, 8))
     return np.asarray(np.tanh(4 * (fine - broad)))
+
+
+def eyes_offset_mm(views: list[HeadView]) -> tuple[Floats, float]:
+    """Where these views together show bare eyes, from their middle, and the mean correlation there."""
+    details = (_window(_detail(cv2.pow(view.tones, _SKIN_POWER)), _SEARCH) for view in views)
+    mean = np.mean([cv2.matchTemplate(one, _pattern()[0], cv2.TM_CCOEFF_NORMED) for one in details], axis=0)
+    fine = cv2.resize(mean, None, fx=2 * _STEP_MM, fy=2 * _STEP_MM, interpolation=cv2.INTER_CUBIC)
+    _, best, _, place_xy = cv2.minMaxLoc(fine)
+    return (np.array(place_xy) - (len(fine) - 1) / 2) / 2, best
 
 
 def _window(view: Array, margin: int) -> Array:
