@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+import dl3dmm
+from hpe_convert.finders.eyes import head_view, match_eyes
+from hpe_convert.finders.glide import patch_of, shift_px
 from hpe_convert.finders.networks import BoxNetwork, Crop, Face, MeshNetwork, Tones
-from hpe_convert.finders.thermal_faces import FoundFace
+from hpe_convert.finders.thermal_faces import EYES_AND_NOSE, SURE_SCORE, FoundFace
 from hpe_convert.finders.warm_spots import warm_spots
 from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, require_detector
 from hpe_datasets.arrays import Array, Floats
@@ -21,21 +24,49 @@ _VIEW_PX, _VIEW_SPOTS = 128, 2.4  # The box network's view of a warm spot, and i
 _MIN_BOX_LOGIT, _LIKELY_BOX_LOGIT, _LEAST_BOX_PX = -1.0, -0.25, 18
 _MIN_MESH_LOGIT = -1.5
 _SURE_LOGIT, _LOGITS_PER_SCORE_UNIT = 5.0, 3.0
-_POSITIVE_SCORE = 0.45  # If the positive looks most like a photograph, the brows may be taken for eyes.
+_DOUBTFUL_SCORE = 0.45
+_LEAST_CONTRAST_SHARE = 0.75  # Of a face against what is round it, to the same against the room.
 # Added to a logit when choosing. On bare eyes the positive tends to take the cold brows for eyes.
 _PREFERENCE = {Tones.POSITIVE: 0.0, Tones.NEGATIVE: 2.0, Tones.SHARP: 5.0}
 _MISSES_IN_A_ROW = 5
 _LOOK_EVERY_FRAMES, _LOOK_EVERY_EMPTY_FRAMES = 8, 2
 _SPOTS_REMEMBERED = 32
-_BOTH_WAYS_EVERY_FRAMES = 6
-_RECHECK_EVERY_FRAMES, _RECHECK_DOUBTFUL_EVERY_FRAMES = 50, 5
+_MESH_EVERY_FRAMES, _BOTH_WAYS_EVERY_FRAMES = 4, 8
+_RECHECK_EVERY_FRAMES, _RECHECK_DOUBTFUL_EVERY_FRAMES = 48, 5
 
 
 class _Held(NamedTuple):
-    """A face, and what the mean with its mirror image added to the mesh's landmarks."""
+    """A face, what the mean with its mirror image added to the mesh's landmarks, and the most that it may score.
+
+    `patch` shows the face as the mesh last saw it.
+    """
 
     face: Face
     lean: Floats
+    top_score: float = 1.0
+    patch: Array | None = None
+
+    def saved(self) -> list[Any]:
+        face, patch = self.face, None if self.patch is None else self.patch.tolist()
+        return [
+            face.landmarks.tolist(),
+            face.logit,
+            face.tones.name,
+            self.lean.tolist(),
+            self.top_score,
+            patch,
+        ]
+
+    @classmethod
+    def restored(cls, xyz: Any, logit: float, tones: str, lean: Any, top_score: float, patch: Any) -> _Held:
+        face = Face(np.array(xyz), logit, Tones[tones])
+        return cls(face, np.array(lean), top_score, np.array(patch, np.float32) if patch else None)
+
+    @property
+    def score(self) -> float:
+        return min(
+            1 / (1 + math.exp((_SURE_LOGIT - self.face.logit) / _LOGITS_PER_SCORE_UNIT)), self.top_score
+        )
 
 
 class Detector:
@@ -56,14 +87,10 @@ class Detector:
         frames, faces, tried = state or (0, (), ())
         self._frames: int = frames
         self._tried = [Crop(*spot) for spot in tried]  # The latest last.
-        self._tracked = [
-            _Held(Face(np.array(xyz), logit, Tones[tones]), np.array(lean))
-            for xyz, logit, tones, lean in faces
-        ]
+        self._tracked = [_Held.restored(*saved) for saved in faces]
 
     def state(self) -> list[Any]:
-        faces = [(f.landmarks.tolist(), f.logit, f.tones.name, lean.tolist()) for f, lean in self._tracked]
-        return [self._frames, faces, [*self._tried]]
+        return [self._frames, [held.saved() for held in self._tracked], [*self._tried]]
 
     def detect(self, frame: Array) -> list[FoundFace]:
         return _as_found(self._search(frame, _spots(frame), []))
@@ -78,7 +105,12 @@ class Detector:
             held = self._search(
                 frame, self._next_spots(frame, held, 1 if any(map(_is_sure, held)) else 2), held
             )
-        self._tracked = held
+        self._tracked = [
+            each._replace(patch=patch_of(frame, each.face.crop))
+            if each.patch is None and _is_sure(each)
+            else each
+            for each in held
+        ]
         self._frames += 1
         return _as_found(held)
 
@@ -147,25 +179,37 @@ class Detector:
             sharp = self._mesh(frame, sharp.crop, Tones.SHARP, mirror=True)
             face = max(face, sharp, key=_merit) if sharp.logit >= _SURE_LOGIT else face
         held = self._both_ways(frame, face)
-        return held if held.face.logit > _MIN_MESH_LOGIT else None
+        return _judged(frame, held) if held.face.logit > _MIN_MESH_LOGIT else None
 
-    def _both_ways(self, frame: Array, last: Face) -> _Held:
+    def _both_ways(self, frame: Array, last: Face, top_score: float = 1.0) -> _Held:
         """The mean of the mesh on a crop and on its mirror image, which cancels the network's lean."""
         plain, mirrored = (self._mesh(frame, last.crop, last.tones, mirror) for mirror in (False, True))
         lean = (mirrored.landmarks - plain.landmarks) / 2
-        return _Held(Face(plain.landmarks + lean, (plain.logit + mirrored.logit) / 2, last.tones), lean)
+        return _Held(
+            Face(plain.landmarks + lean, (plain.logit + mirrored.logit) / 2, last.tones), lean, top_score
+        )
 
     def _follow(self, frame: Array, held: _Held) -> _Held | None:
         old = held.face
+        is_mesh_due = self._frames % _MESH_EVERY_FRAMES == 0
+        if (
+            not is_mesh_due
+            and held.patch is not None
+            and (shift := shift_px(frame, old.crop, held.patch)) is not None
+        ):
+            return held._replace(face=replace(old, landmarks=old.landmarks + np.append(shift, 0)))
+        held = held._replace(patch=None)
         if self._frames % _BOTH_WAYS_EVERY_FRAMES == 0:
-            held = self._both_ways(frame, old)
+            held = self._both_ways(frame, old, held.top_score)
         else:
             plain = self._mesh(frame, old.crop, old.tones)
             held = held._replace(face=replace(plain, landmarks=plain.landmarks + held.lean))
         if held.face.logit <= _MIN_MESH_LOGIT:
             return self._settle(frame, old.crop)
         if np.abs(held.face.landmarks - old.landmarks)[:, :2].mean() > 0.05 * old.crop.side:
-            held = self._both_ways(frame, held.face)
+            held = self._both_ways(frame, held.face, held.top_score)
+        if not _is_sure(held) and not _judged(frame, held):
+            return self._settle(frame, held.face.crop)
         # Now and then all tones get another try: glasses may have come on or off.
         every = _RECHECK_EVERY_FRAMES if _is_sure(held) else _RECHECK_DOUBTFUL_EVERY_FRAMES
         if held.face.logit < min(old.logit - 4, _SURE_LOGIT) or self._frames % every == 0:
@@ -180,13 +224,23 @@ def _spots(frame: Array) -> list[Crop]:
     return [*spots[:1], Crop(width / 2, height / 2, max(height, width) / _VIEW_SPOTS), *spots[1:]]
 
 
-def _score(face: Face) -> float:
-    score = 1 / (1 + math.exp((_SURE_LOGIT - face.logit) / _LOGITS_PER_SCORE_UNIT))
-    return min(score, _POSITIVE_SCORE) if face.tones is Tones.POSITIVE else score
+def _judged(frame: Array, held: _Held) -> _Held | None:
+    """None for what is no face, so that it hides no true one and is not tracked."""
+    points = held.face.landmarks
+    rotation, px_per_mm, _ = dl3dmm.fit_similarity(
+        dl3dmm.builtin_head().mean_landmarks[EYES_AND_NOSE], points[EYES_AND_NOSE], match_spread=True
+    )
+    view = head_view(frame, points[list(dl3dmm.CANTHI), :2], rotation, float(px_per_mm))
+    scene = np.sort(frame[:: 1 + frame.shape[0] // 32, :: 1 + frame.shape[1] // 32], None)
+    is_part_of_a_body = view.contrast < _LEAST_CONTRAST_SHARE * (view.skin - float(scene[len(scene) // 4]))
+    # If the positive looks most like a photograph, the brows may have been taken for eyes.
+    if is_part_of_a_body or held.face.tones is Tones.POSITIVE:
+        held = held._replace(top_score=_DOUBTFUL_SCORE)
+    return held if _is_sure(held) or match_eyes(view).is_a_face(held.score) else None
 
 
 def _is_sure(held: _Held) -> bool:
-    return _score(held.face) >= 0.5
+    return held.score >= SURE_SCORE
 
 
 def _merit(face: Face) -> float:
@@ -213,11 +267,12 @@ def _distinct(found: Iterable[_Held]) -> list[_Held]:
     for held in sorted(found, key=lambda each: _merit(each.face), reverse=True):
         # A doubtful face next to a better one is most likely its ear, collar or brow.
         crop, reach = held.face.crop, 1.3 if held.face.logit >= _SURE_LOGIT else 2
-        if not any(other.crop.covers(crop, reach) or crop.covers(other.crop) for other, _ in kept):
+        if not any(other.crop.covers(crop, reach) or crop.covers(other.crop) for other, *_ in kept):
             kept.append(held)
     return kept
 
 
 def _as_found(held: list[_Held]) -> list[FoundFace]:
-    faces = sorted((face for face, _ in held), key=lambda face: face.crop.x)
-    return [FoundFace(face.landmarks, _score(face)) for face in faces]
+    return [
+        FoundFace(each.face.landmarks, each.score) for each in sorted(held, key=lambda each: each.face.crop.x)
+    ]

@@ -4,6 +4,7 @@ Bare eyes show two warm inner corners under cooler brows, with a cooler nose and
 mask or a beard too, and nowhere else on a head.
 """
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -18,8 +19,9 @@ _STEP_MM = 3.0
 _REACH = 40  # Of the view from between the canthi, in steps. So are the next four.
 _SEARCH, _PATTERN_SIDE, _PATTERN_UP, _PATTERN_DOWN = 20, 12, 12, 14
 _NEAR_MM = 9.1  # Further off, the warm corner would leave the region that is read.
+_RAISED_MM = 3.0  # The warmest skin lies above the corner that people mark, most of all on a raised face.
 _ELSEWHERE_WEIGHT = 2.0
-LEAST_MATCH, PLAIN_MATCH, _PLAIN_ELSEWHERE = 0.25, 0.52, 0.55
+_LEAST_MATCH, _LEAST_FOR_KEYPOINTS, _PLAIN_MATCH, _PLAIN_ELSEWHERE = 0.25, 0.35, 0.52, 0.55
 _LENS_CONTRAST = 0.25
 _SKIN_POWER = 5  # Gives the contrast to the warmest tones.
 # Against skin at 0.7: the warmth, place and spread in millimetres of each part of one half of a face.
@@ -32,10 +34,16 @@ _PARTS = {
 
 
 class EyeMatch(NamedTuple):
-    """Correlations with the pattern of bare eyes: `here` at the face's points, and the `best` within 60 mm."""
+    """Correlations with the pattern of bare eyes: `here` at the face's points, and the `best` within 60 mm.
+
+    `offset_mm` leads, in the head's own axes, from the points to where `here` was found. `contrast` is the view's.
+    """
 
     here: float
     best: float
+    offset_mm: tuple[float, float]
+    shows_lenses: bool
+    contrast: float
 
     @property
     def score(self) -> float:
@@ -44,16 +52,22 @@ class EyeMatch(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        return self.score >= PLAIN_MATCH
+        return self.score >= _PLAIN_MATCH
 
     @property
     def is_elsewhere(self) -> bool:
         """Whether bare eyes show plainly, but not at the points."""
-        return self.score < LEAST_MATCH and self.best >= _PLAIN_ELSEWHERE
+        return self.score < _LEAST_MATCH and self.best >= _PLAIN_ELSEWHERE
+
+    def is_a_face(self, face_score: float) -> bool:
+        """What its finder doubts, and shows neither bare eyes nor glasses, is an ear, a brow or a fold of cloth."""
+        return face_score >= SURE_SCORE or self.is_plain or self.shows_lenses
 
     def bears_out(self, face_score: float) -> bool:
-        """A face that its finder doubts needs the better match."""
-        return self.is_plain if face_score < SURE_SCORE else self.score >= LEAST_MATCH
+        """A face that its finder doubts needs the best match. Given keypoints have NaN for a score."""
+        if math.isnan(face_score):
+            return self.score >= _LEAST_FOR_KEYPOINTS
+        return self.is_plain if face_score < SURE_SCORE else self.score >= _LEAST_MATCH
 
 
 class HeadView(NamedTuple):
@@ -83,18 +97,20 @@ def match_eyes(view: HeadView) -> EyeMatch:
     matches = cv2.matchTemplate(
         _window(_detail(cv2.pow(view.tones, _SKIN_POWER)), _SEARCH), pattern, cv2.TM_CCOEFF_NORMED
     )
-    return EyeMatch(float(matches[is_near].max()), float(matches.max()))
+    _, here, _, (x, y) = cv2.minMaxLoc(matches, is_near)
+    offset_mm = _STEP_MM * (x - _SEARCH), _STEP_MM * (y - _SEARCH)
+    return EyeMatch(here, float(matches.max()), offset_mm, _shows_lenses(view), view.contrast)
 
 
-def shows_glasses(view: HeadView) -> bool:
+def _shows_lenses(view: HeadView) -> bool:
     """Whether both eyes are colder than the forehead above them and the face below."""
+    tones = cv2.blur(view.tones, (5, 5))
 
-    def tone(x_mm: float, y_mm: float) -> float:
-        column, row = (_REACH + round(mm / _STEP_MM) for mm in (x_mm, y_mm))
-        return float(view.tones[row - 2 : row + 3, column - 2 : column + 3].mean())
+    def warmest(y_mm: float, *xs_mm: float) -> float:
+        return float(max(tones[_REACH + round(y_mm / _STEP_MM), _REACH + round(x / _STEP_MM)] for x in xs_mm))
 
-    above, below = (max(tone(x, y) for x in (-24, 0, 24)) for y in (-42, 42))
-    return max(tone(-30, 0), tone(30, 0)) + _LENS_CONTRAST < min(above, below + _LENS_CONTRAST)
+    above, below = (warmest(y_mm, -24, 0, 24) for y_mm in (-42, 42))
+    return warmest(0, -30, 30) + _LENS_CONTRAST < min(above, below + _LENS_CONTRAST)
 
 
 def _detail(tones: Array) -> Array:
@@ -126,4 +142,5 @@ def _pattern() -> tuple[Array, Array]:
     for warmth, (at_x, at_y), (wide, high) in _PARTS.values():
         face += warmth * np.exp(-(((np.abs(x) - at_x) / wide) ** 2) - ((y - at_y) / high) ** 2)
     searched = (slice(_REACH - _SEARCH, _REACH + _SEARCH + 1),) * 2
-    return _window(_detail(face.astype(np.float32)), 0), np.hypot(x, y)[searched] <= _NEAR_MM
+    apart_mm = np.minimum(np.hypot(x, y), np.hypot(x, y + _RAISED_MM))
+    return _window(_detail(face.astype(np.float32)), 0), (apart_mm[searched] <= _NEAR_MM).astype(np.uint8)

@@ -11,13 +11,15 @@ import numpy as np
 from hpe_convert.finders.eyes import HeadView
 from hpe_convert.finders.tracker import Sighting, Tracker
 from hpe_convert.jobs.canthus.locate import Location, turn_and_tilt_rad
-from hpe_datasets.arrays import Floats
+from hpe_convert.jobs.canthus.warm_head import WarmHead
+from hpe_datasets.arrays import Array, Floats
 
-_SAME_PLACE_MM = 70.0
+_SAME_PLACE_MM, _SAME_HEAD_MM = 70.0, 110.0
 _MEMORY_S, _MOMENT_S = 10.0, 1.0
-# Correlations of looks: below the first, a track has passed to someone else. The others rejoin a person who was
-# in the same place a moment ago, or anywhere within memory.
-_OTHER_PERSON, _SAME_IN_PLACE, _SAME_ANYWHERE = 0.65, 0.74, 0.82
+# Correlations of looks. A jump from over the first to under the second passes a track to someone else.
+_STEADY, _OTHER_PERSON = 0.75, 0.7
+# These rejoin a person: whose head was followed to the new face, whose looks just jumped, or who is remembered.
+_SAME_HEAD, _AFTER_A_JUMP, _SAME_ANYWHERE = 0.62, 0.8, 0.86
 _SAME_WARMTH = 0.1  # Of the contrast between skin and room.
 _POSE_STEP_RAD = math.radians(15)
 _NEW_LOOK_WEIGHT = 0.3
@@ -34,12 +36,17 @@ class Seen(NamedTuple):
 
 @dataclass
 class _Person:
-    """`looks` has the mean look in each pose. `others` were in a frame together with this person."""
+    """`looks` has the mean look in each pose. `others` were in a frame together with this person.
+
+    `head` is None once it has left. `follows` is whose track or head this face was first seen on.
+    """
 
     first_frame: int
     last_frame: int = 0
-    first_xy: Sequence[float] = ()
-    last_xy: Sequence[float] = ()
+    head: WarmHead | None = None
+    follows: int = -1
+    is_after_a_jump: bool = False
+    is_steady: bool = False
     skin: float = math.nan
     looks: dict[str, Floats] = field(default_factory=dict)
     last_look: Floats | None = None
@@ -74,56 +81,81 @@ class Identities:
         self._tracker.forget()
         self._people.clear()
 
-    def update(self, faces: Sequence[Seen | None], fps: float) -> list[int]:
+    def update(self, frame: Array, faces: Sequence[Seen | None], fps: float) -> list[int]:
         """The person of each face in the next frame."""
-        sightings = [face and _sighting(face.place) for face in faces]
-        tracks = self._tracker.update(sightings)
+        tracks = self._tracker.update([_sighting(face.place) if face else None for face in faces])
         alive = {track for track, _, _ in self._tracker.tracks}
         self._people = {
             number: person
             for number, person in self._people.items()
             if self.frames - person.last_frame <= max(_MEMORY_S * fps, 5)
         }
-        self._person_of = {track: number for track, number in self._person_of.items() if track in alive}
-        for track, face, sighting in zip(tracks, faces, sightings, strict=True):
-            if face and sighting:
-                self._follow(track, face, sighting)
-        present = {self._person_of[track] for track in tracks if track in self._person_of}
+        self._person_of = {
+            track: number
+            for track, number in self._person_of.items()
+            if track in alive and number in self._people
+        }
+        seen = {track: face for track, face in zip(tracks, faces, strict=True) if face}
+        tracked = {self._person_of.get(track) for track in seen}
+        for number, person in self._people.items():
+            if person.head and number not in tracked:
+                person.head = person.head.followed(frame)
+        for track, face in seen.items():
+            self._follow(track, face, frame, tracked)
+        present = {self._person_of[track] for track in seen}
         for number in present:
-            self._people[number].others = sorted(
-                {*self._people[number].others, *present} & self._people.keys()
-            )
-        for track, face, sighting in zip(tracks, faces, sightings, strict=True):
-            if face and sighting:
-                self._rejoin(track, face, sighting, fps)
-        return [
-            self._person_of[track] if track in self._person_of else self._new_number() for track in tracks
-        ]
+            person = self._people[number]
+            person.others = sorted({*person.others, *present} & self._people.keys())
+        for track, face in seen.items():
+            self._rejoin(track, face, fps)
+        return [self._person_of[track] if track in seen else self._new_number() for track in tracks]
 
     def _new_number(self) -> int:
         self._count += 1
         return self._count - 1
 
-    def _follow(self, track: int, face: Seen, sighting: Sighting) -> None:
+    def _follow(self, track: int, face: Seen, frame: Array, tracked: set[int | None]) -> None:
         look, pose = _look(face.view), _pose(face.place)
-        person = self._people.get(self._person_of.get(track, -1))
-        if not person or (face.is_clear and _is_someone_else(person, look, face.view)):
-            self._person_of[track] = number = self._new_number()
-            self._people[number] = person = _Person(self.frames, first_xy=sighting.xy)
-        person.last_frame, person.last_xy, person.skin = self.frames, sighting.xy, face.view.skin
+        number = self._person_of.get(track, -1)
+        if not (person := self._people.get(number)):
+            person = self._admit(track, self._head_under(face.place, tracked))
+        elif face.is_clear and _is_someone_else(person, look, face.view):
+            person.head = None
+            person = self._admit(track, number)
+            person.is_after_a_jump = True
+        person.last_frame, person.skin = self.frames, face.view.skin
+        person.head = WarmHead.of(frame, face.place, face.view)
         if face.is_clear:
+            person.is_steady = person.last_look is not None and float(person.last_look @ look) >= _STEADY
             person.last_look = look
         mean = person.looks.get(pose, look)
         person.looks[pose] = _unit_length(mean + _NEW_LOOK_WEIGHT * (look - mean))
 
-    def _rejoin(self, track: int, face: Seen, sighting: Sighting, fps: float) -> None:
+    def _admit(self, track: int, follows: int) -> _Person:
+        self._person_of[track] = number = self._new_number()
+        self._people[number] = person = _Person(self.frames, follows=follows)
+        return person
+
+    def _head_under(self, place: Location, tracked: set[int | None]) -> int:
+        """Whose head this is, among those whose face has been out of sight; -1 if nobody's."""
+        apart_mm = {
+            number: math.dist(person.head.xy, place.eyes.mean(axis=0)) / place.px_per_mm
+            for number, person in self._people.items()
+            if person.head and number not in tracked and self.frames - person.last_frame > 1
+        }
+        nearest = min(apart_mm, key=apart_mm.__getitem__, default=-1)
+        return nearest if apart_mm.get(nearest, math.inf) <= _SAME_HEAD_MM else -1
+
+    def _rejoin(self, track: int, face: Seen, fps: float) -> None:
         person = self._people[number := self._person_of[track]]
         look, margins = person.looks[_pose(face.place)], {}
+        is_new = self.frames - person.first_frame <= _MOMENT_S * fps
         for absent, other in self._people.items():
             if absent not in person.others and _is_as_warm(other, face.view):
-                is_near = math.dist(other.last_xy, person.first_xy) <= 2 * sighting.reach_px
-                in_place = is_near and 1 < person.first_frame - other.last_frame <= _MOMENT_S * fps
-                margins[absent] = _likeness(other, look) - (_SAME_IN_PLACE if in_place else _SAME_ANYWHERE)
+                least = _SAME_ANYWHERE
+                if is_new and absent == self.joined.get(person.follows, person.follows):
+                    least = _AFTER_A_JUMP if person.is_after_a_jump else _SAME_HEAD
+                margins[absent] = _likeness(other, look) - least
         if margins and margins[best := max(margins, key=margins.__getitem__)] >= 0:
             self._join(number, best)
             self._person_of[track] = min(number, best)
@@ -133,7 +165,8 @@ class Identities:
         kept, dropped = sorted((present, absent))
         earlier, other = self._people[kept], self._people.pop(absent)
         person = self._people[kept] = self._people.pop(present)
-        person.first_frame, person.first_xy = earlier.first_frame, earlier.first_xy
+        person.first_frame, person.follows = earlier.first_frame, earlier.follows
+        person.is_after_a_jump = earlier.is_after_a_jump
         person.looks, person.others = other.looks | person.looks, other.others + person.others
         for each in self._people.values():
             each.others = sorted({kept if number == dropped else number for number in each.others})
@@ -170,9 +203,10 @@ def _is_as_warm(person: _Person, view: HeadView) -> bool:
 
 
 def _is_someone_else(person: _Person, look: Floats, view: HeadView) -> bool:
-    if person.last_look is None:
+    is_as_warm = _is_as_warm(person, view)
+    if person.last_look is None or (is_as_warm and not person.is_steady):
         return False
-    least = _OTHER_PERSON if _is_as_warm(person, view) else _SAME_ANYWHERE
+    least = _OTHER_PERSON if is_as_warm else _SAME_ANYWHERE
     return max(float(person.last_look @ look), _likeness(person, look)) < least
 
 
@@ -185,6 +219,7 @@ def _saved(person: _Person) -> dict[str, Any]:
 
 def _restored(saved: dict[str, Any]) -> _Person:
     person = _Person(**saved)
+    person.head = person.head and WarmHead(*person.head)
     person.looks = {pose: np.array(look) for pose, look in person.looks.items()}
     person.last_look = None if person.last_look is None else np.array(person.last_look)
     return person

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 import dl3dmm
 from hpe_convert.finders.detector import Detector
-from hpe_convert.finders.eyes import EyeMatch, head_view, match_eyes, shows_glasses
+from hpe_convert.finders.eyes import EyeMatch, head_view, match_eyes
 from hpe_convert.finders.polarity import is_darker_than_its_surroundings
-from hpe_convert.finders.thermal_faces import SURE_SCORE, FaceDetector, FoundFace
+from hpe_convert.finders.thermal_faces import FaceDetector, FoundFace
 from hpe_convert.finders.trained_faces import TrainedDetector
 from hpe_convert.jobs.canthus.identity import Identities, Seen
 from hpe_convert.jobs.canthus.locate import Location, Locator
@@ -29,6 +29,7 @@ from hpe_datasets.keypoints import CANTHI, POINTS, mark_missing
 
 _MAX_WINDOW_FRAMES = 100_000
 _BLACK_HOT_EVERY_FRAMES = 8
+_OTHER_SIZES = (0.8, 1.2)
 _ENOUGH_PROOF, _GLASSES_PROOF = 1.0, 0.7
 
 
@@ -184,7 +185,7 @@ class CanthusMeter:
         """As `measure`, for the next frame of a recording: faces are tracked, and get a `window_value`."""
         scene = self._scene(self._checked(frame, unit), keypoints, track=True)
         found = self._read(scene, unit, scale_xy, self._reference)
-        people = self._identities.update([face and face.seen for face in scene.faces], self.fps)
+        people = self._identities.update(scene.values, [face and face.seen for face in scene.faces], self.fps)
         while self._window and self._window[0][0] <= self._identities.frames - self.window_frames:
             self._window.popleft()
         return [self._remember(face, person) for face, person in zip(found, people, strict=True)]
@@ -228,7 +229,9 @@ class CanthusMeter:
             found = self._detector.track(plain) if track else self._detector.detect(plain)
             places = [place for face in found if (place := self._locate(face))]
             examined = (_examined(plain, place) for place in places)
-            return _Scene(values, [face for face in examined if _is_a_face(face)], invert)
+            return _Scene(
+                values, [face for face in examined if face.eyes.is_a_face(face.seen.place.score)], invert
+            )
         given = [self.locator.from_keypoints(person) for person in _as_people(keypoints)]
         return _Scene(values, [_examined(plain, place) if place else None for place in given], invert)
 
@@ -281,12 +284,12 @@ class CanthusMeter:
 
 def _examined(frame: Array, place: Location) -> _Face:
     eyes = match_eyes(view := head_view(frame, place.canthi, place.rotation, place.px_per_mm))
+    if math.isnan(place.score) and not (eyes.is_plain or eyes.shows_lenses):
+        # Few points tell a head's size badly, since the eyes' spacing differs between people.
+        for zoom in _OTHER_SIZES:
+            other = match_eyes(head_view(frame, place.canthi, place.rotation, zoom * place.px_per_mm))
+            eyes = other if other.is_plain and other.score > eyes.score else eyes
     return _Face(Seen(place, view, eyes.bears_out(place.score)), eyes)
-
-
-def _is_a_face(face: _Face) -> bool:
-    """What the detector doubts, and shows neither bare eyes nor glasses, is an ear or a fold of cloth."""
-    return face.seen.place.score >= SURE_SCORE or face.seen.is_clear or shows_glasses(face.seen.view)
 
 
 def _is_dark(scene: _Scene, face: _Face) -> bool:
@@ -302,9 +305,9 @@ def _proof_of_polarity(scene: _Scene) -> float:
     """The best score, with its eyes' match, of a face that is brighter than its surroundings and looks warm."""
     proofs = [
         float(np.nan_to_num(face.seen.place.score, nan=_ENOUGH_PROOF))
-        + (_GLASSES_PROOF if shows_glasses(face.seen.view) else face.eyes.score)
+        + (_GLASSES_PROOF if face.eyes.shows_lenses else face.eyes.score)
         for face in scene.faces
-        if face and (face.seen.is_clear or shows_glasses(face.seen.view)) and not _is_dark(scene, face)
+        if face and (face.seen.is_clear or face.eyes.shows_lenses) and not _is_dark(scene, face)
     ]
     return max(proofs, default=0)
 

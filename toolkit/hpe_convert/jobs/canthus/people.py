@@ -56,7 +56,8 @@ class _Person:
         row = {"unit": self.unit, "first_frame": self.first_frame, "last_frame": self.last_frame}
         row["frames_seen"] = self.reasons.total()
         if self.longest_run < least_frames:
-            return row | {"frames_used": 0, "reason": self._reason()}
+            reason = self._reason() if self.reasons.total() >= least_frames else ""
+            return row | {"frames_used": 0, "reason": reason or "too_few_frames"}
         near = _NEAR_SHARE * sorted(reading.px_per_mm for reading in self.readings)[-least_frames]
         used = [reading for reading in self.readings if reading.px_per_mm >= near]
         low, middle, high = np.percentile([reading.value for reading in used], [25, 50, 75]).tolist()
@@ -71,7 +72,7 @@ class _Person:
         def weight(reason: str) -> float:
             return self.reasons[reason] / (4 if reason in _PASSING_REASONS else 1)
 
-        return max(self.reasons, key=weight) or "too_few_frames"
+        return max(self.reasons, key=weight)
 
 
 def people_in(rows: Iterable[Row], recording: str | None) -> Iterator[Row]:

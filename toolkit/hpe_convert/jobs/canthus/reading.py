@@ -20,6 +20,7 @@ MIN_PX_PER_MM = 0.21  # A face about 30 pixels wide, on which a region has about
 FACE_CELSIUS = (12.0, 50.0)  # Outside this the unit is wrong, or it is no face.
 CANTHUS_CELSIUS = (25.0, 45.0)
 _SIGMA_MM, _LEAST_SIGMA_PX = 1.5, 0.8
+_BESIDE_MM, _COLDER_SHARE = 5.0, 0.02  # The second is of the contrast with the room: about 0.25 K.
 _ROUNDING = 1e-6  # Of float32 sums, as a share of their value.
 _CEILINGS = {np.dtype("uint8"): (235, 255), np.dtype("uint16"): (65535, 65535)}
 _NOWHERE = (math.nan, math.nan)
@@ -80,7 +81,7 @@ def read_face(
     frame: Array, face: Location, eyes: EyeMatch, ring: int, unit: Unit | None, max_turn_deg: float
 ) -> Reading:
     """Refine and read both canthi of a face in a (h, w) frame."""
-    sigma_px = max(_SIGMA_MM * face.px_per_mm, _LEAST_SIGMA_PX)
+    sigma_px = _sigma_px(face)
     spots = [_hottest(frame, face.ring_points(side, ring), sigma_px) for side in (0, 1)]
     # Two samples a sigma lose nothing of the smoothed face, and keep a large one quick.
     whole = _hottest(frame, face.outline, sigma_px, step=max(1, int(sigma_px / 1.2)))
@@ -97,9 +98,10 @@ def read_face(
         (refusal or _spot_refusal(spot, skin, unit)) if visible or refusal == "wrong_unit" else "hidden"
         for spot, visible in zip(spots, face.visible, strict=True)
     ]
-    if not eyes.bears_out(
-        face.score
-    ):  # A clipped or covered canthus spoils the match too, and is the truer cause.
+    # A clipped or covered canthus spoils the match too, and is the truer cause.
+    if not all(reasons) and (
+        not eyes.bears_out(face.score) or _misses_the_warmest(frame, face, eyes, spots, ring)
+    ):
         reasons = [why or _doubt(face) for why in reasons]
     right, left = (math.nan if why else convert(spot.value) for spot, why in zip(spots, reasons, strict=True))
     if not refusal and "saturated" in reasons:
@@ -137,9 +139,26 @@ def _eye_refusal(frame: Array, face: Location, eyes: EyeMatch, unit: Unit | None
     if eyes.is_elsewhere and math.isnan(face.score):
         return "keypoints_off"
     scale = unit.scale if unit else None
-    if behind_glasses(frame, face.eyes, face.rotation, face.px_per_mm, scale)[face.visible].any():
-        return "glasses"
+    is_cold = behind_glasses(frame, face.eyes, face.rotation, face.px_per_mm, scale)[face.visible]
+    # Beside plain warm corners, one cold eye is the room behind a face that is turned more than it seems.
+    if is_cold.any() and (is_cold.all() or not eyes.is_plain):
+        is_astray = math.isnan(face.score) and not (eyes.shows_lenses or eyes.bears_out(face.score))
+        return "keypoints_off" if is_astray else "glasses"
     return "keypoints_misfit" if face.misfit_mm > MAX_MISFIT_MM else ""
+
+
+def _misses_the_warmest(frame: Array, face: Location, eyes: EyeMatch, spots: list[_Spot], ring: int) -> bool:
+    """Whether given keypoints lie a little beside the eyes' pattern, and read colder than they would on it."""
+    if not math.isnan(face.score) or math.hypot(*eyes.offset_mm) < _BESIDE_MM:
+        return False
+    shift = face.px_per_mm * face.rotation[:2, :2] @ eyes.offset_mm
+    there = [_hottest(frame, face.ring_points(side, ring) + shift, _sigma_px(face)) for side in (0, 1)]
+    gain = np.fmax(there[0].value, there[1].value) - np.fmax(spots[0].value, spots[1].value)
+    return bool(gain > _COLDER_SHARE * eyes.contrast)
+
+
+def _sigma_px(face: Location) -> float:
+    return max(_SIGMA_MM * face.px_per_mm, _LEAST_SIGMA_PX)
 
 
 def _doubt(face: Location) -> str:
