@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hpe_convert.errors import DamagedStore, InputError
+from hpe_convert.review import evidence
 from hpe_convert.review.background import Background
 from hpe_convert.review.catalogue import Catalogue
 from hpe_convert.review.details import Details
@@ -102,6 +103,7 @@ class Editor:
         return next(path for path in paths if not os.path.lexists(path))
 
     def _check(self) -> Ranking:
+        evidence.warm()
         self.catalogue.warm()
         return rank(self.store, self._options)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dl3dmm import builtin_head
 from dl3dmm.checks import MAX_MEDIAN_MM
 from dl3dmm.reproject import reproject
 from hpe_convert.cube import Pose
@@ -62,6 +63,11 @@ def witnesses(head: Shard) -> list[Witness]:
                 Witness(letter, pose, fit.free_xy[0], misses_mm, float(geodesic_deg(label, pose.rotation)[0]))
             )
     return found
+
+
+def warm() -> None:
+    """The fit takes half a second to load, which the first head that is opened should not wait for."""
+    reproject(builtin_head().mean_landmarks[None, :, :2], np.eye(3)[None])
 
 
 def doubt(witness: Witness, flags: Mapping[str, str]) -> str:

@@ -23,7 +23,7 @@ let cards = [];
 const selected = new Set();
 let lastClicked = 0;
 /** @type {Map<number, HTMLImageElement>} */
-let thumbnails = new Map();
+const thumbnails = new Map();
 
 const lastPage = () => Math.max(Math.ceil(list.heads.length / PAGE_HEADS), 1);
 export const page = () => Math.min(Math.max(Math.floor(Number(address.part("page"))) || 1, 1), lastPage());
@@ -41,16 +41,33 @@ function overlay(card) {
   return canvas;
 }
 
+/** @type {WeakMap<Element, Card>} */
+const cardOf = new WeakMap();
+
+// Only the tiles that can be seen are fetched and drawn, which halves the time of a filter.
+const painter = new IntersectionObserver((entries) => {
+  for (const { target, isIntersecting } of entries) {
+    const card = cardOf.get(target);
+    if (!isIntersecting || !card) continue;
+    painter.unobserve(target);
+    const image = thumbnails.get(card.head) ?? make("img", { src: `heads/${card.head}/thumbnail`, alt: "" });
+    thumbnails.set(card.head, image);
+    target.append(image, overlay(card));
+  }
+});
+
 /** @param {Card} card */
 function tile(card) {
-  const image = thumbnails.get(card.head) ?? make("img", { src: `heads/${card.head}/thumbnail`, alt: "" });
+  const opener = make("button", { className: "open", ariaLabel: `Open ${card.id}` });
+  cardOf.set(opener, card);
+  painter.observe(opener);
   const angles = card.pose?.angles.map((angle) => Math.round(angle) + 0).join(", ") ?? "no pose";
   const error = card.error_deg === null ? "" : ` ±${Math.round(card.error_deg)}°`;
   const state = card.state === "undecided" ? card.flags.length > 0 && "flagged" : card.state;
-  const item = make(
+  return make(
     "li",
     { className: card.state },
-    make("button", { className: "open", ariaLabel: `Open ${card.id}` }, image, overlay(card)),
+    opener,
     make("span", { className: "marks" }, ...badges([state, card.ignore && "ignored"])),
     make(
       "label",
@@ -60,7 +77,6 @@ function tile(card) {
       make("span", { className: "angles", title: "Yaw, pitch, roll" }, angles + error),
     ),
   );
-  return { item, image };
 }
 
 function showSelection() {
@@ -74,9 +90,9 @@ export async function showGrid() {
   const first = (page() - 1) * PAGE_HEADS;
   cards = await get("cards", { heads: list.heads.slice(first, first + PAGE_HEADS).join(" ") });
   for (const head of selected) if (!cards.some((card) => card.head === head)) selected.delete(head);
-  const tiles = cards.map(tile);
-  thumbnails = new Map(tiles.map(({ image }, i) => [cards[i].head, image]));
-  element("grid").replaceChildren(...tiles.map(({ item }) => item));
+  for (const head of thumbnails.keys()) if (!cards.some((card) => card.head === head)) thumbnails.delete(head);
+  painter.disconnect();
+  element("grid").replaceChildren(...cards.map(tile));
   element("empty").hidden = cards.length > 0;
   element("listed").textContent = counted(list.heads.length, "head");
   element("scarce").textContent = list.scarce;

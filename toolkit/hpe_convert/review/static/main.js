@@ -11,7 +11,7 @@ import { HEAD_KEYS, listenToHead, openHead, openUndecided } from "./head.js";
 import { listenToKeys } from "./keys.js";
 import { fetchList, list, showState, showWarnings, store, undoStep } from "./review.js";
 import { save, showHead, shown } from "./shown.js";
-import { asked, isAtRest, later, say } from "./work.js";
+import { asked, isAtRest, later, say, sayError } from "./work.js";
 
 /** @import { State } from "./types.js" */
 
@@ -151,5 +151,7 @@ element("name").textContent = store.name;
 showState(store.state);
 listen();
 later(showAddress);
-later(fetchChoices);
-later(() => void watch());
+later(() => {
+  void fetchChoices().catch(sayError);
+  void watch();
+});
