@@ -15,7 +15,7 @@ from harness import print_table
 
 import dl3dmm
 from hpe_convert import thermal
-from hpe_convert.finders.labelled_eyes import SURVEYED_FRAMES, survey_pictures
+from hpe_convert.eyes.labelled import SURVEYED_FRAMES, survey_pictures
 from hpe_convert.jobs.thermal.judge import JUDGED_FRAMES
 from hpe_datasets.landmarks import CANTHI
 

@@ -2,16 +2,21 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
-from support.thermal import annotate, face, faces
+from support.thermal import annotate, face, faces, name_map, write
 from support.validate import standard
 
 import dl3dmm
 from hpe_convert import open_store, relabel
 from hpe_convert.jobs.thermal import thermal
 from hpe_convert.jobs.validate import validate
+from hpe_convert.review.file import CorrectionsFile
+from hpe_convert.review.session import Session
+from hpe_convert.synth.thermal import thermal_faces
 from hpe_convert.transforms import transform_points
+from hpe_datasets.io.images import encode_image
 
 RELEASED = Path(__file__).parents[2] / "released/thermal-1"
 HEADER = "id,decision,yaw,pitch,roll,nose_x,nose_y,edge,points\n"
@@ -85,6 +90,21 @@ def test_landmarks_put_right_turn_the_head(tmp_path):
     np.testing.assert_allclose(fixed.heads.euler_deg[0], (65, 10, 0), atol=3)
     assert store.thermal.canthus_visible.all()
     assert fixed.thermal.canthus_visible[0].tolist() == [False, True]  # Its right side has turned away.
+
+
+def test_a_face_that_is_moved_onto_its_glasses_is_covered(tmp_path):
+    (seen,) = thermal_faces(1, max_yaw_deg=10)
+    pixels, points, scale = seen.pixels.copy(), seen.landmarks[:, :2], seen.edge_px / 200
+    for eye in dl3dmm.eye_centres(points).round().astype(int).tolist():
+        cv2.ellipse(pixels, eye, (round(24 * scale), round(17 * scale)), 0, 0, 360, 29_800, -1)
+    source = write(tmp_path / "source", {"a.png": encode_image(pixels)})
+    too_low = points + np.array([0, 45 * scale])
+    store = thermal(name_map(source, {"a.png": too_low}), tmp_path / "store", workers=1)
+    assert store.thermal.canthus_covered.tolist() == [[False, False]]
+    fixed = corrected(store, tmp_path, f"a,correct,,,,{points[30, 0]},{points[30, 1]}")
+    assert fixed.thermal.canthus_covered.tolist() == [[True, True]]
+    session = Session(store, CorrectionsFile(tmp_path / "fixes.csv", store))
+    assert session.labels(0).thermal.canthus_covered.all()
 
 
 def test_an_added_head_has_no_ground_truth(thermal_store, tmp_path):

@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 
 import dl3dmm
-from hpe_convert.finders.eyes import head_view, match_eyes
+from hpe_convert.eyes.bare import SURE_SCORE, head_view, match_eyes
 from hpe_convert.finders.glide import patch_of, shift_px
 from hpe_convert.finders.networks import BoxNetwork, Crop, Face, MeshNetwork, Tones
-from hpe_convert.finders.thermal_faces import EYES_AND_NOSE, SURE_SCORE, FoundFace
+from hpe_convert.finders.thermal_faces import EYES_AND_NOSE, FoundFace
 from hpe_convert.finders.warm_spots import warm_spots
 from hpe_convert.finders.weights import BOX_MODEL, MESH_MODEL, require_detector
 from hpe_datasets.arrays import Array, Floats

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, Protocol
 
 from hpe_datasets.arrays import Array, Floats
 
-SURE_SCORE = 0.5
 EYES_AND_NOSE = slice(27, 48)  # A mesh's mouth and chin wander on thermal faces.
 
 

@@ -170,7 +170,7 @@ class Details:
             "lines": _plain(lines.reshape(-1, 4)),
             "canthi": _plain(truth.canthus),
             "visible": truth.canthus_visible.tolist(),
-            "covered": [False, False] if truth.canthus_covered is None else truth.canthus_covered.tolist(),
+            "covered": truth.behind_glasses.tolist(),
             "hulls": [[_plain(ring[np.isfinite(ring[:, 0])]) for ring in side] for side in truth.hull],
             "nme": _plain(truth.nme),
         }

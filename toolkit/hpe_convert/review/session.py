@@ -186,7 +186,8 @@ class Session:
         row, first = self.file.row_of(head), np.zeros(1, int)
         columns = {name: self.store.column(name)[row : row + 1] for name in self._names} | dict(more)
         columns |= {HeadColumns.image.name: first, ImageColumns.to_source.name: self._to_source(head)}
-        shard = Shard(columns, [b""])
+        is_refitted = decision.moves and ThermalColumns.canthus_covered.name in columns
+        shard = Shard(columns, [self.store.image_bytes(self.image_of(head)) if is_refitted else b""])
         if head != row:
             shard = with_new_heads(shard, [0], [self.file.id_of(head)])[0].take(first, first + 1, first)
         if not decision.changes:

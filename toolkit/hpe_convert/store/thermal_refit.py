@@ -54,9 +54,10 @@ class Refitter:
         """Write the thermal columns of these rows anew, and give their poses.
 
         The fit holds each part of `given` that is known, and the known ones of the landmarks `placed_xy`.
-        A head without thermal ground truth keeps the pose that was given.
+        A head without thermal ground truth keeps the pose that was given. Without its picture, a head
+        keeps what was known of its glasses.
         """
-        from hpe_convert.store.thermal_truth import thermal_columns
+        from hpe_convert.store.thermal_truth import covered_column, thermal_columns
 
         pose = Pose(*(part.copy() for part in given))
         for at in np.flatnonzero(np.isfinite(shard.thermal.camera[rows, 0, 0])).tolist():
@@ -75,6 +76,9 @@ class Refitter:
             fit = _put(fit, given.nose_xy[at], np.nan)
             for name, values in thermal_columns(model, regions, fit, landmarks).items():
                 shard.columns[name][row] = values
+            image = shard.images[shard.heads.image[row[0]]]
+            if (covered := shard.thermal.canthus_covered) is not None and isinstance(image, bytes) and image:
+                covered[row] = covered_column([image], np.zeros(1, int), fit)
             pose.rotation[at], pose.nose_xy[at] = fit.rotation[0], fit.landmarks[0, NOSE_TIP]
             pose.edge_px[at] = EDGE_MM * fit.scale[0]
         return pose

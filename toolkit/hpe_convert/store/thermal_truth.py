@@ -1,8 +1,12 @@
 """From a fit to the columns of thermal ground truth."""
 
+from collections.abc import Sequence
+from itertools import groupby
+
 import numpy as np
 
 import dl3dmm
+from hpe_convert.eyes.labelled import covered_canthi, frame_of
 from hpe_convert.metrics import face_size_px, nme_percent
 from hpe_convert.store.schema import ThermalColumns
 from hpe_datasets.arrays import Array, Floats
@@ -30,3 +34,13 @@ def thermal_columns(
     thermal.canthus, thermal.canthus_visible = vertices[:, model.canthi, :2], visible[:, model.canthi]
     thermal.hull = regions.hulls(vertices)
     return dict(thermal.columns)
+
+
+def covered_column(images: Sequence[bytes], owners: Array, fit: dl3dmm.Fit) -> Array:
+    """`canthus_covered` (H, 2) of heads that are in the image files of these numbers."""
+    covered = np.zeros((len(owners), 2), bool)
+    for owner, heads in groupby(range(len(owners)), owners.__getitem__):
+        if (frame := frame_of(images[owner])) is not None:
+            for head in heads:
+                covered[head] = covered_canthi(frame, fit[head])
+    return covered

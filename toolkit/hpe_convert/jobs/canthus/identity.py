@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from hpe_convert.finders.eyes import HeadView
+from hpe_convert.eyes.bare import HeadView
 from hpe_convert.finders.tracker import Sighting, Tracker
 from hpe_convert.jobs.canthus.locate import Location, turn_and_tilt_rad
 from hpe_convert.jobs.canthus.warm_head import WarmHead

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 import dl3dmm
-from hpe_convert.finders.thermal_faces import EYES_AND_NOSE, SURE_SCORE
+from hpe_convert.eyes.bare import SURE_SCORE
+from hpe_convert.finders.thermal_faces import EYES_AND_NOSE
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.keypoints import mark_missing
 

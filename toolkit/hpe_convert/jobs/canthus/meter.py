@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import dl3dmm
+from hpe_convert.eyes.bare import EyeMatch, head_view, match_eyes
+from hpe_convert.eyes.polarity import is_darker_than_its_surroundings
 from hpe_convert.finders.detector import Detector
-from hpe_convert.finders.eyes import EyeMatch, head_view, match_eyes
-from hpe_convert.finders.polarity import is_darker_than_its_surroundings
 from hpe_convert.finders.thermal_faces import FaceDetector, FoundFace
 from hpe_convert.finders.trained_faces import TrainedDetector
 from hpe_convert.jobs.canthus.identity import Identities, Seen

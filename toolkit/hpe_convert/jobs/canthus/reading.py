@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from hpe_convert.finders.eyes import EyeMatch
-from hpe_convert.finders.glasses import behind_glasses
+from hpe_convert.eyes.bare import EyeMatch
+from hpe_convert.eyes.glasses import behind_glasses
 from hpe_convert.jobs.canthus.locate import MAX_MISFIT_MM, Location, turn_and_tilt_rad
 from hpe_convert.jobs.canthus.repair import without_spikes
 from hpe_convert.pixels import fill_hull

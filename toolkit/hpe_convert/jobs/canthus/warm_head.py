@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hpe_convert.finders.eyes import HeadView
+from hpe_convert.eyes.bare import HeadView
 from hpe_convert.jobs.canthus.locate import Location
 from hpe_datasets.arrays import Array, Floats
 

@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 
 import dl3dmm
-from hpe_convert.finders.labelled_eyes import covered_canthi, frame_of
 from hpe_convert.store import Placement, Shard, ThermalColumns, make_shard
-from hpe_convert.store.thermal_truth import thermal_columns
-from hpe_datasets.arrays import Array, Floats
+from hpe_convert.store.thermal_truth import covered_column, thermal_columns
+from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import Skip
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, FileTree, split_suffix
 from hpe_datasets.io.images import IMAGE_SUFFIXES, encode_image
@@ -78,7 +76,7 @@ class Annotator:
         columns = thermal_columns(self.model, self.regions, fit, landmarks)
         images = [data for data, _ in loaded]
         if self.is_thermal:
-            ThermalColumns(columns).canthus_covered = _covered(images, owner[kept], fit)
+            ThermalColumns(columns).canthus_covered = covered_column(images, owner[kept], fit)
         yield make_shard(items, images, sizes_wh, heads, skipped, columns)
 
 
@@ -88,13 +86,3 @@ def load_frame(tree: FileTree, item: Item, wanted: bool) -> tuple[bytes, tuple[i
         values = decode_thermal_file(tree.read(item.image, MAX_IMAGE_BYTES), item.path).values
         return encode_image(values, lossless=True), (values.shape[1], values.shape[0])
     return load_image(tree, item, wanted, lossless=True)
-
-
-def _covered(images: Sequence[bytes], owners: Array, fit: dl3dmm.Fit) -> Array:
-    """(H, 2) for heads that are in the images of these numbers."""
-    covered = np.zeros((len(owners), 2), bool)
-    for owner, heads in groupby(range(len(owners)), owners.__getitem__):
-        if (frame := frame_of(images[owner])) is not None:
-            for head in heads:
-                covered[head] = covered_canthi(frame, fit[head])
-    return covered

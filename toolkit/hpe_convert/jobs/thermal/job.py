@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 
 import dl3dmm
-from hpe_convert.finders.labelled_eyes import SURVEYED_FRAMES, survey_pictures
+from hpe_convert.eyes.labelled import SURVEYED_FRAMES, survey_pictures
 from hpe_convert.jobs.thermal import judge
 from hpe_convert.jobs.thermal.annotate import Annotator, load_frame
 from hpe_convert.jobs.thermal.options import ThermalOptions

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import dl3dmm
-from hpe_convert.finders.labelled_eyes import Survey
+from hpe_convert.eyes.labelled import Survey
 from hpe_convert.metrics import face_size_px, nme_percent
 from hpe_convert.store.format import CALIBRATION_FILE
 from hpe_convert.store.thermal_fit import mean_percent

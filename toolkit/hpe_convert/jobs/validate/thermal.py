@@ -49,7 +49,7 @@ def _check_landmarks(store: Store, labels_only: bool) -> tuple[list[Finding], li
     if labels_only or not store.has_images:
         return findings, not_run
 
-    from hpe_convert.finders.labelled_eyes import MIN_BARE_FRAMES, SURVEYED_FRAMES, survey_pictures
+    from hpe_convert.eyes.labelled import MIN_BARE_FRAMES, SURVEYED_FRAMES, survey_pictures
 
     images = (store.image_bytes(image) for image in heads.image[rows[:SURVEYED_FRAMES]].tolist())
     survey = survey_pictures(zip(images, landmarks, subjects, strict=False))

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from hpe_convert.finders.thermal_faces import SURE_SCORE
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.radiometric import stretch
 
+SURE_SCORE = 0.5  # A finder doubts a face with a lower score.
 _STEP_MM = 3.0
 _REACH = 40  # Of the view from between the canthi, in steps. So are the next four.
 _SEARCH, _PATTERN_SIDE, _PATTERN_UP, _PATTERN_DOWN = 20, 12, 12, 14

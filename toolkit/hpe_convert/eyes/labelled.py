@@ -7,9 +7,9 @@ import numpy as np
 
 import dl3dmm
 from dl3dmm.offsets import direction_words
-from hpe_convert.finders.eyes import eyes_offset_mm, head_view, match_eyes
-from hpe_convert.finders.glasses import behind_glasses, lens_unevenness
-from hpe_convert.finders.polarity import is_darker_than_its_surroundings
+from hpe_convert.eyes.bare import eyes_offset_mm, head_view, match_eyes
+from hpe_convert.eyes.glasses import behind_glasses, lens_unevenness
+from hpe_convert.eyes.polarity import is_darker_than_its_surroundings
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import BadSample
 from hpe_datasets.io.images import decode_image
