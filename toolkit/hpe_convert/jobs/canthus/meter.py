@@ -284,7 +284,7 @@ class CanthusMeter:
 
 def _examined(frame: Array, place: Location) -> _Face:
     eyes = match_eyes(view := head_view(frame, place.canthi, place.rotation, place.px_per_mm))
-    if math.isnan(place.score) and not (eyes.is_plain or eyes.shows_lenses):
+    if math.isnan(place.score) and not (eyes.is_plain or eyes.is_elsewhere or eyes.shows_lenses):
         # Few points tell a head's size badly, since the eyes' spacing differs between people.
         for zoom in _OTHER_SIZES:
             other = match_eyes(head_view(frame, place.canthi, place.rotation, zoom * place.px_per_mm))

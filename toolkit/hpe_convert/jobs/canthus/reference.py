@@ -74,7 +74,7 @@ class Reference:
 
     def check(self, frame: Array, unit: Unit, outlines: Sequence[Floats], scale_xy: Floats) -> Check:
         """`outlines` are those of the frame's faces. `scale_xy` takes the user's box to the frame's pixels."""
-        if not (target := self._target or self._find(frame, unit, scale_xy)):
+        if not (target := self._target or self._find(frame, unit, outlines, scale_xy)):
             return Check(math.nan, "no_reference")
         celsius = _read(frame, unit, target)
         steps = [max(1, side // _SCENE_SAMPLES) for side in frame.shape]
@@ -85,13 +85,12 @@ class Reference:
         is_plausible = abs(celsius - self.setting.celsius) <= MAX_ERROR_C and abs(jump) <= _MAX_JUMP_C
         if not is_plausible or (not target.rim_xyxy and _is_on_a_face(target, outlines)):
             return Check(math.nan, "reference_covered")
-        if not self._target and _is_on_a_face(target, outlines):
-            return Check(math.nan, "no_reference")
         self._target, self._last = target, [celsius, scene.tolist()]
         return Check(celsius)
 
-    def _find(self, frame: Array, unit: Unit, scale_xy: Floats) -> _Target | None:
+    def _find(self, frame: Array, unit: Unit, outlines: Sequence[Floats], scale_xy: Floats) -> _Target | None:
         discs = _discs(for_finding(frame).astype(np.float32) * unit.scale + unit.offset, self.setting.celsius)
+        discs = [disc for disc in discs if not _is_on_a_face(disc, outlines)]
         if not self.setting.box_xyxy:
             return discs[0] if len(discs) == 1 else None
         box = rescale_points(np.reshape(self.setting.box_xyxy, (2, 2)), scale_xy).round().astype(int)
