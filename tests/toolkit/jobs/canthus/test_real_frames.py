@@ -2,6 +2,7 @@ import json
 
 import cv2
 import numpy as np
+import pytest
 from support.canthus import read_rows
 
 from hpe_convert.jobs.canthus import CanthusMeter, canthus
@@ -70,3 +71,16 @@ def test_real_files_of_other_formats(samples):
     people = [parse_openpose(path.read_bytes()) for path in sorted((samples / "openpose").glob("*.json"))]
     assert [len(one) for one in people] == [1, 3, 1]
     assert np.isnan(people[0][0, 3, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("TKO8-810440-20", 3), ("20210523-214354", 1), ("fs-1228-810781", 0), ("fs-1220-814636", 0)],
+)
+def test_each_bare_eyed_person_of_a_recording_is_read_once(name, count, samples, detector, tmp_path):
+    result = canthus(
+        samples / "lepton_recordings" / f"{name}.mkv", tmp_path, unit="centikelvin", reference=38
+    )
+    readings = [float(row["celsius"]) for row in read_rows(result.people) if not row["reason"]]
+    assert len(readings) == count
+    assert all(34 < value < 39 for value in readings)
