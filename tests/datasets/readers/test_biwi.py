@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 from support import run_cli
 
-from hpe_convert import cube2pose, open_store, relabel
+from hpe_convert import cube2pose, evaluate, open_store, relabel
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.io.images import encode_image
 from hpe_datasets.readers.biwi import PERSON_OF_VIDEO, decode_pose_bin
@@ -121,3 +121,47 @@ def test_real_files(samples, tmp_path):
     np.testing.assert_allclose(
         matrix_to_angles(list(decoded.values())), [expected[name] for name in decoded], atol=1e-3
     )
+
+
+def write_list(path, *rows):
+    lines = [f"kinect_head_pose_db/{video}/frame_00003_rgb.png;{box};0;0;0" for video, box in rows]
+    path.write_text("\n".join(["#;image;tl_x;tl_y;br_x;br_y;yaw;pitch;roll;", *lines]))
+    return path
+
+
+@pytest.mark.parametrize("protocol", ["fsanet", None])
+def test_a_published_list_gives_the_frames_and_their_boxes(tmp_path, protocol):
+    for video in ("01", "02", "21"):
+        write_video(tmp_path / "hpdb" / video)
+    boxes = write_list(tmp_path / "ann.txt", ("21", "9;20;90;120"), ("02", "1;2;30;40"), ("03", "1;2;3;4"))
+    store = relabel(tmp_path / "hpdb", tmp_path / "out", boxes=boxes, protocol=protocol, workers=1)
+    assert store.heads.source_box_xyxy.tolist() == [[1, 2, 30, 40], [9, 20, 90, 120]]
+    assert np.array_equal(store.heads.box_xyxy, store.heads.source_box_xyxy) == bool(protocol)
+    assert list(store.heads.group) == ["F02", "F02"]
+    assert store.manifest.skipped_by_reason == {"not_listed": 1, "not_in_source": 1}
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([("01", "5;5;5;9")], "line 2: not a box"),
+        ([("01", "1;2;3;4"), ("01", "1;2;3;5")], "line 3: a second box"),
+        ([("07", "1;2;3;4")], "none of its boxes is for a frame"),
+    ],
+)
+def test_a_bad_list_is_refused(tmp_path, rows, message):
+    write_video(tmp_path / "hpdb" / "01")
+    result = run_cli(
+        "relabel", tmp_path / "hpdb", tmp_path / "out", "--boxes", write_list(tmp_path / "a.txt", *rows)
+    )
+    assert result.exit_code == 2 and message in result.stderr
+
+
+def test_opals_real_list(samples, tmp_path):
+    boxes = samples / "other_tools" / "opal" / "biwi_ann.txt"
+    store = relabel(samples / "biwi" / "hpdb", tmp_path / "out", boxes=boxes, protocol="fsanet", workers=1)
+    assert len(store) == 10 and store.manifest.skipped_by_reason == {"not_in_source": 13209}
+    assert (
+        np.abs(cube2pose(store.heads.cube).nose_xy - store.heads.box_xyxy.reshape(-1, 2, 2).mean(1)) < 25
+    ).all()
+    assert evaluate(boxes, store).all.mae < 0.01

@@ -8,6 +8,7 @@ import torch
 from support import run_cli
 from support.train import TINY
 
+import hpe_convert
 from hpe_convert.train import CubeConfig, CubeNet, HeadPosr, WholeImages, get_recipe, load_model
 from hpe_convert.train.checkpoints import load_state, save_state
 from hpe_convert.train.networks.cube.layers import HEADS, _ConvGru
@@ -92,7 +93,7 @@ def test_pickles_and_cut_files_are_refused(tmp_path, faces, headposr_run):
 
 
 @pytest.mark.parametrize("run", ["headposr_run", "cube_run"])
-def test_onnx_runtime_reproduces_the_network(run, request, tmp_path):
+def test_onnx_runtime_reproduces_the_network(run, request, tmp_path, faces):
     import onnxruntime
 
     folder, path = request.getfixturevalue(run), tmp_path / "model.onnx"
@@ -106,3 +107,18 @@ def test_onnx_runtime_reproduces_the_network(run, request, tmp_path):
             expected = load_model(folder).network(images)
         for name, values in (expected if isinstance(expected, dict) else {"rotation": expected}).items():
             np.testing.assert_allclose(session.run([name], {"image": images.numpy()})[0], values, atol=1e-4)
+
+    # With no options, the file scores and predicts as its checkpoint does.
+    finds = {"threshold": 0.05, "min_iou": 0.05} if run == "cube_run" else {}
+    crops = hpe_convert.relabel(faces, tmp_path / "crops", crop=0.4, workers=1)
+    for store in (faces, crops):
+        ours, exported = (hpe_convert.evaluate(x, store, keep_learnt=True, **finds) for x in (folder, path))
+        assert (exported.box, exported.all.count) == (ours.box, ours.all.count) and ours.all.count
+        assert exported.all.geodesic == pytest.approx(ours.all.geodesic, abs=0.05)
+        assert "cannot tell which heads it learnt from" in exported.notes[0]
+    options = {"threshold": 0.05} if finds else {"boxes": faces.path}
+    ours, exported = (hpe_convert.predict(x, faces.path, **options).found[0] for x in (folder, path))
+    np.testing.assert_allclose(exported.box_xyxy, ours.box_xyxy, atol=0.05)
+    np.testing.assert_allclose(exported.euler_deg, ours.euler_deg, atol=0.05)
+    refused = run_cli("evaluate", path, faces.path, "--channels", "bgr")
+    assert refused.exit_code == 2 and "--channels does not apply" in refused.stderr

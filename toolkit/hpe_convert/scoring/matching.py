@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hpe_convert.boxes import bounding_box, box_iou
+from hpe_convert.boxes import bounding_box, box_iou, clip_boxes
 from hpe_convert.scoring.heads import first_heads, label_boxes
 from hpe_convert.store import Store
 from hpe_datasets.arrays import Array, Floats
@@ -49,7 +49,8 @@ def match_heads(store: Store, predictions: Predictions, min_iou: float) -> Array
 
     heads, first = store.heads, first_heads(store)
     around_landmarks = None if heads.landmarks is None else bounding_box(heads.landmarks)
-    kinds = (heads.box_xyxy, label_boxes(store), heads.source_box_xyxy, around_landmarks)
+    clipped = clip_boxes(heads.box_xyxy, store.images.size_wh[heads.image])  # As most detectors give them.
+    kinds = (heads.box_xyxy, clipped, label_boxes(store), heads.source_box_xyxy, around_landmarks)
     boxes = np.stack([kind for kind in kinds if kind is not None])
     boxes[:, matched[matched >= 0]] = np.nan
     score = np.zeros(len(matched)) if predictions.score is None else np.nan_to_num(predictions.score)

@@ -5,7 +5,7 @@ import numpy as np
 from hpe_convert import transforms
 from hpe_convert.boxes import box_iou
 from hpe_convert.scoring.faults import Written
-from hpe_convert.scoring.heads import label_boxes, usable_rows
+from hpe_convert.scoring.heads import first_heads, label_boxes, usable_rows
 from hpe_convert.scoring.matching import Predictions
 from hpe_convert.scoring.predicted import Predicted
 from hpe_convert.store import Store, split_head_id
@@ -23,7 +23,7 @@ def _to_source(store: Store) -> Floats:
 
 
 def read_other_store(other: Store, store: Store) -> Predicted:
-    """A head is tied by its id if the boxes agree, as two sources may number a picture's heads differently."""
+    """An id ties only a picture's one head, as two sources may number several differently. Boxes tie the rest."""
     rows = usable_rows(other, np.arange(len(other)))
     ids, own_image = other.heads.id[rows], other.heads.image[rows]
     by_id = {name: row for row, name in enumerate(store.heads.id)}
@@ -38,7 +38,8 @@ def read_other_store(other: Store, store: Store) -> Predicted:
 
     across = transforms.compose(_to_source(other)[own_image], transforms.invert(_to_source(store)[image_row]))
     box = transforms.transform_box(label_boxes(other)[rows], across)
-    head_row[box_iou(box, label_boxes(store)[head_row]) < _SAME_HEAD_IOU] = -1
+    is_crowded = np.diff(first_heads(store))[image_row] > 1
+    head_row[is_crowded | (box_iou(box, label_boxes(store)[head_row]) < _SAME_HEAD_IOU)] = -1
     notes = []
     if not known.all():
         notes.append(
@@ -47,7 +48,7 @@ def read_other_store(other: Store, store: Store) -> Predicted:
     if len(rows) < len(other):
         notes.append(f"{len(other) - len(rows):,} of its heads are ignored or have no pose, and are left out")
     predictions = Predictions(head_row, image_row, box, other.heads.euler_deg[rows].astype(float)).take(known)
-    phrase = "the other store's; heads matched by id, or else by box"
+    phrase = "the other store's; heads matched by picture and box"
     return Predicted(
         predictions, phrase, other.manifest.rotation_frame, tuple(notes), Written(adjustable=False)
     )
