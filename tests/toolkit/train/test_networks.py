@@ -109,7 +109,7 @@ def test_onnx_runtime_reproduces_the_network(run, request, tmp_path, faces):
             np.testing.assert_allclose(session.run([name], {"image": images.numpy()})[0], values, atol=1e-4)
 
     # With no options, the file scores and predicts as its checkpoint does.
-    finds = {"threshold": 0.05, "min_iou": 0.05} if run == "cube_run" else {}
+    finds = {"threshold": 0.05, "min_iou": 1e-9} if run == "cube_run" else {}
     crops = hpe_convert.relabel(faces, tmp_path / "crops", crop=0.4, workers=1)
     for store in (faces, crops):
         ours, exported = (hpe_convert.evaluate(x, store, keep_learnt=True, **finds) for x in (folder, path))

@@ -28,7 +28,7 @@ from hpe_datasets.rotations import wrap_deg
 _WORST_HEADS = 8
 _TILE_PX = 384
 _KEY = [
-    ("front of the label's cube", draw.POINTS),
+    ("front of the label's cube", draw.BOX),
     ("front of the predicted cube", draw.FRONT),
     *draw.CUBE_KEY[1:],
 ]
@@ -65,7 +65,7 @@ def _tile(store: Store, row: int, predicted_deg: Floats) -> bytes:
     label = store.heads.at(row).cube
     pose = Pose(angles_to_matrix(predicted_deg), *cube2pose(label)[1:])
     canvas, affine = doubtful_view(store, row, pose, _TILE_PX)
-    draw.draw_polygon(canvas, transform_points(label, affine)[:4], draw.POINTS, 2)
+    draw.draw_polygon(canvas, transform_points(label, affine)[:4], draw.BOX, 2)
     draw.draw_cube(canvas, transform_points(pose2cube(*pose), affine), 2)
     return cv2.imencode(".jpg", canvas, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
 

@@ -5,7 +5,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import permutations, product
+from itertools import compress, permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ MIN_HEADS = 5
 MAX_TURN_DEG = 15.0  # A rotation further than this from its reference is in doubt.
 _PART_SHARE = 0.05  # This many heads are a part of the dataset, such as one source of a merged store.
 _SAMPLE = 600
+_SCREENING_HEADS, _HOPELESS_DEG = 48, 12
 _CLIP_DEG = 45  # A few wild labels must not decide.
 # Datasets disagree on what frontal is. This much of it is no evidence for any convention.
 _MAX_OFFSET_DEG = 12
@@ -76,6 +77,9 @@ class Reading(NamedTuple):
         return found
 
 
+_SCALED = Reading(replace(STANDARD, radians=True), STANDARD)
+
+
 class Explanation(NamedTuple):
     """The simplest reading that fits, the `twins` that say the same, and the median errors without and with it."""
 
@@ -131,6 +135,19 @@ def _errors_deg(candidates: Floats, implied: Floats) -> Floats:
     return errors
 
 
+def _reading_errors(readings: Sequence[Reading], suspects: Suspects, rows: Array) -> Floats:
+    """The errors (3, C, N) of readings: with no swap, and with each of `SWAPS`."""
+    values = {STANDARD: suspects.euler_deg[rows]}
+    for read in {reading.read for reading in readings} - {STANDARD}:
+        values[read] = read.from_matrix(suspects.rotation[rows])
+    scaled = np.radians(values[STANDARD])
+    candidates = np.nan_to_num(
+        [r.meant.to_matrix(scaled if r is _SCALED else values[r.read]) for r in readings]
+    )
+    targets = [suspects.repaired[rows], *(unswapped(suspects.reference[rows], swap) for swap in SWAPS)]
+    return np.stack([_errors_deg(candidates, target) for target in targets])
+
+
 def _ruled_out(errors_deg: Floats, min_loss_deg: float) -> Array:
     """Which of the readings with these errors (C, N) fit clearly worse than the best."""
     best = errors_deg[errors_deg.mean(axis=1).argmin()]
@@ -145,23 +162,15 @@ def _ruled_out(errors_deg: Floats, min_loss_deg: float) -> Array:
 def explain(suspects: Suspects, rows: Array, explained_deg: float = _EXPLAINED_DEG) -> Explanation | None:
     """The simplest reading that fits `rows` as well as any, unless that is the one that they already have."""
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE)).astype(int)]
-    rotation, euler_deg = suspects.rotation[rows], suspects.euler_deg[rows]
-    reference, repaired = suspects.reference[rows], suspects.repaired[rows]
-    readings = _readings(suspects.source)
-    values = {
-        read: euler_deg if read == STANDARD else read.from_matrix(rotation)
-        for read in {reading.read for reading in readings}
-    }
+    rotation, reference, repaired = suspects.rotation[rows], suspects.reference[rows], suspects.repaired[rows]
     # Stored angles that the source gave in degrees and that were taken for radians are still whole, only scaled.
-    readings.append(Reading(replace(STANDARD, radians=True), STANDARD))
-    candidates = np.stack(
-        [reading.meant.to_matrix(values[reading.read]) for reading in readings[:-1]]
-        + [STANDARD.to_matrix(np.radians(euler_deg))]
-    )
-    candidates = np.nan_to_num(candidates)
-    targets = {"": repaired} | {swap: unswapped(reference, swap) for swap in SWAPS if not suspects.by_sight}
-    errors = np.concatenate([_errors_deg(candidates, target) for target in targets.values()])
-    readings = [reading._replace(swap=swap) for swap in targets for reading in readings]
+    readings = [*_readings(suspects.source), _SCALED]
+    if len(rows) > 2 * _SCREENING_HEADS:  # A few heads are enough to dismiss nearly all readings.
+        few = rows[np.linspace(0, len(rows) - 1, _SCREENING_HEADS).astype(int)]
+        means = _reading_errors(readings, suspects, few).mean(axis=2).min(axis=0)
+        readings = [*compress(readings, means < means.min() + _HOPELESS_DEG)]
+    errors = _reading_errors(readings, suspects, rows).reshape(-1, len(rows))
+    readings = [reading._replace(swap=swap) for swap in ("", *SWAPS) for reading in readings]
 
     # Where calling every head frontal does as well as any reading, the poses are too alike to tell.
     frontal = _errors_deg(np.broadcast_to(np.eye(3), (1, *repaired.shape)), repaired)

@@ -13,8 +13,6 @@ from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.names import NameIndex
 
-_SAME_HEAD_IOU = 0.3
-
 
 def _to_source(store: Store) -> Floats:
     """For each image, the transform to the pixels of the picture that it was cut from."""
@@ -38,8 +36,8 @@ def read_other_store(other: Store, store: Store) -> Predicted:
 
     across = transforms.compose(_to_source(other)[own_image], transforms.invert(_to_source(store)[image_row]))
     box = transforms.transform_box(label_boxes(other)[rows], across)
-    is_crowded = np.diff(first_heads(store))[image_row] > 1
-    head_row[is_crowded | (box_iou(box, label_boxes(store)[head_row]) < _SAME_HEAD_IOU)] = -1
+    is_crowded = (np.diff(first_heads(store))[image_row] > 1) | (np.diff(first_heads(other))[own_image] > 1)
+    head_row[is_crowded | (box_iou(box, label_boxes(store)[head_row]) == 0)] = -1
     notes = []
     if not known.all():
         notes.append(

@@ -71,8 +71,10 @@ def score_predicted(store: Store, predicted: Predicted, rules: Rules) -> tuple[P
         faults = _swapped_boxes(store, found, errors, rules) or find_faults(
             found.euler_deg[errors.kept].astype(float), true, predicted.written
         )
-    notes += predicted.notes + (_file_notes(store, scores, rules.min_iou) if predicted.from_file else ())
-    if not predicted.from_file and every.score is not None and scores.found < 0.5:
+    notes += predicted.notes
+    if predicted.from_file:
+        notes += _file_notes(store, scores, rules.min_iou, every.score is not None)
+    elif every.score is not None and scores.found < 0.5:
         share = box_side(store.heads.box_xyxy) / store.images.size_wh[store.heads.image].max(1)
         notes += (
             f"most heads were missed. Their boxes span {np.nanmedian(share):.0%} of the picture; if the "
@@ -96,9 +98,10 @@ def _swapped_boxes(store: Store, found: Predictions, errors: HeadErrors, rules: 
     return [Fault("swapped_xy", text)]
 
 
-def _file_notes(store: Store, scores: PoseScores, min_iou: float) -> tuple[str, ...]:
+def _file_notes(store: Store, scores: PoseScores, min_iou: float, has_confidences: bool) -> tuple[str, ...]:
     notes = []
-    if scores.missed and scores.false_detections:
+    # A detector's file is full of false detections, and says something only if most heads are missed too.
+    if scores.missed and scores.false_detections and (not has_confidences or scores.found < 0.5):
         cropped = " Boxes are read in the pixels of this store's crops." if store.is_cropped else ""
         notes.append(
             f"{scores.false_detections:,} rows overlap no free head by {min_iou:g}, and are not scored. If they "
