@@ -130,7 +130,8 @@ def _offsets_mm(landmarks: Floats) -> Floats:
     rows, others = rows[:_FRAMES_FOR_FOLDS], np.setdiff1d(np.arange(68)[INNER], CANTHI).tolist()
     for fold in range(_FOLDS):
         offsets[np.ix_(rows, others[fold::_FOLDS])] = _left_out_mm(landmarks[rows], others[fold::_FOLDS])
-    return offsets - _USUAL_MM
+    offsets -= _USUAL_MM
+    return offsets
 
 
 def _left_out_mm(landmarks: Floats, points: Sequence[int]) -> Floats:

@@ -40,7 +40,8 @@ def evaluate(
     """
     store, spec = open_store(store), _spec(predictions)
     if _is_canthi(spec, store, options):
-        options.refuse("a canthus result", options.specs().keys() - {*_FOR_ALL, "columns"})
+        taken = _FOR_ALL if Path(spec.files[-1]).is_dir() else {*_FOR_ALL, "columns"}
+        options.refuse("a canthus result", options.specs().keys() - taken)
         from hpe_convert.scoring.canthi import score_canthi
 
         return score_canthi(
