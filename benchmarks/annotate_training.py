@@ -1,0 +1,39 @@
+"""HeadPosr trained on `annotate`'s labels of 1,200 AFLW2000 pictures, beside one trained on their true labels.
+
+Usage: python benchmarks/annotate_training.py AFLW2000 FOLDER [EPOCHS]    (a rerun goes on from what FOLDER holds)
+
+Both are scored on the other pictures within 99 degrees, against the true labels.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import print_table
+
+import hpe_convert
+from hpe_convert.train import train
+
+PICTURES = 1200
+
+
+def main(aflw, folder, epochs=None):
+    every = hpe_convert.relabel(aflw, folder / "every")
+    ids = every.heads.id[(np.abs(every.heads.euler_deg) <= 99).all(axis=1)]
+    stores = {}
+    for name, part in zip(("true", "test"), np.split(np.random.default_rng(0).permutation(ids), [PICTURES]), strict=True):
+        (listed := folder / f"{name}.txt").write_text("\n".join(part))
+        stores[name] = hpe_convert.relabel(every, folder / name, only=listed)
+    stores["annotated"] = hpe_convert.annotate(stores["true"], folder / "annotated")
+    rows = []
+    for name in ("true", "annotated"):
+        train(stores[name].path, run := folder / f"{name}-run", preset="headposr-cpu", epochs=epochs)
+        score = hpe_convert.evaluate(run, stores["test"]).all
+        minutes = pd.read_csv(run / "metrics.csv")["cpu_seconds"].sum() / 60
+        rows.append((name, (~stores[name].heads.ignore).sum(), score.mae, score.geodesic, float(minutes)))
+    print_table(["labels", "heads", "MAE", "geodesic", "CPU minutes"], rows)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]), *map(int, sys.argv[3:]))
