@@ -25,13 +25,13 @@ def main(aflw, folder, epochs=None):
     for name, part in zip(("true", "test"), np.split(np.random.default_rng(0).permutation(ids), [PICTURES]), strict=True):
         (listed := folder / f"{name}.txt").write_text("\n".join(part))
         stores[name] = hpe_convert.relabel(every, folder / name, only=listed)
-    stores["annotated"] = hpe_convert.annotate(stores["true"], folder / "annotated")
     rows = []
     for name in ("true", "annotated"):
-        train(stores[name].path, run := folder / f"{name}-run", preset="headposr-cpu", epochs=epochs)
+        store = stores.get(name) or hpe_convert.annotate(stores["true"], folder / name)
+        train(store.path, run := folder / f"{name}-run", "headposr-cpu", epochs=epochs)
         score = hpe_convert.evaluate(run, stores["test"]).all
         minutes = pd.read_csv(run / "metrics.csv")["cpu_seconds"].sum() / 60
-        rows.append((name, (~stores[name].heads.ignore).sum(), score.mae, score.geodesic, float(minutes)))
+        rows.append((name, (~store.heads.ignore).sum(), score.mae, score.geodesic, float(minutes)))
     print_table(["labels", "heads", "MAE", "geodesic", "CPU minutes"], rows)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 import dl3dmm
 from hpe_convert.boxes import box_centre, box_side, face_box2pose, square_box
+from hpe_convert.cube import project
 from hpe_convert.finders.networks import Crop, MeshNetwork, PhotoBoxNetwork
 from hpe_convert.finders.picture import Head, Picture
 from hpe_convert.finders.weights import BOX_MODEL, FAR_BOX_MODEL, MESH_MODEL, SHA256, require_detector
@@ -25,6 +26,7 @@ _FACES_IN_A_CLOSE_UP = 5  # and the near one down to this.
 _MOST_ZOOM, _TILE_OVERLAP = 3.0, 0.25
 _MIN_BOX_LOGIT, _SURE_BOX_LOGIT = -1.5, 0.5
 _MIN_MESH_LOGIT, _LOST_MESH_LOGIT = 0.0, -8.0
+_AIDED_LOGIT = 0.0
 _UNAIDED_LOGIT = 8.0  # Without the box network, the mesh sees lesser faces in ears and folds of cloth.
 _MIN_EVIDENCE, _SURE_EVIDENCE = 2.0, 3.5
 _EASY_LOGIT, _EASY_YAW_DEG = 15.0, 25.0  # A second look at such a face gains a fifth of a degree.
@@ -88,6 +90,15 @@ class FaceFinder:
         if logit >= _UNAIDED_LOGIT and _same(crop, starts[1]):
             return head
         return replace(_within(head, starts[0]), doubtful=True)
+
+    def on(self, picture: Picture, head: Head) -> Head | None:
+        """The face of a head that something else has found, if the mesh is sure of one there."""
+        points_edges = (self._mean_mm - self._mean_mm[NOSE_TIP]) / EDGE_MM
+        start = Crop.around(project(points_edges, *head.pose))
+        if start.side < _LEAST_FACE_PX:
+            return None
+        face, logit, crop = self.look(picture, start, quickly=True)
+        return face if logit >= _AIDED_LOGIT and _same(start, crop) else None
 
     def look(self, picture: Picture, crop: Crop, *, quickly: bool = False) -> tuple[Head, float, Crop]:
         """Let the mesh walk from a rough crop onto the face. Gives the head, the logit of a face, and its crop."""
