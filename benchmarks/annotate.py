@@ -47,8 +47,13 @@ def main(given, work):
     photos = sorted(given.photos.glob("*.jpg"))
     every, few = copied(photos, work / "every"), copied(photos[:DEFAULT_PHOTOS], work / "few")
     rows = []
-    for flags in ("--faces-only", "--faces-only --min-head 150"):  # The second seeks only faces that the peer does.
-        rows.append((flags, *measured(len(photos), CLI, "annotate", every, work / flags[-3:], *flags.split())))
+    for flags in (
+        "--faces-only",
+        "--faces-only --min-head 150",
+    ):  # The second seeks only faces that the peer does.
+        rows.append(
+            (flags, *measured(len(photos), CLI, "annotate", every, work / flags[-3:], *flags.split()))
+        )
     if given.peer:
         rows.append(("MediaPipe FaceMesh", *measured(len(photos), given.peer, "-c", PEER, every)))
     if not given.faces_only:

@@ -22,7 +22,9 @@ def main(aflw, folder, epochs=None):
     every = hpe_convert.relabel(aflw, folder / "every")
     ids = every.heads.id[(np.abs(every.heads.euler_deg) <= 99).all(axis=1)]
     stores = {}
-    for name, part in zip(("true", "test"), np.split(np.random.default_rng(0).permutation(ids), [PICTURES]), strict=True):
+    for name, part in zip(
+        ("true", "test"), np.split(np.random.default_rng(0).permutation(ids), [PICTURES]), strict=True
+    ):
         (listed := folder / f"{name}.txt").write_text("\n".join(part))
         stores[name] = hpe_convert.relabel(every, folder / name, only=listed)
     rows = []

@@ -6,6 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import dl3dmm
+from hpe_convert.finders.at_hand import Models, models_at_hand
 from hpe_convert.finders.weights import detector_is_cached
 from support import require
 
@@ -38,6 +39,10 @@ def write_obj():
 
 def require_face_models():
     require(detector_is_cached(), "the detector is not cached: run `hpe-convert model fetch detector`")
+
+
+def require_all_models():
+    require(models_at_hand() is Models.ANY_SIDE, "run `hpe-convert model fetch any-side`")
 
 
 @pytest.fixture

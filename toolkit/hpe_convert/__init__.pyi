@@ -1,7 +1,7 @@
 from .cube import adjust_edges, cube2euler, cube2pose, euler2cube, pose2cube
 from .drawing.sheet import write_sheet
 from .errors import InputError, JobFailed
-from .finders.weights import fetch_detector
+from .finders.weights import fetch_any_side, fetch_detector
 from .jobs.canthus import CanthusMeter, canthus, draw_canthi
 from .jobs.evaluate.job import compare, evaluate
 from .jobs.export import export
@@ -41,6 +41,7 @@ __all__ = [
     "evaluate",
     "export",
     "export_head",
+    "fetch_any_side",
     "fetch_detector",
     "learn_model",
     "model_info",

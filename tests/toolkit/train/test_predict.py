@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from support import run_cli
 from support.interrupt import once_at
-from support.models import require_face_models
+from support.models import require_all_models
 
 import hpe_convert
 from hpe_convert import evaluate
@@ -110,7 +110,7 @@ def test_headposr_takes_boxes_from_a_cube_network_or_a_table(
 
 
 def test_headposr_gives_whole_cubes_with_no_boxes_and_with_a_face_detector_s(tmp_path, headposr_run):
-    require_face_models()
+    require_all_models()
     (face,) = random_faces(1, 2, max_yaw_deg=30, size_px=200)
     pose = (face.rotation, face.nose_xy, face.edge_px)
     cv2.imwrite(tmp_path / "a.png", face.pixels)

@@ -20,8 +20,10 @@ class AnySideSearch:
     def __init__(self, checkpoint: AnyPath | None = None, device: str = "cpu") -> None:
         self._network = AnySide(checkpoint, device)
 
-    def __call__(self, picture: Picture, least_head_px: float) -> list[Head]:
-        return _heads(self._network.find(picture.pixels, least_head_px))
+    def __call__(
+        self, picture: Picture, least_head_px: float, known_xyxy: Floats | None = None
+    ) -> list[Head]:
+        return _heads(self._network.find(picture.pixels, least_head_px, known_xyxy=known_xyxy))
 
     def within(self, picture: Picture, box_xyxy: Floats) -> Head:
         return _heads(self._network.pose(picture.pixels, box_xyxy))[0]

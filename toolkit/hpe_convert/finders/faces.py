@@ -26,7 +26,7 @@ _FACES_IN_A_CLOSE_UP = 5  # and the near one down to this.
 _MOST_ZOOM, _TILE_OVERLAP = 3.0, 0.25
 _MIN_BOX_LOGIT, _SURE_BOX_LOGIT = -1.5, 0.5
 _MIN_MESH_LOGIT, _LOST_MESH_LOGIT = 0.0, -8.0
-_AIDED_LOGIT = 0.0
+_AIDED_LOGIT = 4.0
 _UNAIDED_LOGIT = 8.0  # Without the box network, the mesh sees lesser faces in ears and folds of cloth.
 _MIN_EVIDENCE, _SURE_EVIDENCE = 2.0, 3.5
 _EASY_LOGIT, _EASY_YAW_DEG = 15.0, 25.0  # A second look at such a face gains a fifth of a degree.
@@ -97,7 +97,7 @@ class FaceFinder:
         start = Crop.around(project(points_edges, *head.pose))
         if start.side < _LEAST_FACE_PX:
             return None
-        face, logit, crop = self.look(picture, start, quickly=True)
+        face, logit, crop = self.look(picture, start)
         return face if logit >= _AIDED_LOGIT and _same(start, crop) else None
 
     def look(self, picture: Picture, crop: Crop, *, quickly: bool = False) -> tuple[Head, float, Crop]:

@@ -12,6 +12,7 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.frames import Frame
 
 _LARGEST_PX = 4096  # A larger picture is halved until it fits.
+_SETTLED_DEG = 12.0
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Head:
     expected_error_deg: float
     doubtful: bool = False
     landmarks: Floats | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it is so sure that a second opinion would add nothing."""
+        return not self.doubtful and self.expected_error_deg <= _SETTLED_DEG
 
     @property
     def pose(self) -> Pose:

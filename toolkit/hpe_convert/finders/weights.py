@@ -7,7 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hpe_convert.runtime.cache import cache_folder
+from hpe_convert.runtime.extras import require_extra
 from hpe_convert.runtime.stage import write_whole
+from hpe_convert.train.networks.any_side import TRUNK
+from hpe_convert.train.networks.any_side.weights import backbone_file, require_backbone
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
 
@@ -23,6 +26,7 @@ SHA256 = {
     MESH_MODEL: "1055cb9d4a9ca8b8c688902a3a5194311138ba256bcc94e336d8373a5f30c814",
     FAR_BOX_MODEL: "2c3728e6da56f21e21a320433396fb06d40d9088f2247c05e5635a688d45dfe1",
 }
+_BACKBONE_SHA256 = "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081"
 THERMAL_MODELS = (BOX_MODEL, MESH_MODEL)  # Enough for thermal frames, and all that a cache of 0.1.0 holds.
 
 
@@ -67,6 +71,26 @@ def fetch_detector(source: str | Path | None = None) -> Path:
             path.write_bytes(wheel)
             _cache(path)
     return detector_folder()
+
+
+def fetch_any_side(source: str | Path | None = None) -> Path:
+    """Put all the models of `annotate` into the cache, and return its folder.
+
+    `source` is a folder with DINOv2-small's `model.safetensors`, and with what `fetch_detector` takes unless that
+    is cached. Without one, they are downloaded.
+    """
+    if source is None:
+        require_extra("train")
+        require_backbone()
+    else:
+        file = Path(source, backbone_file().name)
+        if not file.is_file() or hashlib.sha256(data := file.read_bytes()).hexdigest() != _BACKBONE_SHA256:
+            raise InputError(f"{source}: expected a folder with the {file.name} of timm/{TRUNK}")
+        backbone_file().parent.mkdir(parents=True, exist_ok=True)
+        write_whole(backbone_file(), data)
+    if not detector_is_cached():
+        fetch_detector(source)
+    return cache_folder()
 
 
 def _cache(source: Path) -> None:

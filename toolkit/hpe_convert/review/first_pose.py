@@ -17,6 +17,6 @@ def first_pose(pixels: Array | None, box_xyxy: Floats) -> tuple[Floats, str]:
         return values, doubt if head.doubtful else "The models have posed it."
     _, nose_xy, edge_px = box2pose(np.eye(3), box_xyxy)
     lack = (
-        "there is no picture" if pixels is None else "no model is at hand (hpe-convert model fetch detector)"
+        "there is no picture" if pixels is None else "no model is at hand (hpe-convert model fetch any-side)"
     )
     return np.r_[0, 0, 0, nose_xy, edge_px], f"It starts from a frontal pose, as {lack}."

@@ -12,9 +12,12 @@ _MODULES = {
 }
 
 
-def require_extra(extra: str) -> None:
+def has_extra(extra: str) -> bool:
+    return all(map(find_spec, _MODULES[extra]))
+
+
+def require_extra(extra: str, otherwise: str = "") -> None:
     """Raise `InputError`, with the install command, unless this extra is installed."""
-    if not all(map(find_spec, _MODULES[extra])):
-        raise InputError(
-            f'this needs the {extra} extra. In the hpe-convert checkout, run: pip install ".[{extra}]"'
-        )
+    if not has_extra(extra):
+        text = f'this needs the {extra} extra. In the hpe-convert checkout, run: pip install ".[{extra}]"'
+        raise InputError(f"{text}. {otherwise}" if otherwise else text)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from support import run_cli
-from support.models import require_face_models
+from support.models import require_all_models, require_face_models
 
 from hpe_convert import InputError, annotate, relabel, validate, write_report
 from hpe_convert.boxes import head_box
@@ -77,6 +77,16 @@ def test_one_wrong_label_is_flagged_with_the_pose_that_is_seen(photos, table, me
     result = validate(table(rows))
     assert (result.verdict, [flag[:2] for flag in result.flags]) == ("flagged", [(7, "rotation")])
     assert matrix_to_angles(result.implied_pose(7).rotation)[2] == pytest.approx(photos[1][7, 2], abs=8)
+
+
+def test_cubes_on_no_head_are_flagged_and_many_are_a_fault(photos, table, monkeypatch):
+    require_all_models()
+    monkeypatch.setattr(pictures, "models_at_hand", models_at_hand)
+    rows = photos[1][:6].copy()
+    rows[1:, [3, 5]] += 280
+    result = validate(table(rows[:2]), workers=1)
+    assert (result.verdict, [flag[:2] for flag in result.flags]) == ("flagged", [(1, "no_head")])
+    assert [finding.kind for finding in validate(table(rows), workers=1).findings] == ["misplaced"]
 
 
 def test_the_sample_is_as_large_as_asked(photos, table, mesh):

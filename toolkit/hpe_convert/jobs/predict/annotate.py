@@ -4,11 +4,13 @@ from copy import replace
 from functools import partial
 from pathlib import Path
 
+from hpe_convert.finders.at_hand import Models, load_search
 from hpe_convert.finders.given_boxes import GivenBoxes
 from hpe_convert.finders.labeller import ROTATION_FRAME, Labeller
-from hpe_convert.jobs.predict.networks import Loaded, load_search
+from hpe_convert.jobs.predict.networks import Loaded
 from hpe_convert.jobs.predict.options import AnnotateOptions
 from hpe_convert.jobs.predict.pipeline import Run, written
+from hpe_convert.runtime.extras import require_extra
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.scoring.heads import Framing
 from hpe_convert.store import Store
@@ -25,6 +27,8 @@ def annotate(source: AnyPath | Store, out: AnyPath, options: AnnotateOptions) ->
     `source` is an image, a video, a stack, a folder or zip of them, a store, or a table of boxes, whose pictures
     lie in its folder or below.
     """
+    if not options.faces_only:
+        require_extra("train", "Or pass --faces-only, which finds no head from behind.")
     path = source.path if isinstance(source, Store) else Path(source)
     if path.suffix.lower() in _TABLE_SUFFIXES and path.is_file():
         if options.boxes:
@@ -55,7 +59,9 @@ def annotate(source: AnyPath | Store, out: AnyPath, options: AnnotateOptions) ->
 
 def _load(source: Path, options: AnnotateOptions) -> Loaded:
     given = GivenBoxes(options.boxes, Framing(), open_frames(source)) if options.boxes else None
-    labeller = Labeller(load_search(options.faces_only), given, options.min_head)
+    labeller = Labeller(
+        load_search(Models.FACES if options.faces_only else Models.ANY_SIDE), given, options.min_head
+    )
     return Loaded(labeller, ROTATION_FRAME, given, task_frames=64 if options.faces_only else 8)
 
 

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hpe_convert.finders.at_hand import Models, load_search
 from hpe_convert.finders.box_style import BoxStyle, measure_style
 from hpe_convert.finders.given_boxes import GivenBoxes
 from hpe_convert.finders.heads import FoundHeads, HeadFinder
 from hpe_convert.finders.labeller import Labeller
 from hpe_convert.finders.learnt import MarkingFinder
 from hpe_convert.finders.model_options import ModelOptions, ModelSpec, model_spec
-from hpe_convert.finders.picture import Search
 from hpe_convert.finders.poses import Predictor, ViewModel
 from hpe_convert.jobs.predict.options import PredictOptions
 from hpe_convert.runtime.extras import require_extra
@@ -66,17 +66,10 @@ def _find_in_worker(
     return finder(frames)
 
 
-def load_search(faces_only: bool) -> Search:
-    """The models of `annotate`, which are fetched on first use."""
-    from hpe_convert.finders.faces import FaceFinder
-
-    return FaceFinder()
-
-
 def _other_style(given: GivenBoxes, frames: FrameSource, trained: Framing) -> BoxStyle | None:
     """How a table's boxes frame their heads, if that is not how the network's crops did."""
     try:
-        search = load_search(faces_only=True)
+        search = load_search(Models.FACES)
     except InputError as error:  # Offline, the boxes serve all the same.
         print(f"The boxes are taken to be framed as in training, unchecked: {error}", file=sys.stderr)
         return None
@@ -119,6 +112,7 @@ def load_networks(spec: ModelSpec, source: Path, options: PredictOptions) -> Loa
     if view.finds_heads:
         options.refuse(title := f"{title}, which finds heads by itself", ("boxes",))
     elif boxes is None:
+        require_extra("train", "Or give --boxes.")
         title += " with the built-in head finder"
     elif is_store(Path(boxes)) or not (names_checkpoint(boxes) or model_spec(boxes).is_outside):
         title += " with boxes that are given"
@@ -137,6 +131,6 @@ def load_networks(spec: ModelSpec, source: Path, options: PredictOptions) -> Loa
         style = _other_style(given, frames, view.framing) if is_measured else None
         predictor = Predictor(given, view, style, reframe=bool(style) and options.margin is None)
     else:
-        predictor = Predictor(detector.view if boxes else Labeller(load_search(faces_only=False)), view)
+        predictor = Predictor(detector.view if boxes else Labeller(load_search(Models.ANY_SIDE)), view)
     finder = MarkingFinder(predictor, model.learnt, source)
     return Loaded(finder, predictor.rotation_frame, given, model.on_gpu, workers=1)

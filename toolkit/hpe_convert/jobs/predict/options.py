@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import inf
 
 from hpe_convert.finders.model_options import ModelOptions
+from hpe_convert.runtime.extras import has_extra
 from hpe_convert.runtime.options import (
     AnyPath,
     FrameOptions,
@@ -45,8 +46,6 @@ class PredictOptions(ModelOptions, FrameOptions, WriteOptions, ParallelOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class AnnotateOptions(FrameOptions, StoreOptions):
-    preload = ("hpe_convert.jobs.predict.annotate", "hpe_convert.finders.faces")
-
     faces_only: bool = option(False, "Find faces by the mesh alone: far quicker, and needs no PyTorch.")
     boxes: AnyPath | None = option(
         None, "Label only the heads in these boxes: a table or a store.", "FROM", recorded=False
@@ -67,3 +66,8 @@ class AnnotateOptions(FrameOptions, StoreOptions):
         super().__post_init__()
         if self.boxes:
             self.refuse("boxes that are given", ["min_head"])
+
+    @property
+    def preload(self) -> tuple[str, ...]:  # type: ignore[override]
+        search = "faces" if self.faces_only or not has_extra("train") else "combined"
+        return ("hpe_convert.jobs.predict.annotate", f"hpe_convert.finders.{search}")

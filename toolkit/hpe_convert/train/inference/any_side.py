@@ -18,7 +18,7 @@ from hpe_convert.train.networks.any_side.layers import AnySideNet
 from hpe_convert.train.networks.any_side.search import LEAST_HEAD_PX, LEAST_SCORE, pose_boxes, search
 from hpe_convert.train.networks.any_side.search import SURE_SCORE as SURE_SCORE
 from hpe_convert.train.networks.any_side.search import Sightings as Sightings
-from hpe_datasets.arrays import Array
+from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
 
 
@@ -35,10 +35,14 @@ class AnySide:
         self._eyes = network.to(device).eval().eyes
 
     def find(
-        self, pixels_bgr: Array, least_head_px: float = LEAST_HEAD_PX, threshold: float = LEAST_SCORE
+        self,
+        pixels_bgr: Array,
+        least_head_px: float = LEAST_HEAD_PX,
+        threshold: float = LEAST_SCORE,
+        known_xyxy: Floats | None = None,
     ) -> Sightings:
         """Every head, best first. It does not search for those whose box is smaller than `least_head_px`."""
-        return search(self._eyes, pixels_bgr, least_head_px, threshold)
+        return search(self._eyes, pixels_bgr, least_head_px, threshold, known_xyxy)
 
     def pose(self, pixels_bgr: Array, box_xyxy: ArrayLike) -> Sightings:
         """The head in each rough head box (N, 4), in their order. The score says whether there is one."""

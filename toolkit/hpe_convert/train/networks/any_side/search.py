@@ -214,10 +214,17 @@ def _distinct(found: Sightings) -> Array:
 
 
 def search(
-    eyes: Eyes, pixels_bgr: Array, least_head_px: float = LEAST_HEAD_PX, threshold: float = LEAST_SCORE
+    eyes: Eyes,
+    pixels_bgr: Array,
+    least_head_px: float = LEAST_HEAD_PX,
+    threshold: float = LEAST_SCORE,
+    known_xyxy: Floats | None = None,
 ) -> Sightings:
-    """The heads of a picture (H, W, 3), uint8, best first."""
+    """The heads of a picture (H, W, 3), uint8, best first, but for those whose boxes (N, 4) are known."""
     finder_score, squares = _candidates(eyes, pixels_bgr, least_head_px)
+    if known_xyxy is not None:
+        is_new = (box_iou(_boxes(squares)[:, None], known_xyxy) < 0.45).all(axis=1)
+        finder_score, squares = finder_score[is_new], squares[is_new]
     first = eyes.judge(pixels_bgr, squares, mirror=False)
     hopeful = np.sqrt(finder_score * first.score) >= threshold / 2
     found = _with_second_look(eyes, pixels_bgr, first.take(hopeful))
