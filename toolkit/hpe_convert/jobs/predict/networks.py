@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hpe_convert.finders.at_hand import Models, load_search
 from hpe_convert.finders.box_style import BoxStyle, measure_style
@@ -15,7 +15,6 @@ from hpe_convert.finders.heads import FoundHeads, HeadFinder
 from hpe_convert.finders.labeller import Labeller
 from hpe_convert.finders.learnt import MarkingFinder
 from hpe_convert.finders.model_options import ModelOptions, ModelSpec, model_spec
-from hpe_convert.finders.poses import Predictor, ViewModel
 from hpe_convert.jobs.predict.options import PredictOptions
 from hpe_convert.runtime.extras import require_extra
 from hpe_convert.scoring.heads import Framing
@@ -25,6 +24,9 @@ from hpe_convert.store.frames import open_frames
 from hpe_convert.train.checkpoint_paths import names_checkpoint
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.frames import Frame, FrameSource, Unread
+
+if TYPE_CHECKING:
+    from hpe_convert.finders.poses import ViewModel
 
 _SAME_FRAMING = math.log(1.25)  # Datasets' rules for a cube's edge differ by nearly as much.
 _in_thread = threading.local()  # A cluster's worker may have several, and a network serves only one.
@@ -106,6 +108,8 @@ def _load_model(spec: ModelSpec, options: PredictOptions, size: int | None) -> _
 
 
 def load_networks(spec: ModelSpec, source: Path, options: PredictOptions) -> Loaded:
+    from hpe_convert.finders.poses import Predictor  # `annotate` starts sooner without it.
+
     model = _load_model(spec.with_options(options), options, options.size)
     view, takes, boxes, given = model.view, model.takes, options.boxes, None
     title = view.title
