@@ -4,6 +4,7 @@ Each network is trained, stopped, resumed, and scored on the device and on the C
 """
 
 import argparse
+import math
 import os
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from hpe_convert.train import train
 from hpe_convert.train.checkpoints import load_model
 from hpe_convert.train.data.datasets import HeadCrops
 from hpe_convert.train.networks.pose_net import full_precision
-from hpe_convert.train.networks.table import NETWORKS
+from hpe_convert.train.networks.table import NETWORKS, get_recipe
 
 RENDERED = 256  # A store repeats these, as rendering is slower than training.
 MOST_DIFFERENCE = 1e-3  # Of an output's largest value. TF32 would give several times this.
@@ -33,11 +34,13 @@ def make_store(folder, count):
 
 
 def difference(checkpoint, store, device):
-    """How far the network's outputs on the device are from those on the CPU."""
+    """How far the network's outputs on the device are from those on the CPU; NaN if it has none to compare."""
     network = load_model(checkpoint).network
     images = HeadCrops(store, network.config.size)[list(range(4))]["image"]
     with full_precision(torch.device(device)):
         ours, theirs = (network.to(where)(images.to(where)) for where in ("cpu", device))
+    if ours is images:
+        return math.nan
     pairs = zip(ours.values(), theirs.values(), strict=True) if isinstance(ours, dict) else [(ours, theirs)]
     return max(float((other.cpu() - own).abs().max() / own.abs().max()) for own, other in pairs)
 
@@ -56,7 +59,7 @@ def check(preset, recipe, store, folder, device):
     faults = {
         "the run did not go on from its first epoch": stopped.history != [first],
         "the loss did not fall": not last["loss"] < first["loss"],
-        "the outputs differ from the CPU's": not apart < MOST_DIFFERENCE,
+        "the outputs differ from the CPU's": apart > MOST_DIFFERENCE,
     }
     if device == "cuda" and last["data_wait"] > MOST_WAIT:
         print(f"{preset}: the GPU waits for data. More cores, or a store of crops, would speed it up.")
@@ -66,6 +69,7 @@ def check(preset, recipe, store, folder, device):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
+    parser.add_argument("--preset", action="append", help="by default, the first of each network")
     parser.add_argument("--heads", type=int, default=2048, help="in an epoch")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as for train")
     options = parser.parse_args(arguments)
@@ -82,9 +86,8 @@ def main(arguments=None):
     faults, changes = [], dict(text.split("=", 1) for text in options.set)
     with tempfile.TemporaryDirectory() as scratch:
         store = make_store(Path(scratch), options.heads)
-        for network in NETWORKS:
-            preset, recipe = next(iter(network.presets().items()))
-            faults += check(preset, recipe.changed(changes), store, Path(scratch), options.device)
+        for preset in options.preset or [next(iter(network.presets())) for network in NETWORKS]:
+            faults += check(preset, get_recipe(preset, **changes), store, Path(scratch), options.device)
     print(*faults or ["All checks passed."], sep="\n")
     return int(bool(faults))
 

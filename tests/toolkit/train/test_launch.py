@@ -112,5 +112,18 @@ def test_scores_never_use_tf32():
 def test_the_gpu_check_runs_on_a_cpu(capsys):
     main = runpy.run_path(Path(__file__).parents[3] / "scripts" / "gpu_check.py")["main"]
     tiny = ("size=32", "batch_size=4", "trunk=resnet18", "stages=2")
-    assert main(["--device", "cpu", "--heads", "16", *(f"--set={each}" for each in tiny)]) == 0
+    assert (
+        main(
+            [
+                "--device",
+                "cpu",
+                "--heads",
+                "16",
+                "--preset=eh38",
+                "--preset=cube",
+                *(f"--set={each}" for each in tiny),
+            ]
+        )
+        == 0
+    )
     assert "eh38" in capsys.readouterr().out
