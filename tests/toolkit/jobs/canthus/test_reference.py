@@ -88,3 +88,9 @@ def test_emissivity_replaces_an_r_jpegs_own_and_fits_no_other_file(view, tmp_pat
     assert float(skin["celsius"]) == pytest.approx(LEFT_C, abs=0.1)
     with pytest.raises(InputError, match="only an R-JPEG"):
         canthus(tmp_path / "a.npy", tmp_path / "out", keypoints=points, unit="celsius", emissivity=0.98)
+
+
+def test_a_small_lamp_is_not_taken_for_the_blackbody(view):
+    frame = cv2.circle(with_disc(view), (135, 90), 3, 41, -1)
+    (found,) = CanthusMeter("celsius", reference=38).measure(frame, view.keypoints)
+    assert found.reference_celsius == pytest.approx(38)

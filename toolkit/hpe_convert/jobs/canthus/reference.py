@@ -17,6 +17,7 @@ _MAX_UNEVENNESS_C = 0.6
 _MIN_CONTRAST_C = 3.0
 _MAX_JUMP_C = 1.0  # Beyond what the rest of the scene did.
 _MIN_AREA_PX = 12
+_RIVAL_SHARE = 1 / 3  # Of the largest disc's area. A far lamp is smaller.
 _SCENE_SAMPLES = 12  # Along each side.
 
 
@@ -92,6 +93,8 @@ class Reference:
         discs = _discs(for_finding(frame).astype(np.float32) * unit.scale + unit.offset, self.setting.celsius)
         discs = [disc for disc in discs if not _is_on_a_face(disc, outlines)]
         if not self.setting.box_xyxy:
+            largest = max((_pixels(frame, disc.core_xyxy).size for disc in discs), default=0)
+            discs = [disc for disc in discs if _pixels(frame, disc.core_xyxy).size > _RIVAL_SHARE * largest]
             return discs[0] if len(discs) == 1 else None
         box = rescale_points(np.reshape(self.setting.box_xyxy, (2, 2)), scale_xy).round().astype(int)
         region = [*np.maximum(box[0], 0).tolist(), *(box[1] + 1).tolist()]
