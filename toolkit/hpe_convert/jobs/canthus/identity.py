@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from hpe_convert.eyes.bare import HeadView
+from hpe_convert.eyes.bare import HeadView, head_view
 from hpe_convert.finders.tracker import Sighting, Tracker
 from hpe_convert.jobs.canthus.locate import Location, turn_and_tilt_rad
 from hpe_convert.jobs.canthus.warm_head import WarmHead
@@ -50,6 +50,7 @@ class _Person:
     skin: float = math.nan
     looks: dict[str, Floats] = field(default_factory=dict)
     last_look: Floats | None = None
+    last_place: Sequence[Any] = ()  # The canthi, rotation and scale that gave `last_look`.
     others: list[int] = field(default_factory=list)
 
 
@@ -119,7 +120,7 @@ class Identities:
         number = self._person_of.get(track, -1)
         if not (person := self._people.get(number)):
             person = self._admit(track, self._head_under(face.place, tracked))
-        elif face.is_clear and _is_someone_else(person, look, face.view):
+        elif face.is_clear and _is_someone_else(person, look, face.view, frame):
             person.head = None
             person = self._admit(track, number)
             person.is_after_a_jump = True
@@ -128,6 +129,11 @@ class Identities:
         if face.is_clear:
             person.is_steady = person.last_look is not None and float(person.last_look @ look) >= _STEADY
             person.last_look = look
+            person.last_place = [
+                face.place.canthi.tolist(),
+                face.place.rotation.tolist(),
+                face.place.px_per_mm,
+            ]
         mean = person.looks.get(pose, look)
         person.looks[pose] = _unit_length(mean + _NEW_LOOK_WEIGHT * (look - mean))
 
@@ -202,12 +208,19 @@ def _is_as_warm(person: _Person, view: HeadView) -> bool:
     return abs(person.skin - view.skin) <= _SAME_WARMTH * view.contrast
 
 
-def _is_someone_else(person: _Person, look: Floats, view: HeadView) -> bool:
+def _is_someone_else(person: _Person, look: Floats, view: HeadView, frame: Array) -> bool:
     is_as_warm = _is_as_warm(person, view)
     if person.last_look is None or (is_as_warm and not person.is_steady):
         return False
     least = _OTHER_PERSON if is_as_warm else _SAME_ANYWHERE
-    return max(float(person.last_look @ look), _likeness(person, look)) < least
+    if max(float(person.last_look @ look), _likeness(person, look)) >= least:
+        return False
+    # If the old points still show the old look, only the points have jumped.
+    canthi, rotation, px_per_mm = person.last_place
+    return (
+        float(person.last_look @ _look(head_view(frame, np.array(canthi), np.array(rotation), px_per_mm)))
+        < least
+    )
 
 
 def _saved(person: _Person) -> dict[str, Any]:

@@ -80,9 +80,10 @@ class _Face(NamedTuple):
 
 
 class _Scene(NamedTuple):
-    """A frame in which more is warmer, and its faces. None stands for keypoints that fix no pose."""
+    """A frame in which more is warmer, the same without gaps, and its faces. None is keypoints that fix no pose."""
 
     values: Array
+    plain: Array
     faces: list[_Face | None]
     is_black_hot: bool
 
@@ -185,7 +186,7 @@ class CanthusMeter:
         """As `measure`, for the next frame of a recording: faces are tracked, and get a `window_value`."""
         scene = self._scene(self._checked(frame, unit), keypoints, track=True)
         found = self._read(scene, unit, scale_xy, self._reference)
-        people = self._identities.update(scene.values, [face and face.seen for face in scene.faces], self.fps)
+        people = self._identities.update(scene.plain, [face and face.seen for face in scene.faces], self.fps)
         while self._window and self._window[0][0] <= self._identities.frames - self.window_frames:
             self._window.popleft()
         return [self._remember(face, person) for face, person in zip(found, people, strict=True)]
@@ -230,10 +231,13 @@ class CanthusMeter:
             places = [place for face in found if (place := self._locate(face))]
             examined = (_examined(plain, place) for place in places)
             return _Scene(
-                values, [face for face in examined if face.eyes.is_a_face(face.seen.place.score)], invert
+                values,
+                plain,
+                [face for face in examined if face.eyes.is_a_face(face.seen.place.score)],
+                invert,
             )
         given = [self.locator.from_keypoints(person) for person in _as_people(keypoints)]
-        return _Scene(values, [_examined(plain, place) if place else None for place in given], invert)
+        return _Scene(values, plain, [_examined(plain, place) if place else None for place in given], invert)
 
     def _locate(self, face: FoundFace) -> Location | None:
         place = self.locator.from_landmarks(face.landmarks)
