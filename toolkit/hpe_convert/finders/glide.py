@@ -17,7 +17,8 @@ def patch_of(frame: Array, crop: Crop, margin_px: int = 0) -> Array:
     to_frame, flags = np.array([[step, 0, left], [0, step, top]]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     patch = cv2.warpAffine(frame, to_frame, (size, size), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     # Without its level, float32 sums keep their precision. The blur forgives a shift by part of a pixel.
-    return cv2.GaussianBlur(np.subtract(patch, patch[size // 2, size // 2], dtype=np.float32), (5, 5), 1)
+    level = patch[size // 2, size // 2]
+    return np.asarray(cv2.GaussianBlur(np.subtract(patch, level, dtype=np.float32), (5, 5), 1))
 
 
 def shift_px(frame: Array, crop: Crop, patch: Array) -> Floats | None:
@@ -29,7 +30,7 @@ def shift_px(frame: Array, crop: Crop, patch: Array) -> Floats | None:
     peak = np.array(
         [x + _peak(*match[y, x - 1 : x + 2].tolist()), y + _peak(*match[y - 1 : y + 2, x].tolist())]
     )
-    return (peak - _REACH_PX) * crop.side / _FACE_PX
+    return np.asarray((peak - _REACH_PX) * crop.side / _FACE_PX)
 
 
 def _peak(before: float, at: float, after: float) -> float:

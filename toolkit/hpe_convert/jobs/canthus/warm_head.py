@@ -16,24 +16,24 @@ _STEPS = 3
 
 
 class WarmHead(NamedTuple):
-    """A head at `xy`, which had `count` samples of skin when its face was last seen. Its fields are JSON values."""
+    """A head at `xy`, which had `samples` of skin when its face was last seen. Its fields are JSON values."""
 
     xy: Sequence[float]
     px_per_mm: float
     skin_range: Sequence[float]
-    count: int
+    samples: int
 
     @classmethod
     def of(cls, frame: Array, face: Location, view: HeadView) -> Self:
         skin_range = [view.skin + share * view.contrast for share in (_COLDEST, _WARMEST)]
         head = cls(face.eyes.mean(axis=0).tolist(), face.px_per_mm, skin_range, 0)
-        return head._replace(count=len(head._skin_xy(frame)))
+        return head._replace(samples=len(head._skin_xy(frame)))
 
     def followed(self, frame: Array) -> Self | None:
         """The head in the next frame, or None if it has left."""
         head = self
         for _ in range(_STEPS):
-            if len(skin := head._skin_xy(frame)) <= _LEAST_SHARE * self.count:
+            if len(skin := head._skin_xy(frame)) <= _LEAST_SHARE * self.samples:
                 return None
             head = head._replace(xy=(skin.mean(axis=0) - self.px_per_mm * _GRID_MM.mean(axis=0)).tolist())
         return head
