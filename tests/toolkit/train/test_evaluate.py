@@ -219,3 +219,11 @@ def test_the_edge_of_a_stored_crop_is_kept_out_of_view_or_noted(tmp_path, photos
     corners = transform_points([(0, 0), (31, 31)], invert(dataset[list(range(31))]["affine"]))
     assert (corners >= 0).all() and (corners <= crops.images["size_wh"][:, None] - 1).all()
     assert "in view" in evaluate(headposr_run, crops).notes[0]
+
+
+def test_a_comparison_leaves_out_what_a_checkpoint_learnt(tmp_path, faces, headposr_run):
+    path = table(tmp_path, faces.heads["id"], faces.heads["euler_deg"] + 1)
+    result = scores(headposr_run, path, faces.path)
+    assert (result["shared"], result["learnt"]) == (7, 24)
+    assert [model["scores"]["count"] for model in result["models"]] == [7, 7]
+    assert result["models"][1]["mae"] == pytest.approx(evaluate(headposr_run, faces).all.mae)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -120,7 +120,8 @@ class Predictor:
 
     def _searched(self, labeller: Labeller, frame: Frame) -> FoundHeads:
         if isinstance(heads := labeller.found(frame), Unread):
-            return FoundHeads(frame.entry, self.rotation_frame, [], *(np.empty((0, *x)) for x in _SHAPES))
+            nothing: list[Any] = [np.empty((0, *shape)) for shape in _SHAPES]
+            return FoundHeads(frame.entry, self.rotation_frame, [], *nothing)
         # Those are the finder's word on its own poses.
         return heads._replace(rotation_frame=self.rotation_frame, expected_error_deg=None, landmarks=None)
 
