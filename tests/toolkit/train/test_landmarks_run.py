@@ -63,6 +63,12 @@ def test_predict_stores_the_landmarks_that_were_learnt_and_no_others(store, trai
     assert np.linalg.norm(found[17:48] - store.heads.landmarks[35, 17:48], axis=1).mean() < 4
 
 
+def test_a_picture_without_a_face_gives_none(trained, tmp_path):
+    picture = write(tmp_path / "in", {"a.png": encode_image(np.zeros((3, 200), np.uint8))})
+    assert hpe_convert.predict(trained[0], picture).head_count == 0
+    assert TrainedDetector(trained[0]).detect(np.full((200, 3), 21.5, np.float32)) == []
+
+
 def test_onnx_holds_the_close_look_at_one_face(store, trained, tmp_path):
     import onnxruntime
 
