@@ -44,9 +44,7 @@ def usable_landmarks(store: Store, rows: Array) -> Floats:
         return np.full((*rows.shape, LANDMARK_COUNT, 2), np.nan)
     landmarks = store.heads.landmarks[rows].astype(float)
     if store.thermal:
-        shown = store.thermal.canthus_visible[rows]
-        if (covered := store.thermal.canthus_covered) is not None:
-            shown = shown & ~covered[rows]
+        shown = store.thermal.canthus_in_sight[rows]
         landmarks[..., CANTHI, :] = np.where(shown[..., None], landmarks[..., CANTHI, :], np.nan)
     return landmarks
 
