@@ -105,16 +105,15 @@ class Predictor:
         back = transforms.invert(affines)[poses.sample]
         _, nose_xy, edge_px = cube2pose(transforms.transform_cube(poses.cube, back))
         boxes, ignore = transforms.transform_box(poses.box_xyxy, back), np.zeros(len(back), bool)
-        columns = (ignore, poses.score, boxes, poses.euler_deg, nose_xy, edge_px)
         found = []
         for number, frame in enumerate(frames):
             here = (poses.sample == number) & np.isfinite(poses.euler_deg).all(1)
             person = [f"d{n}" for n in range(here.sum())]
-            heads = FoundHeads(frame.entry, self.rotation_frame, person, *(c[here] for c in columns))
+            known = (ignore[here], poses.score[here], boxes[here], poses.euler_deg[here])
+            heads = FoundHeads(frame.entry, self.rotation_frame, person, *known, nose_xy[here], edge_px[here])
             if poses.landmarks is not None:
-                heads = heads._replace(
-                    landmarks=transforms.transform_points(poses.landmarks[here], back[here])
-                )
+                points = transforms.transform_points(poses.landmarks[here], back[here])
+                heads = heads._replace(landmarks=points)
             found.append(heads)
         return found
 

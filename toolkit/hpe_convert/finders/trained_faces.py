@@ -29,7 +29,8 @@ class TrainedDetector:
         self.reset()
 
     def reset(self, state: Any = None) -> None:
-        self._frames, boxes = state or (0, ())
+        frames, boxes = state or (0, [])
+        self._frames = int(frames)
         self._boxes_xyxy = np.array(boxes, float).reshape(-1, 4)
 
     def state(self) -> list[Any]:

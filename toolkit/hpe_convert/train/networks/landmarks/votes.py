@@ -42,7 +42,7 @@ def _by_cell(values: Tensor) -> Tensor:
 
 def _votes(maps: Maps, cells: Tensor) -> Tensor:
     """(B, H * W, 68, 2): where each cell puts each landmark."""
-    return _by_cell(maps["votes"]).unflatten(2, (LANDMARK_COUNT, 2)) + cells[:, None]
+    return torch.unflatten(_by_cell(maps["votes"]), 2, (LANDMARK_COUNT, 2)) + cells[:, None]
 
 
 def _log_nearness(offsets: Tensor, sigma_px: Tensor) -> Tensor:
