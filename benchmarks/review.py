@@ -43,7 +43,7 @@ def start(page, store):
     url = server.stdout.readline()
     times.append(time.perf_counter())
     page.goto(url, wait_until="commit")
-    for condition in ("() => document.images.length", THUMBNAILS_SHOWN):
+    for condition in ("() => document.body.dataset.view", THUMBNAILS_SHOWN):
         page.wait_for_function(condition)
         times.append(time.perf_counter())
     return server, 1000 * (np.array(times[1:]) - times[0])
@@ -84,7 +84,7 @@ def main(store):
                     rows = list(steps(page)) if number == STARTS - 1 else []
                 finally:
                     server.terminate()
-    names = ("Command to its address", "Command to the first screen", "Command to all 48 thumbnails")
+    names = ("Command to its address", "Command to the first screen", "Command to all its thumbnails")
     first = zip(names, np.min(starts, axis=0).tolist(), strict=True)
     print_table(["", "Milliseconds"], [*first, ("Then, until the worst are first", checking_ms), *rows])
 

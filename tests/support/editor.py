@@ -16,8 +16,10 @@ from hpe_convert.store.corrections import load_corrections
 expect.set_options(timeout=30_000)
 
 
-def app_of(store, file):
-    return make_app(Editor(store.path, file, ReviewOptions(workers=1, progress=False)), "key")
+def app_of(store, file, pictures=0):
+    return make_app(
+        Editor(store.path, file, ReviewOptions(workers=1, progress=False, pictures=pictures)), "key"
+    )
 
 
 class _Quiet(WSGIRequestHandler):

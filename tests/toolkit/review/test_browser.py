@@ -304,9 +304,11 @@ def test_the_chart_lists_the_heads_that_look_that_way(edit, page, tmp_path):
 
 def test_a_track_is_stepped_through_in_time(edit, numbered):
     editor = edit(numbered, "?head=4")
-    assert editor.text("track-place") == "Track t0: 1 of 3, at 55 s"
-    editor.press(".", ".", ".", ",", "x")
-    assert editor.kinds() == {"57#0": "reject"}
+    assert editor.text("track-place") == "Track: 1 of 3, 55 s"
+    editor.press(".", ".", ".", ",", "i")
+    assert np.flatnonzero(editor.result().heads.ignore).tolist() == [2]
+    editor.page.click("#track-place")
+    expect(editor.page.locator("#grid .id")).to_have_text([f"{number}#0" for number in range(54, 60)])
 
 
 def test_the_other_heads_of_a_picture_are_ignored_and_made_usable(edit, page, pairs):

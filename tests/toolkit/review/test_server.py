@@ -1,13 +1,15 @@
 """The editor's server, through Flask's test client."""
 
 import shutil
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import run_cli
 from support.editor import app_of, head_of
-from support.validate import random_heads, write_store
+from support.models import require_face_models
+from support.validate import heads_of, random_heads, turned, write_store
 
 from hpe_convert import InputError, relabel
 from hpe_convert.review import editor
@@ -26,6 +28,12 @@ def client_of(store, file):
 def decide(client, head, action, **edit):
     seen = {head: client.get(f"/key/heads/{head}").json["revision"]}
     return client.post("/key/decide", json={"seen": seen, "action": action, "edit": edit})
+
+
+def wait_for(client, condition):
+    while not condition(state := client.get("/key/state").json):
+        time.sleep(0.05)
+    return state
 
 
 def kinds(file):
@@ -135,9 +143,19 @@ def test_a_large_store_is_served_before_it_is_ranked(nasty, file, monkeypatch):
     client = client_of(nasty, file)
     assert client.get("/key/heads?sort=-worst").json["heads"] == list(range(20))[::-1]
     assert client.get("/key/heads/0").json["why"] == ["It has not been checked yet."]
-    while client.get("/key/state").json["checking"]:
-        pass
+    wait_for(client, lambda state: not state["checking"])
     assert client.get("/key/heads/0").json["flags"]
+
+
+def test_heads_without_points_are_ranked_by_their_pictures(rendered, file, tmp_path):
+    require_face_models()
+    rows = np.argsort(np.abs(rendered.heads.euler_deg[:, 0]))[:3]
+    heads = turned(replace(heads_of(rendered, rows), extra={}), [2], 70)
+    store = write_store(tmp_path / "store", heads, images=[*map(rendered.image_bytes, rows)])
+    client = app_of(store, file, pictures=None).test_client()
+    wait_for(client, lambda state: not state["checking"])
+    assert client.get("/key/heads").json["heads"][0] == 2
+    assert "from what the picture shows" in client.get("/key/heads/2").json["why"][0]
 
 
 def test_applying_never_replaces_a_store(rendered, file, tmp_path):
@@ -147,8 +165,7 @@ def test_applying_never_replaces_a_store(rendered, file, tmp_path):
     assert client.post("/key/apply", json={}).status_code == 400
     decide(client, 0, "reject")
     client.post("/key/apply", json={"path": str(tmp_path / "elsewhere")})
-    while (applied := client.get("/key/state").json["applied"])["running"]:
-        pass
+    applied = wait_for(client, lambda state: not state["applied"]["running"])["applied"]
     assert applied["path"] == str(tmp_path / "store-reviewed-2")
     assert not (tmp_path / "elsewhere").exists()
 

@@ -14,6 +14,7 @@ from hpe_convert.jobs.thermal import thermal
 from hpe_convert.jobs.validate import validate
 from hpe_convert.review.file import CorrectionsFile
 from hpe_convert.review.session import Session
+from hpe_convert.store.thermal_refit import Refitter
 from hpe_convert.synth.thermal import thermal_faces
 from hpe_convert.transforms import transform_points
 from hpe_datasets.io.images import encode_image
@@ -105,6 +106,17 @@ def test_a_face_that_is_moved_onto_its_glasses_is_covered(tmp_path):
     assert fixed.thermal.canthus_covered.tolist() == [[True, True]]
     session = Session(store, CorrectionsFile(tmp_path / "fixes.csv", store))
     assert session.labels(0).thermal.canthus_covered.all()
+
+
+@pytest.mark.parametrize("cells", ["9,9,9", ",,,50,60", ",,,,,77"])
+def test_a_correction_that_left_the_mesh_is_flagged_and_mended(thermal_store, tmp_path, monkeypatch, cells):
+    row = f"{thermal_store.heads.id[1]},correct,{cells}"
+    with monkeypatch.context() as as_released:
+        as_released.setattr(Refitter, "of", lambda *_: None)
+        stale = corrected(thermal_store, tmp_path, row, name="stale")
+    for store, rows in ((stale, [1]), (corrected(stale, tmp_path, row), [])):
+        flags = validate(store, labels_only=True, workers=1).flags
+        assert [flag.row for flag in flags if flag.reason == "stale_mesh"] == rows
 
 
 def test_an_added_head_has_no_ground_truth(thermal_store, tmp_path):

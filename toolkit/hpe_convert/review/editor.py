@@ -14,7 +14,7 @@ from hpe_convert.review.details import Details
 from hpe_convert.review.file import CorrectionsFile
 from hpe_convert.review.options import ReviewOptions
 from hpe_convert.review.pictures import Pictures
-from hpe_convert.review.ranking import Ranking, rank
+from hpe_convert.review.ranking import Ranking, pictures_to_see, rank
 from hpe_convert.review.session import Session
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.store import Store, open_store
@@ -32,7 +32,8 @@ class Editor:
         self.details = Details(self.session, self.catalogue, self.pictures)
         self.checking = Background(self._check)
         self._applying: Background[Store] | None = None
-        if len(self.store) <= RANKED_AT_ONCE and (damage := self.checking.run_here().damage):
+        is_quick = len(self.store) <= RANKED_AT_ONCE and not pictures_to_see(self.store, options)
+        if is_quick and (damage := self.checking.run_here().damage):
             raise DamagedStore(
                 f"{self.store.path} is damaged: {damage[0]}. Write it again before reviewing it."
             )

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hpe_convert.jobs.validate.options import SAMPLED_PICTURES
 from hpe_convert.review.options import ReviewOptions
 from hpe_convert.store import Store
+from hpe_convert.store.decision import POINT_COLUMNS
 from hpe_datasets.arrays import Floats
 
 
@@ -28,12 +30,24 @@ class Ranking:
     damage: list[str] = field(default_factory=list)
 
 
+def pictures_to_see(store: Store, options: ReviewOptions) -> int | str:
+    """Without points, only the pictures can tell which labels are wrong."""
+    if options.pictures is not None:
+        return options.pictures
+    if not store.has_images or any(name in store.column_names for name in POINT_COLUMNS.values()):
+        return 0
+    return SAMPLED_PICTURES
+
+
 def rank(store: Store, options: ReviewOptions) -> Ranking:
+    from hpe_convert.finders.at_hand import models_at_hand
     from hpe_convert.jobs.validate import validate
 
+    pictures = pictures_to_see(store, options)
     result = validate(
         store.path,
         labels_only=True,
+        pictures=pictures if pictures and (options.pictures or models_at_hand()) else 0,
         workers=options.workers,
         scheduler=options.scheduler,
         progress=options.progress,

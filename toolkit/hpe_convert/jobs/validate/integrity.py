@@ -13,12 +13,14 @@ from hpe_convert.jobs.validate.findings import Finding, Flag
 from hpe_convert.metrics import geodesic_deg
 from hpe_convert.store import Shard, Store
 from hpe_convert.store.format import IMAGE_OFFSETS, SKIPPED
-from hpe_convert.store.schema import HeadColumns, misfits
+from hpe_convert.store.schema import HeadColumns, ThermalColumns, misfits
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.errors import BadSample
 from hpe_datasets.io.images import decode_image
 from hpe_datasets.io.orientation import orientation_of
+from hpe_datasets.landmarks import NOSE_TIP
+from hpe_datasets.records import EDGE_MM
 from hpe_datasets.rotations import is_rotation
 
 # Reasons for which a head is provably broken, and not just doubtful.
@@ -30,6 +32,10 @@ DAMAGE = {
     "angles_mismatch": "Euler angles that are not the rotation",
     "mesh_mismatch": "fitted landmarks that do not follow from the model, coefficients and camera",
     "duplicate_id": "an id that an earlier head or image has",
+}
+_DOUBTS = {
+    "outside_image": "the head box does not touch the image",
+    "stale_mesh": "the pose was corrected, but not the mesh and canthi: apply the corrections file again",
 }
 _TOLERANCE_DEG = 0.1
 _TOLERANCE_EDGES = 2e-3
@@ -115,6 +121,16 @@ def with_remedy(tagged: Finding, store: Store) -> Finding:
     )
 
 
+def _mesh_is_elsewhere(thermal: ThermalColumns, pose: Pose) -> Array:
+    """The paper's affine camera is no rotation, so only its nose can be compared."""
+    linear = thermal.camera[:, :, :3] * (EDGE_MM / pose.edge_px)[:, None, None]
+    gram = linear @ linear.mT
+    is_rigid = np.abs(gram - gram[:, :1, :1] * np.eye(2)).max(axis=(1, 2)) < 1e-4
+    is_turned = np.abs(linear - pose.rotation[:, :2]).max(axis=(1, 2)) > 0.005
+    apart_px = np.abs(thermal.landmarks_fit[:, NOSE_TIP] - pose.nose_xy).max(axis=1)
+    return np.asarray((is_rigid & is_turned) | (apart_px > 0.005 * pose.edge_px))
+
+
 def check_columns(shard: Shard, pose: Pose, model: dl3dmm.FaceModel | None) -> list[Flag]:
     """Heads whose columns contradict each other. `pose` has the stored rotation, and the cube's place and size."""
     heads, thermal = shard.heads, shard.thermal
@@ -136,8 +152,9 @@ def check_columns(shard: Shard, pose: Pose, model: dl3dmm.FaceModel | None) -> l
         shapes = model.mean_landmarks + np.tensordot(thermal.coefficients, model.landmark_components, 1)
         gap = np.abs(apply_camera(thermal.camera, shapes) - thermal.landmarks_fit)
         wrong["mesh_mismatch"] = (gap > _TOLERANCE_PX + slack[:, None, None]).any(axis=(1, 2))
+        wrong["stale_mesh"] = heads.corrected & _mesh_is_elsewhere(thermal, pose)
     return [
-        Flag(row, reason, DAMAGE.get(reason, "the head box does not touch the image"))
+        Flag(row, reason, (DAMAGE | _DOUBTS)[reason])
         for reason, rows in wrong.items()
         for row in np.flatnonzero(rows).tolist()
     ]

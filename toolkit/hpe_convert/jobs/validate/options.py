@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 SAMPLED_PICTURES = 200
 
 
-def _count_or_all(text: str) -> int | str:
+def count_or_all(text: str) -> int | str:
     return int(text) if text.isdecimal() else text.lower()
 
 
@@ -30,7 +30,7 @@ class CheckOptions(ParallelOptions):
         "How many heads to compare with what models see in their pictures.  "
         f"[default: {SAMPLED_PICTURES} of those without landmarks]",
         "N|all",
-        parse=_count_or_all,
+        parse=count_or_all,
     )
 
     def __post_init__(self) -> None:

@@ -45,8 +45,11 @@ function showTrack() {
   const { track } = shown.head;
   element("track").hidden = !track;
   if (!track) return;
-  const time = track.time_s === null ? "" : `, at ${track.time_s} s`;
-  element("track-place").textContent = `Track ${track.name}: ${count(track.at + 1)} of ${count(track.count)}${time}`;
+  const time = track.time_s === null ? "" : `, ${track.time_s} s`;
+  Object.assign(element("track-place"), {
+    textContent: `Track: ${count(track.at + 1)} of ${count(track.count)}${time}`,
+    href: `?${new URLSearchParams({ track: track.name, sort: "time", use: "all" })}`,
+  });
   button("earlier").disabled = track.earlier === null;
   button("later").disabled = track.later === null;
 }

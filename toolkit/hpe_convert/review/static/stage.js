@@ -83,7 +83,7 @@ function drawPoints(pen) {
 function draw() {
   if (document.body.dataset.view !== "head") return;
   const pen = new Pen(contextOf(canvas, canvas.clientWidth, canvas.clientHeight), screenMapping());
-  const { thermal, ignore, state, box } = fit();
+  const { thermal, state, box } = fit();
   const isPosed = Boolean(fit().pose ?? shown.draft.angles);
   drawPicture(pen);
   if (shows("others")) drawOthers(pen);
@@ -91,7 +91,7 @@ function draw() {
   else if (shows("head") && isPosed && tool() !== "points") drawHead(pen, shapes, pose());
   if (!isPosed) pen.box(box, COLOURS.m, "no pose");
   else if (shows("cube")) {
-    drawCube(pen, store.cube, pose(), { colour: ignore || state === "rejected" ? COLOURS.ignored : undefined });
+    drawCube(pen, store.cube, pose(), { colour: state === "rejected" ? COLOURS.ignored : undefined });
   }
   if ((shows("points") && pose().edge_px * zoom() > POINTS_FROM_EDGE_PX) || tool() === "points") drawPoints(pen);
   if (thermal) drawCanthi(pen, thermal);
