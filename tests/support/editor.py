@@ -52,7 +52,7 @@ class Driver:
 
     def settle(self, status="All saved"):
         self.page.wait_for_function(
-            "text => document.getElementById('status').textContent === text", arg=status
+            "text => document.getElementById('status').textContent === text", arg=status, polling=10
         )
 
     def press(self, *keys, status="All saved"):

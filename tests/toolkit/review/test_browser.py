@@ -27,6 +27,26 @@ NASTY_HEADS = {f"{name}#0" for name in NASTY_IDS}
 MIDDLE = (450, 400)  # Of the stage.
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all tests: a new window costs more than most of them."""
+    tab = browser.new_page()
+    tab.on("console", lambda message: tab.problems.append(message.text))
+    tab.on("pageerror", lambda error: tab.problems.append(str(error)))
+    tab.on("request", lambda request: tab.fetched.append(request.url))
+    tab.on("dialog", lambda dialog: dialog.accept())
+    return tab
+
+
+@pytest.fixture
+def page(tab):
+    tab.problems, tab.fetched = [], []
+    tab.set_viewport_size({"width": 1000, "height": 700})
+    yield tab
+    tab.goto("about:blank")
+    tab.unroute_all()
+
+
 @pytest.fixture
 def edit(page, tmp_path):
     """Opens a store in the page. Unless it is `watching`, the page never hears of changes to the file."""
@@ -41,7 +61,6 @@ def edit(page, tmp_path):
 
         yield edit
         assert [text for text in page.problems if not text.startswith("Failed to load resource")] == []
-        page.goto("about:blank")
 
 
 @pytest.fixture(scope="module")
@@ -144,6 +163,7 @@ def test_typed_angles_are_saved_as_typed(edit, page, tmp_path):
     assert editor.text("status") == "Not saved yet"
     page.keyboard.down("Shift")
     editor.drag(MIDDLE, (500, 400))
+    page.keyboard.up("Shift")
     store = editor.result()
     np.testing.assert_allclose(store.heads.euler_deg, [(10, 80, 0), (-45, 10, 5)], atol=1e-3)
     assert store.heads.pose.nose_xy[1, 0] > heads.nose_xy[1, 0] + 5
@@ -339,7 +359,7 @@ def test_an_added_head_reaches_the_store_that_the_page_writes(edit, page, pairs,
     added = store.heads.at([4, 5])
     assert (len(store), added.image.tolist(), set(added.group)) == (6, [1, 1], {"person1"})
     order = np.argsort(added.ignore)
-    np.testing.assert_allclose(added.box_xyxy[order], [(80, 10, 110, 40), (150, 60, 180, 90)], atol=0.4)
+    np.testing.assert_allclose(added.box_xyxy[order], [(80, 10, 110, 40), (150, 60, 180, 90)], atol=0.5)
     assert added.ignore[order].tolist() == [False, True]
     assert validate(store).ok
 

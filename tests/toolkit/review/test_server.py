@@ -12,6 +12,7 @@ from support.models import require_face_models
 from support.validate import heads_of, random_heads, turned, write_store
 
 from hpe_convert import InputError, relabel
+from hpe_convert.finders.at_hand import models_at_hand
 from hpe_convert.review import editor
 from hpe_convert.store.corrections import load_corrections
 
@@ -147,7 +148,8 @@ def test_a_large_store_is_served_before_it_is_ranked(nasty, file, monkeypatch):
     assert client.get("/key/heads/0").json["flags"]
 
 
-def test_heads_without_points_are_ranked_by_their_pictures(rendered, file, tmp_path):
+def test_heads_without_points_are_ranked_by_their_pictures(rendered, file, tmp_path, monkeypatch):
+    monkeypatch.setattr("hpe_convert.jobs.validate.pictures.models_at_hand", models_at_hand)
     require_face_models()
     rows = np.argsort(np.abs(rendered.heads.euler_deg[:, 0]))[:3]
     heads = turned(replace(heads_of(rendered, rows), extra={}), [2], 70)
