@@ -151,7 +151,7 @@ element("name").textContent = store.name;
 showState(store.state);
 listen();
 later(showAddress);
+// The first `watch` starts the check of a large store, which would slow the first thumbnails.
 later(() => {
-  void fetchChoices().catch(sayError);
-  void watch();
+  setTimeout(() => Promise.all([fetchChoices().catch(sayError), watch()]), store.state.checking ? WATCH_MS / 2 : 0);
 });
