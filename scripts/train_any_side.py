@@ -2,7 +2,7 @@
 
     python scripts/train_any_side.py WORK
 
-WORK keeps the generated stores and the backbone's features of them (about 5 GB), so that a second run only trains.
+WORK keeps the generated stores and the backbone's features of them (about 1.5 GB), so that a second run only trains.
 """
 
 import argparse
@@ -10,10 +10,11 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save, save_file
 from torch import Tensor, nn
 
 from hpe_convert import synthesise
@@ -31,11 +32,11 @@ SCENES = {
     "scenes": {"count": 1400, "people": 6, "width": 224, "min_head": 13, "seed": 100},
     "thermal": {"count": 100, "people": 3, "width": 224, "min_head": 30, "seed": 200, "thermal": True},
 }
-PORTRAITS = {f"portraits-{seed}": {"count": 3000, "width": 176, "seed": seed} for seed in range(1)}
+PORTRAITS = {"portraits-0": {"count": 3000, "width": 176, "seed": 0}}
 PORTRAIT_VIEWS = 2
 SCENE_CHANGES = Augmentation(turn_deg=8, scale=0.2, shift=0.08, colour=0.2, blur=0.05, occlusion=0)
 CROP_CHANGES = Augmentation(turn_deg=15, scale=0.16, shift=0.08, colour=0.2, blur=0.05, occlusion=0.1)
-FINDER_EPOCHS, POSER_EPOCHS = 6, 6
+FINDER_EPOCHS, POSER_EPOCHS = 6, 10
 MOST_HEADS = 6
 
 
@@ -69,7 +70,7 @@ class Lessons:
 
     def store(self, name: str) -> Store:
         path = self.work / name
-        return Store(path) if is_store(path) else synthesise(path, workers=1, **(SCENES | PORTRAITS)[name])
+        return Store(path) if is_store(path) else synthesise(path, **(SCENES | PORTRAITS)[name])
 
     def kept(self, name: str, make: Callable[[], Iterator[Batch]]) -> Batch:
         """Batches joined, and saved for the next run."""
@@ -118,19 +119,26 @@ class Lessons:
             labels = parts.CropLabels(squares[rows], batch["rotation"][rows], rows[rows])
             yield labels._asdict() | {"features": self._features(cut_off(batch["image"][rows]))}
 
+    def blanks(self) -> Iterator[Batch]:
+        """Crops of one colour, and of what lies outside a picture."""
+        colours = 255 * torch.rand(96, 1, 1, 1) ** 2 * (1 - 0.5 * torch.rand(96, 3, 1, 1) ** 2)
+        colours[:12] = 0
+        crops = cut_off(colours.repeat(1, 1, parts.CROP_PX, parts.CROP_PX))
+        labels = parts.CropLabels(torch.ones(96, 3), torch.zeros(96, 3, 3), torch.zeros(96, dtype=torch.bool))
+        yield labels._asdict() | {"features": self._features(crops)}
+
     def for_finder(self) -> dict[str, Batch]:
         return {name: self.kept(f"{name}.whole", partial(self.pictures, name)) for name in SCENES}
 
     def for_poser(self, finder: nn.Module) -> list[Batch]:
-        whole = self.for_finder()
-        return [
-            self.kept(f"{name}.crops", partial(self.scene_crops, name, whole[name]["features"], finder))
-            for name in SCENES
-        ] + [
-            self.kept(f"{name}.{view}", partial(self.portraits, name, view))
-            for name in PORTRAITS
-            for view in range(PORTRAIT_VIEWS)
-        ]
+        sets = [self.kept("blanks", self.blanks)]
+        for name, whole in self.for_finder().items():
+            sets.append(
+                self.kept(f"{name}.crops", partial(self.scene_crops, name, whole["features"], finder))
+            )
+        for name, view in product(PORTRAITS, range(PORTRAIT_VIEWS)):
+            sets.append(self.kept(f"{name}.{view}", partial(self.portraits, name, view)))
+        return sets
 
 
 def fit(
@@ -180,7 +188,7 @@ def main() -> None:
     heads.get_buffer("ranges").copy_(lessons.ranges)
     fit(heads["finder"], list(lessons.for_finder().values()), finder_losses, FINDER_EPOCHS, 8)
     fit(heads["poser"], lessons.for_poser(heads["finder"]), poser_losses, POSER_EPOCHS, 32)
-    save_file({name: x.half().contiguous() for name, x in heads.state_dict().items()}, arguments.out)
+    arguments.out.write_bytes(save({name: x.half().contiguous() for name, x in heads.state_dict().items()}))
     print(f"{arguments.out}: {arguments.out.stat().st_size} bytes")
 
 

@@ -21,9 +21,9 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.rotations import nearest_rotation
 
 LEAST_HEAD_PX = 24.0
-LEAST_SCORE, SURE_SCORE = 0.3, 0.6
+LEAST_SCORE, SURE_SCORE = 0.3, 0.7
 _FIRST_VIEW_PX = 126  # The side of a square with the area of the coarsest view.
-_TILE_PX, _OVERLAP_PX = 280, 42
+_TILE_PX, _OVERLAP_PX, _HINT_TILE_PX = 280, 42, 84
 _SEEN_PX, _MOST_ZOOM = (
     13,
     3.0,
@@ -32,10 +32,12 @@ _LARGE_PX = 84  # A coarser view has shown a head of this size, so here it would
 _CLOSE_UP = (
     1 / 3
 )  # Of a picture's side. Beside such a head, finer views are taken only where there is a hint.
-_HINT, _CANDIDATE = 0.2, 0.3
+_HINT, _CANDIDATE, _CLEAR = 0.2, 0.3, 0.6  # The finder's own scores.
+_STANDS_ALONE = 0.8  # The score of a find that is believed though it overlaps a better one.
 _CROPS_AT_ONCE = 16
-# Degrees that nine poses in ten are within: a floor, and gains on the poser's own word and on the mirror's dissent.
-_ERROR_TERMS = (6.0, 1.0, 0.5)
+_PLAIN_SCORE, _PLAIN_TURN_DEG = 0.95, 40
+# The poser knows its usual error on renders. The bound on photographs grows with the square of that.
+_ERROR_GAIN, _LEAST_ERROR_DEG = 0.46, 10.0
 
 
 class Sightings(NamedTuple):
@@ -127,22 +129,24 @@ def _spans(cells: int) -> list[tuple[int, int]]:
     ]
 
 
+def _tiles(cells_wh: Array, hints_xy: Floats | None) -> list[list[int]]:
+    """The boxes of tiles that cover a view, or of small ones around each hint."""
+    if hints_xy is None:
+        return [[x0, y0, x1, y1] for (x0, x1), (y0, y1) in product(*map(_spans, cells_wh.tolist()))]
+    view_wh = cells_wh * PATCH_PX
+    size_wh = view_wh.clip(max=_HINT_TILE_PX)
+    corners = (hints_xy - size_wh / 2).clip(0, view_wh - size_wh).astype(int)
+    return [[*corner, *(corner + size_wh)] for corner in corners]
+
+
 def _level(eyes: Eyes, pixels: Array, scale: float, hints_xy: Floats | None) -> tuple[Floats, Floats]:
-    """The cells that may hold a head at one scale, in every tile or in those with a hint."""
+    """The cells that may hold a head at one scale, everywhere or around each hint."""
     size_wh = np.array(pixels.shape[1::-1])
-    across, down = (size_wh * scale / PATCH_PX).round().clip(1).astype(int).tolist()
-    view_wh = (across * PATCH_PX, down * PATCH_PX)
+    cells_wh = (size_wh * scale / PATCH_PX).round().clip(1).astype(int)
+    view_wh = (cells_wh * PATCH_PX).tolist()
     view = cv2.resize(pixels, view_wh, interpolation=cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR)
-    step, tiles = (
-        size_wh / view_wh,
-        np.array([(x0, y0, x1, y1) for (x0, x1), (y0, y1) in product(_spans(across), _spans(down))]),
-    )
-    if hints_xy is not None:
-        tiles = tiles[
-            np.unique(np.abs(hints_xy[:, None] / step - box_centre(tiles)).sum(axis=2).argmin(axis=1))
-        ]
-    scores, squares = [], []
-    for left, top, right, bottom in tiles.tolist():
+    step, scores, squares = size_wh / view_wh, [], []
+    for left, top, right, bottom in _tiles(cells_wh, None if hints_xy is None else hints_xy / step):
         score, square = eyes.cells(view[top:bottom, left:right])
         # The next tile, or a coarser view, shows the whole of a head that this tile cuts.
         inner = np.array([left, top, right, bottom]) != (0, 0, *view_wh)
@@ -176,11 +180,15 @@ def _candidates(eyes: Eyes, pixels: Array, least_head_px: float) -> tuple[Floats
     finer_count = math.ceil(math.log(finest / first, _MOST_ZOOM) - 0.15)
     levels = [_level(eyes, pixels, first, None)]
     score, squares = levels[0]
-    is_close_up = ((score > SURE_SCORE) & (squares[:, 2] > _CLOSE_UP * side_px)).any()
+    is_close_up = ((score > _CLEAR) & (squares[:, 2] > _CLOSE_UP * side_px)).any()
     for coarser, scale in pairwise(np.geomspace(first, finest, finer_count + 1).tolist()):
-        hints_xy = squares[squares[:, 2] * coarser < 2 * _SEEN_PX, :2] if is_close_up else None
+        is_hint = (squares[:, 2] * coarser < 2 * _SEEN_PX) & (score < _CLEAR)
+        hints_xy = squares[is_hint, :2] if is_close_up else None
         if hints_xy is not None and not len(hints_xy):
             break
+        if not is_close_up:  # The finer view tells better what was barely seen.
+            well_seen = levels[-1][1][:, 2] * coarser > _SEEN_PX
+            levels[-1] = levels[-1][0][well_seen], levels[-1][1][well_seen]
         score, squares = _level(eyes, pixels, scale, hints_xy)
         small = squares[:, 2] * scale < _LARGE_PX
         levels.append((score[small], squares[small]))
@@ -190,16 +198,19 @@ def _candidates(eyes: Eyes, pixels: Array, least_head_px: float) -> tuple[Floats
 
 
 def _with_second_look(eyes: Eyes, pixels: Array, first: Sightings) -> Sightings:
-    """The second look is at the box that the first gave, in a mirror."""
-    second = eyes.judge(pixels, first.square, mirror=True)
-    dissent_deg = geodesic_deg(nearest_rotation(first.rotation), nearest_rotation(second.rotation))
+    """A head that is not plainly a face gets a second look, at the box that the first gave and in a mirror."""
+    rotation = nearest_rotation(first.rotation)
+    is_plain = (first.score > _PLAIN_SCORE) & (rotation[:, 2, 2] > math.cos(math.radians(_PLAIN_TURN_DEG)))
+    second = Sightings(*(column.copy() for column in first))
+    for column, values in zip(second, eyes.judge(pixels, first.square[~is_plain], mirror=True), strict=True):
+        column[~is_plain] = values
     own_deg = (first.expected_error_deg + second.expected_error_deg) / 2
-    floor_deg, own_gain, dissent_gain = _ERROR_TERMS
+    dissent_deg = geodesic_deg(rotation, nearest_rotation(second.rotation))
     return Sightings(
         (first.score + second.score) / 2,
         (first.square + 2 * second.square) / 3,
         nearest_rotation(first.rotation + second.rotation),
-        np.minimum(floor_deg + own_gain * own_deg + dissent_gain * dissent_deg, 180),
+        np.maximum(_ERROR_GAIN * own_deg**2, dissent_deg).clip(_LEAST_ERROR_DEG, 180),
     )
 
 
@@ -207,8 +218,9 @@ def _distinct(found: Sightings) -> Array:
     """The rows, best first, that are not a better find again, nor a part of one."""
     boxes, rows = found.box_xyxy, list[int]()
     for row in np.argsort(-found.score).tolist():
-        within = shared_area(boxes[rows], boxes[row]) / box_area(boxes[row])
-        if not ((box_iou(boxes[rows], boxes[row]) > 0.45) | (within > 0.9)).any():
+        better, box = boxes[rows], boxes[row]
+        nested = shared_area(better, box) > 0.75 * np.minimum(box_area(better), box_area(box))
+        if not ((box_iou(better, box) > 0.45) | (nested & (found.score[row] < _STANDS_ALONE))).any():
             rows.append(row)
     return np.array(rows, int)
 
