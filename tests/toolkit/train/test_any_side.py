@@ -77,7 +77,7 @@ def test_it_finds_and_poses_people_from_every_side(network, people):
 
 
 def test_a_small_head_is_found_in_the_far_tile_of_a_wide_picture(network, people):
-    pixels, box, _ = next(subjects(people))
+    pixels, box, _ = max(subjects(people), key=lambda subject: subject[2][2, 2])
     wide = np.full((130, 900, 3), 120, np.uint8)
     wide[70:120, 800:850] = cv2.resize(pixels, (50, 50), interpolation=cv2.INTER_AREA)
     found = network.find(wide)

@@ -28,14 +28,17 @@ _SEEN_PX, _MOST_ZOOM = (
     13,
     3.0,
 )  # The least head box in a view's pixels, and the step from one view to the next.
-_LARGE_PX = 84  # A coarser view has shown a head of this size, so here it would be a part of something.
+_HANDED_OVER_PX = (70, 98)  # Smaller heads of a view are its own to find, and larger ones a coarser view's.
 _CLOSE_UP = (
     1 / 3
 )  # Of a picture's side. Beside such a head, finer views are taken only where there is a hint.
 _HINT, _CANDIDATE, _CLEAR = 0.2, 0.3, 0.6  # The finder's own scores.
-_STANDS_ALONE = 0.8  # The score of a find that is believed though it overlaps a better one.
+_SAME_IOU, _FINDER_POWER = 0.4, 0.3
+_STANDS_ALONE = 0.85  # The score of a find that is believed though it overlaps a better one.
 _CROPS_AT_ONCE = 16
-_PLAIN_SCORE, _PLAIN_TURN_DEG = 0.95, 40
+_PLAIN_SCORE, _PLAIN_TURN_DEG, _PLAIN_IOU = 0.9, 40, 0.7
+# What has no clear pose is seldom a head: the poser's own error in degrees, and the share of the score that it leaves.
+_DOUBTS = ((6, 10, 20, 40), (1, 0.95, 0.55, 0.3))
 # The poser knows its usual error on renders. The bound on photographs grows with the square of that.
 _ERROR_GAIN, _LEAST_ERROR_DEG = 0.46, 10.0
 
@@ -105,7 +108,10 @@ class Eyes:
         placed = np.column_stack([centre, square[:, 2].numpy() * transforms.scale_of(back)])
         error_deg = np.degrees(log_error.exp().numpy() / math.sqrt(2))
         return Sightings(
-            logit.sigmoid().numpy(), placed, transforms.transform_rotation(matrix.numpy(), back), error_deg
+            logit.sigmoid().numpy() * np.interp(error_deg, *_DOUBTS),
+            placed,
+            transforms.transform_rotation(matrix.numpy(), back),
+            error_deg,
         )
 
 
@@ -164,7 +170,7 @@ def _merged(score: Floats, squares: Floats) -> tuple[Floats, Floats]:
     """Squares that say the same become their mean, with the best of their scores."""
     best, means = [], []
     while len(score):
-        same = box_iou(_boxes(squares), _boxes(squares[score.argmax()])) > 0.4
+        same = box_iou(_boxes(squares), _boxes(squares[score.argmax()])) > _SAME_IOU
         same[score.argmax()] = True
         best.append(score.max())
         means.append(np.average(squares[same], axis=0, weights=score[same] ** 3))
@@ -186,21 +192,22 @@ def _candidates(eyes: Eyes, pixels: Array, least_head_px: float) -> tuple[Floats
         hints_xy = squares[is_hint, :2] if is_close_up else None
         if hints_xy is not None and not len(hints_xy):
             break
-        if not is_close_up:  # The finer view tells better what was barely seen.
-            well_seen = levels[-1][1][:, 2] * coarser > _SEEN_PX
-            levels[-1] = levels[-1][0][well_seen], levels[-1][1][well_seen]
+        if not is_close_up:
+            large = levels[-1][1][:, 2] * scale > _HANDED_OVER_PX[0]
+            levels[-1] = levels[-1][0][large], levels[-1][1][large]
         score, squares = _level(eyes, pixels, scale, hints_xy)
-        small = squares[:, 2] * scale < _LARGE_PX
+        small = squares[:, 2] * scale < _HANDED_OVER_PX[1]
         levels.append((score[small], squares[small]))
     score, squares = _merged(*(np.concatenate(column) for column in zip(*levels, strict=True)))
     kept = (score > _CANDIDATE) & (squares[:, 2] > 0.7 * least_head_px)
     return score[kept], squares[kept]
 
 
-def _with_second_look(eyes: Eyes, pixels: Array, first: Sightings) -> Sightings:
-    """A head that is not plainly a face gets a second look, at the box that the first gave and in a mirror."""
+def _with_second_look(eyes: Eyes, pixels: Array, squares: Floats, first: Sightings) -> Sightings:
+    """Unless it was plainly a well-framed face, look again: at the box that the first look gave, in a mirror."""
     rotation = nearest_rotation(first.rotation)
     is_plain = (first.score > _PLAIN_SCORE) & (rotation[:, 2, 2] > math.cos(math.radians(_PLAIN_TURN_DEG)))
+    is_plain &= box_iou(_boxes(squares), first.box_xyxy) > _PLAIN_IOU
     second = Sightings(*(column.copy() for column in first))
     for column, values in zip(second, eyes.judge(pixels, first.square[~is_plain], mirror=True), strict=True):
         column[~is_plain] = values
@@ -208,7 +215,7 @@ def _with_second_look(eyes: Eyes, pixels: Array, first: Sightings) -> Sightings:
     dissent_deg = geodesic_deg(rotation, nearest_rotation(second.rotation))
     return Sightings(
         (first.score + second.score) / 2,
-        (first.square + 2 * second.square) / 3,
+        second.square,
         nearest_rotation(first.rotation + second.rotation),
         np.maximum(_ERROR_GAIN * own_deg**2, dissent_deg).clip(_LEAST_ERROR_DEG, 180),
     )
@@ -238,9 +245,10 @@ def search(
         is_new = (box_iou(_boxes(squares)[:, None], known_xyxy) < 0.45).all(axis=1)
         finder_score, squares = finder_score[is_new], squares[is_new]
     first = eyes.judge(pixels_bgr, squares, mirror=False)
-    hopeful = np.sqrt(finder_score * first.score) >= threshold / 2
-    found = _with_second_look(eyes, pixels_bgr, first.take(hopeful))
-    found = found._replace(score=np.sqrt(finder_score[hopeful] * found.score))
+    belief = finder_score**_FINDER_POWER
+    hopeful = belief * first.score >= threshold / 3
+    found = _with_second_look(eyes, pixels_bgr, squares[hopeful], first.take(hopeful))
+    found = found._replace(score=belief[hopeful] * found.score)
     found = found.take(found.score >= threshold)
     return found.take(_distinct(found))
 
@@ -248,4 +256,4 @@ def search(
 def pose_boxes(eyes: Eyes, pixels_bgr: Array, box_xyxy: Floats) -> Sightings:
     """The head in each of these rough head boxes (N, 4), in their order."""
     squares = np.column_stack([box_centre(box_xyxy), box_side(box_xyxy).clip(1)])
-    return _with_second_look(eyes, pixels_bgr, eyes.judge(pixels_bgr, squares, mirror=False))
+    return _with_second_look(eyes, pixels_bgr, squares, eyes.judge(pixels_bgr, squares, mirror=False))
