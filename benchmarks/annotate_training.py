@@ -1,11 +1,11 @@
 """HeadPosr trained on `annotate`'s labels of 1,200 AFLW2000 pictures, beside one trained on their true labels.
 
-Usage: python benchmarks/annotate_training.py AFLW2000 FOLDER [EPOCHS]    (a rerun goes on from what FOLDER holds)
+Usage: python benchmarks/annotate_training.py AFLW2000 FOLDER [--epochs N] [--faces-only]
 
-Both are scored on the other pictures within 99 degrees, against the true labels.
+Both are scored on the other pictures within 99 degrees, against the true labels. A rerun goes on from what FOLDER holds.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from hpe_convert.train import train
 PICTURES = 1200
 
 
-def main(aflw, folder, epochs=None):
+def main(aflw, folder, epochs=None, faces_only=False):
     every = hpe_convert.relabel(aflw, folder / "every")
     ids = every.heads.id[(np.abs(every.heads.euler_deg) <= 99).all(axis=1)]
     stores = {}
@@ -29,7 +29,7 @@ def main(aflw, folder, epochs=None):
         stores[name] = hpe_convert.relabel(every, folder / name, only=listed)
     rows = []
     for name in ("true", "annotated"):
-        store = stores.get(name) or hpe_convert.annotate(stores["true"], folder / name)
+        store = stores.get(name) or hpe_convert.annotate(stores["true"], folder / name, faces_only=faces_only)
         train(store.path, run := folder / f"{name}-run", "headposr-cpu", epochs=epochs)
         score = hpe_convert.evaluate(run, stores["test"]).all
         minutes = pd.read_csv(run / "metrics.csv")["cpu_seconds"].sum() / 60
@@ -38,4 +38,9 @@ def main(aflw, folder, epochs=None):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), *map(int, sys.argv[3:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("aflw", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--faces-only", action="store_true")
+    main(**vars(parser.parse_args()))

@@ -44,7 +44,7 @@ def searched(faces, heads):
 def test_each_counts_for_as_much_as_it_is_sure():
     assert yaw_of(combine(head(30, 20), head(10, 8, face=True))) == pytest.approx(10)
     even = combine(head(70, 20), head(60, 20, face=True))
-    assert yaw_of(even) == pytest.approx(65) and even.expected_error_deg < 20 and even.landmarks is not None
+    assert 62 < yaw_of(even) <= 65 and even.expected_error_deg < 20 and even.landmarks is not None
     assert combine(head(95, 20), head(55, 20, face=True)).expected_error_deg > even.expected_error_deg
 
 
@@ -59,6 +59,10 @@ def test_each_head_comes_once_whichever_saw_it():
     found = sorted(searched(faces, heads), key=lambda one: one.box_xyxy[0])
     assert [one.landmarks is not None for one in found] == [True, True, False, True]
     assert not any(one.doubtful for one in found)
+
+
+def test_two_faces_cheek_to_cheek_are_two_heads():
+    assert len(searched([head(0, 8, face=True), head(0, 15, x=130, face=True)], [])) == 2
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -7,17 +7,18 @@ import numpy as np
 
 from hpe_convert.boxes import box2pose, box_area, box_iou, shared_area
 from hpe_convert.finders.any_side import AnySideSearch
-from hpe_convert.finders.faces import FaceFinder
+from hpe_convert.finders.faces import FaceFinder, turned_further
 from hpe_convert.finders.picture import Head, Picture
 from hpe_convert.metrics import geodesic_deg, match_nearest
 from hpe_datasets.arrays import Floats
-from hpe_datasets.rotations import axis_rotation, nearest_rotation
+from hpe_datasets.rotations import nearest_rotation
 
 _SAME_IOU, _PART_SHARE = 0.3, 0.8
 _FACE_SHOWS_DEG, _FACE_PLAIN_DEG = 75.0, 45.0  # From facing the camera.
 _LEAST_PLAIN_EDGE_PX, _SURE_WITHOUT_FACE = 48, 0.85
 # The network turns a real head less far than it is turned: by this much, at these yaws of its own.
-_LAG_AT_DEG, _LAG_DEG = (15, 55, 115), (0, 12, 0)
+_LAG_AT_DEG, _LAG_DEG = (15, 55, 115), (0, 11, 0)
+_MESH_FAVOUR = 1.4  # Its expected error allows for a lag that the network would show up.
 _AGREE_DEG, _CONTRADICT_DEG = 15.0, 50.0
 _USELESS_DEG = 50.0  # A pose with more expected error is no label.
 
@@ -43,7 +44,7 @@ class CombinedSearch:
         for at, face in enumerate(faces):
             if at not in face_of.values():
                 others.append(self._second_opinion(picture, face))
-        for head in sorted(others, key=lambda head: (head.doubtful, head.expected_error_deg)):
+        for head in sorted(others, key=lambda head: (head.doubtful, head.landmarks is None, -head.score)):
             if not _repeats(head, found):
                 found.append(head)
         return found
@@ -79,7 +80,7 @@ def combine(head: Head, face: Head) -> Head:
     if apart_deg > _CONTRADICT_DEG and not face.is_settled:  # The mean of such poses is nobody's.
         surer = min(head, face, key=lambda one: one.expected_error_deg)
         return replace(surer, score=score, doubtful=doubtful, expected_error_deg=apart_deg)
-    share = 0.0 if face.is_settled else 1 / (1 + (head.expected_error_deg / face.expected_error_deg) ** 2)
+    share = 0.0 if face.is_settled else 1 / (1 + (_MESH_FAVOUR * head.expected_error_deg / face.expected_error_deg) ** 2)
     error_deg = face.expected_error_deg * math.sqrt(1 - share) + 0.5 * share * max(apart_deg - _AGREE_DEG, 0)
     return Head(
         nearest_rotation(share * head.rotation + (1 - share) * face.rotation),
@@ -95,7 +96,7 @@ def combine(head: Head, face: Head) -> Head:
 def _without_lag(head: Head) -> Head:
     yaw_deg = math.degrees(math.atan2(head.rotation[2, 0], head.rotation[2, 2]))
     lag_deg = math.copysign(np.interp(abs(yaw_deg), _LAG_AT_DEG, _LAG_DEG), yaw_deg)
-    pose = box2pose(head.rotation @ axis_rotation(1, -math.radians(lag_deg)), head.box_xyxy)
+    pose = box2pose(turned_further(head.rotation, lag_deg), head.box_xyxy)
     return replace(head, rotation=pose.rotation, nose_xy=pose.nose_xy)
 
 
@@ -104,7 +105,8 @@ def _boxes(heads: list[Head]) -> Floats:
 
 
 def _repeats(head: Head, found: list[Head]) -> bool:
-    """Whether it is one of these again or, having no face of its own, a part of one."""
+    """Whether it is one of these again, or a part of one. Cheek to cheek, only their faces tell two heads apart."""
+    if head.landmarks is not None:
+        return any(math.dist(head.nose_xy, other.nose_xy) < 0.2 * head.edge_px for other in found)
     box, boxes = head.box_xyxy, _boxes(found)
-    is_part = (shared_area(boxes, box) > _PART_SHARE * box_area(box)) & (head.landmarks is None)
-    return bool((is_part | (box_iou(boxes, box) > 0.5)).any())
+    return bool(((shared_area(boxes, box) > _PART_SHARE * box_area(box)) | (box_iou(boxes, box) > 0.5)).any())

@@ -31,13 +31,20 @@ _UNAIDED_LOGIT = 8.0  # Without the box network, the mesh sees lesser faces in e
 _MIN_EVIDENCE, _SURE_EVIDENCE = 2.0, 3.5
 _EASY_LOGIT, _EASY_YAW_DEG = 15.0, 25.0  # A second look at such a face gains a fifth of a degree.
 # Past this yaw the mesh lags behind the head, by about this share of the excess.
-_LAGS_FROM_DEG, _LAG = 35.0, 0.35
+_LAGS_FROM_DEG, _LAG = 35.0, 0.45
+_LEAN_OF_LAG = 0.45
 _UNKNOWN_DEG = 60.0
 
 
 def yaw_seen_deg(rotation: Floats) -> float:
     """How far the line between the ears is turned out of the picture's plane, with the sign of the turn."""
     return math.degrees(math.asin(min(max(rotation[2, 0], -1), 1)))
+
+
+def turned_further(rotation: Floats, lag_deg: float) -> Floats:
+    """Make up for a model's lag in profile, which has the sign of `yaw_seen_deg`. A sideways lean comes with it."""
+    lag_rad = math.radians(lag_deg)
+    return rotation @ axis_rotation(1, -lag_rad) @ axis_rotation(2, _LEAN_OF_LAG * lag_rad)
 
 
 class FaceFinder:
@@ -134,9 +141,9 @@ class FaceFinder:
         yaw_deg, edge_px = yaw_seen_deg(rotation), float(scale) * EDGE_MM
         lag_deg = _LAG * max(abs(yaw_deg) - _LAGS_FROM_DEG, 0)
         if lag_deg:
-            rotation = rotation @ axis_rotation(1, -math.radians(math.copysign(lag_deg, yaw_deg)))
+            rotation = turned_further(rotation, math.copysign(lag_deg, yaw_deg))
         error_deg = (
-            7.2
+            7.6
             + 0.04 * abs(yaw_deg)
             + min(0.7 * max(abs(yaw_deg) - 30, 0), 9)
             + 0.35 * max(18 - logit, 0)
