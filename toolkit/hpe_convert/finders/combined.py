@@ -80,7 +80,11 @@ def combine(head: Head, face: Head) -> Head:
     if apart_deg > _CONTRADICT_DEG and not face.is_settled:  # The mean of such poses is nobody's.
         surer = min(head, face, key=lambda one: one.expected_error_deg)
         return replace(surer, score=score, doubtful=doubtful, expected_error_deg=apart_deg)
-    share = 0.0 if face.is_settled else 1 / (1 + (_MESH_FAVOUR * head.expected_error_deg / face.expected_error_deg) ** 2)
+    share = (
+        0.0
+        if face.is_settled
+        else 1 / (1 + (_MESH_FAVOUR * head.expected_error_deg / face.expected_error_deg) ** 2)
+    )
     error_deg = face.expected_error_deg * math.sqrt(1 - share) + 0.5 * share * max(apart_deg - _AGREE_DEG, 0)
     return Head(
         nearest_rotation(share * head.rotation + (1 - share) * face.rotation),
