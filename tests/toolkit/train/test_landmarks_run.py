@@ -102,6 +102,15 @@ def test_canthus_uses_it_in_place_of_the_detector(store, trained, tmp_path, monk
     assert "--overwrite" in run_cli(*arguments, tmp_path / "other.safetensors").stderr
 
 
+def test_a_canthus_result_is_not_scored_on_the_frames_that_its_network_learnt(store, trained, tmp_path):
+    learnt = load_model(trained[0]).learnt.among(store)
+    rows = [learnt.argmax(), learnt.argmin()]
+    frames = write(tmp_path / "in", {f"{store.images.id[row]}.png": store.image_bytes(row) for row in rows})
+    result = hpe_convert.canthus(frames, tmp_path / "out", network=trained[0], workers=1)
+    fair, flattered = (hpe_convert.evaluate(result.path, store, keep_learnt=keep) for keep in (False, True))
+    assert (fair.matched, fair.heads, flattered.matched) == (1, (~learnt).sum(), 2)
+
+
 def test_faces_are_followed_from_a_saved_state_and_a_newcomer_is_found(store, trained):
     first, second = (decode_image(store.image_bytes(row))[:, 16:80] for row in (34, 35))
     frames = [np.hstack([first, second if at > 1 else np.full_like(first, first.min())]) for at in range(7)]

@@ -23,8 +23,9 @@ from hpe_convert.metrics import (
 )
 from hpe_convert.runtime.options import AnyPath
 from hpe_convert.scoring.canthi_table import VISIBLE, read_canthi
-from hpe_convert.scoring.canthus_result import ANGLES, RECORD, REGIONS, RINGS, SIDES
+from hpe_convert.scoring.canthus_result import ANGLES, LEARNT, RECORD, REGIONS, RINGS, SIDES
 from hpe_convert.scoring.canthus_result import is_canthus_result as is_canthus_result
+from hpe_convert.scoring.learnt import Learnt, unlearnt_rows
 from hpe_convert.store import Store, ThermalColumns, open_store
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import angles_to_matrix, matrix_to_angles
@@ -117,17 +118,20 @@ def score_canthi(
     split: str | None = None,
     part: str | None = None,
     columns: Mapping[str, str] | None = None,
+    keep_learnt: bool = False,
 ) -> CanthusScore:
     """Score what `canthus` wrote, or anyone's table of canthi, for a thermal store or for that store's source.
 
     split, part: score one part of a saved split; by default `test`, or `val` where there is no `test`.
     columns: the table's own name for each of ours, such as `right_x`.
+    keep_learnt: also score the heads that the network of `canthus --network` learnt from.
     """
     truth = open_store(store)
     require_thermal(truth)
     in_part = _in_part(truth, split, part)
     counted = in_part & ~truth.heads.ignore
     table, names, found = read_canthi(result, columns or {})
+    counted, learnt_notes = _unlearnt(Path(table.name).with_name(LEARNT), truth, counted, keep_learnt)
     manual = truth.heads.landmarks
     assert manual is not None
     sizes = face_size_px(manual, truth.thermal.landmarks_fit)
@@ -140,7 +144,7 @@ def score_canthi(
         )
 
     thermal, found, manual, sizes = truth.thermal.at(heads), found[rows], manual[heads], sizes[heads]
-    notes, sides = _notes(Path(table.name).with_name(RECORD), truth), [0, 1]
+    notes, sides = [*learnt_notes, *_notes(Path(table.name).with_name(RECORD), truth)], [0, 1]
     if _names_the_pictures_sides(found[:, CANTHI], thermal.canthus):
         found, sides = found[:, MIRROR_ORDER], [1, 0]
         notes.append("the table's left and right are the picture's, not the subject's, and were exchanged")
@@ -171,6 +175,21 @@ def score_canthi(
         notes,
         _per_landmark(found, manual, thermal, sizes, truth.heads.at(heads).pose.edge_px / EDGE_MM),
         int((~bare).sum()),
+    )
+
+
+def _unlearnt(record: Path, truth: Store, counted: Array, keep: bool) -> tuple[Array, tuple[str, ...]]:
+    """`counted` without the heads that the result's network learnt from, and what to note."""
+    if not record.is_file():
+        return counted, ()
+    is_learnt = Learnt.read(record).among(truth)
+    if not (count := int((counted & is_learnt).sum())):
+        return counted, ()
+    if keep:
+        return counted, (f"the network learnt from {count:,} of these heads, so the errors are too low",)
+    rows = unlearnt_rows(truth, np.flatnonzero(counted), is_learnt)
+    return np.isin(np.arange(len(truth)), rows), (
+        f"{count:,} heads that the network learnt from are left out",
     )
 
 

@@ -13,7 +13,7 @@ from hpe_datasets.io.text import parse_json
 
 FORMAT_VERSION = 1
 TABLE, RECORD, SKIPPED, OVERLAYS = "canthi.csv", "canthi.json", "skipped.csv", "overlays"
-PEOPLE = "people.csv"
+PEOPLE, LEARNT = "people.csv", "learnt.json"
 SIDES = ("right", "left")
 RINGS = (1, 2, 3, 4)
 ANGLES = ("yaw", "pitch", "roll")

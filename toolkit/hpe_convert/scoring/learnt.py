@@ -5,9 +5,11 @@ rotation survives an export that encodes the picture anew, and a store without i
 """
 
 import hashlib
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +20,7 @@ from hpe_convert.store.digests import image_digests
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.tables import Table
+from hpe_datasets.io.text import parse_json
 
 # Checkpoints hold what follows from these, so they never change.
 # A rotation is three sums of its entries, in cells of about 0.01 degrees. No round angle lies on a cell's edge.
@@ -71,6 +74,17 @@ class Learnt:
         if marks.dtype != np.int64 or marks.ndim != 1 or len(salt) != 16:
             raise ValueError("the record of the heads that it learnt from")
         return cls(salt, np.sort(marks.view(np.uint64)), bool(state["whole"]))
+
+    def to_bytes(self) -> bytes:
+        """For a result that the network made, as JSON."""
+        return json.dumps(self.to_state(), default=np.ndarray.tolist).encode()
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.from_state(parse_json(path.read_bytes()))
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path}: not the record of what a network learnt from") from error
 
     def _has(self, marks: Array) -> Array:
         if not len(self.marks):

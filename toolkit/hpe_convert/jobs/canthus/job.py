@@ -92,10 +92,12 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
     recordings = find_recordings(frames, options.sequences)
     if not recordings:
         options.refuse("a source without a recording", ["window_s", "fps"])
-    network = None
+    network = learnt = None
     if options.network is not None:
         options.refuse("a run with --network, which finds the faces", ["keypoints"])
-        options = replace(options, network=(network := TrainedDetector(options.network).path))
+        detector = TrainedDetector(options.network)
+        network, learnt = detector.path, detector.learnt
+        options = replace(options, network=network)
     origin, points = ("network", None) if network else open_keypoints(options.keypoints, frames, store)
     if origin == "labels":
         options.refuse("a store's own labels", ["rotate", "pixels"])
@@ -164,6 +166,8 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
             folder.discard()
             raise
         record["notice"] = NOTICE
+        if learnt:
+            folder.stage.write(layout.LEARNT, learnt.to_bytes())
         folder.stage.write(layout.RECORD, json.dumps(record, indent=1).encode(), sync=True)
         folder.publish()
     return CanthusResult(Path(out), record)

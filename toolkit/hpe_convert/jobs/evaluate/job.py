@@ -40,12 +40,17 @@ def evaluate(
     """
     store, spec = open_store(store), _spec(predictions)
     if _is_canthi(spec, store, options):
-        taken = _FOR_ALL if Path(spec.files[-1]).is_dir() else {*_FOR_ALL, "columns"}
+        taken = {*_FOR_ALL, "keep_learnt", *(() if Path(spec.files[-1]).is_dir() else ("columns",))}
         options.refuse("a canthus result", options.specs().keys() - taken)
         from hpe_convert.scoring.canthi import score_canthi
 
         return score_canthi(
-            spec.files[-1], store, split=options.split, part=options.part, columns=options.columns
+            spec.files[-1],
+            store,
+            split=options.split,
+            part=options.part,
+            columns=options.columns,
+            keep_learnt=options.keep_learnt,
         )
     return _score(_contenders([spec], store, options, _FOR_POSES), store, options)[0][0]
 
