@@ -22,7 +22,7 @@ def _spiral(count: int) -> Floats:
 _VIEWS = _spiral(2000)
 
 
-def _compiled[Function: Callable[..., Any]](function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     try:
         kernel = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
     except RuntimeError:  # Neither the install nor the home folder is writable: compile in each process.
@@ -30,7 +30,7 @@ def _compiled[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, kernel)
 
 
-@_compiled
+@compiled
 def draw_triangles(points: Floats, triangles: Ints, attributes: Floats, image: Floats, depth: Floats) -> None:
     """Z-buffer the triangles into `image` (H, W, C) and `depth` (H, W), sampling at pixel centres."""
     height, width = depth.shape
@@ -62,7 +62,7 @@ def draw_triangles(points: Floats, triangles: Ints, attributes: Floats, image: F
                         image[y, x, k] = wa * attributes[a, k] + wb * attributes[b, k] + wc * attributes[c, k]
 
 
-@_compiled
+@compiled
 def _grid_lines(points: Floats, wanted: Ints, axis: int, side: int, lines: Ints) -> None:
     """Each vertex's grid column (or row), cut so that all hold about as many wanted vertices.
 
@@ -88,7 +88,7 @@ def _grid_lines(points: Floats, wanted: Ints, axis: int, side: int, lines: Ints)
         lines[v] = table[lines[v]]
 
 
-@_compiled
+@compiled
 def mark_visible(meshes: Floats, triangles: Ints, wanted: Ints, tolerance: Floats, visible: Bools) -> None:
     """Sort the wanted vertices into a screen grid, then test each triangle against those under its box.
 
@@ -149,7 +149,7 @@ def mark_visible(meshes: Floats, triangles: Ints, wanted: Ints, tolerance: Float
             visible[mesh, i] = blocks[slot[i] + 2 * _LANES] > -np.inf
 
 
-@_compiled
+@compiled
 def convex_hulls(points: Floats, hulls: Floats) -> None:
     """Andrew's monotone chain on point sets (B, N, 2) sorted by x and then y, into `hulls` (B, P, 2)."""
     count = points.shape[1]
@@ -179,7 +179,7 @@ def convex_hulls(points: Floats, hulls: Floats) -> None:
             hulls[item, i, 0], hulls[item, i, 1] = chain[i, 0], chain[i, 1]
 
 
-@_compiled
+@compiled
 def _view_fit(m: Floats, x: float, y: float, z: float) -> tuple[float, float]:
     """For a viewing direction: the image variance that the best roll and scale explain, and that scale squared.
 
@@ -194,7 +194,7 @@ def _view_fit(m: Floats, x: float, y: float, z: float) -> tuple[float, float]:
     return match / spread, match / spread**2
 
 
-@_compiled
+@compiled
 def _best_view(m: Floats, frontal_mm2: float) -> tuple[float, float, float]:
     """Scan a spiral over the sphere, where a slight preference for the front settles ties, then climb."""
     x, y, z, least = 0.0, 0.0, 1.0, np.inf
@@ -220,7 +220,7 @@ def _best_view(m: Floats, frontal_mm2: float) -> tuple[float, float, float]:
     return x, y, z
 
 
-@_compiled
+@compiled
 def rigid_poses(
     pairs: Floats, weights: Floats, frontal_mm2: float, rotation: Floats, scale: Floats, camera: Floats
 ) -> None:

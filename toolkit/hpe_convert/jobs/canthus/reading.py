@@ -10,7 +10,7 @@ import numpy as np
 from hpe_convert.eyes.bare import EyeMatch
 from hpe_convert.eyes.glasses import behind_glasses
 from hpe_convert.jobs.canthus.locate import MAX_MISFIT_MM, Location, turn_and_tilt_rad
-from hpe_convert.jobs.canthus.repair import without_spikes
+from hpe_convert.jobs.canthus.repair import with_true_peaks, without_spikes
 from hpe_convert.pixels import fill_hull
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.radiometric import Unit
@@ -19,7 +19,8 @@ MAX_TILT_DEG = 45.0
 MIN_PX_PER_MM = 0.21  # A face about 30 pixels wide, on which a region has about ten.
 FACE_CELSIUS = (12.0, 50.0)  # Outside this the unit is wrong, or it is no face.
 CANTHUS_CELSIUS = (25.0, 45.0)
-_SIGMA_MM, _LEAST_SIGMA_PX = 1.5, 0.8
+_SIGMA_MM = 1.5
+_BLUNT_SIGMA_PX = 1.0  # From here on, so little of a smoothed peak is one pixel that its tip may be cut.
 _BESIDE_MM, _COLDER_SHARE = 5.0, 0.02  # The second is of the contrast with the room: about 0.25 K.
 _ROUNDING = 1e-6  # Of float32 sums, as a share of their value.
 _CEILINGS = {np.dtype("uint8"): (235, 255), np.dtype("uint16"): (65535, 65535)}
@@ -158,7 +159,7 @@ def _misses_the_warmest(frame: Array, face: Location, eyes: EyeMatch, spots: lis
 
 
 def _sigma_px(face: Location) -> float:
-    return max(_SIGMA_MM * face.px_per_mm, _LEAST_SIGMA_PX)
+    return _SIGMA_MM * face.px_per_mm
 
 
 def _doubt(face: Location) -> str:
@@ -190,16 +191,20 @@ def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _S
     hull = cv2.convexHull(points.astype(np.float32)).reshape(-1, 2)
     (x_low, y_low), (x_high, y_high) = hull.min(axis=0).tolist(), hull.max(axis=0).tolist()
     height, width = frame.shape
-    reach = math.ceil(2.5 * sigma_px / step)
+    sigma = sigma_px / step
+    # A pixel is mended from its neighbours, and they from theirs, so the least smoothing needs a margin too.
+    reach = max(math.ceil(2.5 * sigma), 3)
     left, top = (max(int(low) - reach * step, 0) for low in (x_low, y_low))
     patch = frame[top : max(int(y_high) + reach * step + 2, 0), left : max(int(x_high) + reach * step + 2, 0)]
     patch = np.ascontiguousarray(patch[::step, ::step])
     # The bound keeps wild points within what OpenCV can draw.
     if not patch.size or max(x_high - x_low, y_high - y_low) > 4 * max(height, width):
         return _Spot(_NOWHERE, math.nan, np.empty(0, frame.dtype), False)
-    patch, mask = without_spikes(patch), np.zeros(patch.shape, np.uint8)
+    patch = with_true_peaks(patch) if sigma < _BLUNT_SIGMA_PX else without_spikes(patch)
+    mask = np.zeros(patch.shape, np.uint8)
     fill_hull(mask, (hull - (left, top)) / step)
-    smooth = cv2.GaussianBlur(patch.astype(np.float32), (2 * reach + 1,) * 2, sigma_px / step)
+    weights = _smoothing_weights(sigma, reach)
+    smooth = cv2.sepFilter2D(patch.astype(np.float32), -1, weights, weights)
     has_gaps = frame.dtype.kind == "f" and not cv2.checkRange(smooth)[0]
     if has_gaps:
         mask &= np.isfinite(smooth)
@@ -211,6 +216,13 @@ def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _S
     whole = min(x_low, y_low) >= -0.5 and x_high <= width - 0.5 and y_high <= height - 0.5
     xy = _NOWHERE if x < 0 else (float(left + x * step), float(top + y * step))
     return _Spot(xy, math.nan if x < 0 else value, patch[mask.view(bool)], whole, has_gaps)
+
+
+def _smoothing_weights(sigma: float, reach: int) -> Array:
+    """Samples of a Gaussian that is much narrower than a pixel would not smooth at all. These keep its variance."""
+    if (variance := sigma**2) < 1 / 3:
+        return np.array([variance / 2, 1 - variance, variance / 2], np.float32)
+    return cv2.getGaussianKernel(2 * reach + 1, sigma, cv2.CV_32F)
 
 
 def _quantile(ordered: Array, share: float) -> float:

@@ -22,6 +22,20 @@ def without_spikes(values: Array) -> Array:
     return np.asarray(mended if values.dtype.kind == "f" else mended.round(), values.dtype)
 
 
+def with_true_peaks(values: Array) -> Array:
+    """As `without_spikes`, but a peak stays as high as its neighbours bear out. A small face's canthus is one."""
+    from hpe_convert.jobs.canthus.kernels import mend_peaks_and_pits
+
+    padded = cv2.copyMakeBorder(values, 1, 1, 1, 1, cv2.BORDER_REFLECT_101).astype(np.float32, copy=False)
+    if values.dtype.kind == "f":
+        padded[~np.isfinite(padded)] = -np.inf
+    mend_peaks_and_pits(padded)
+    mended = padded[1:-1, 1:-1]
+    if values.dtype.kind == "f":
+        return np.where(mended > -np.inf, mended, np.float32(np.nan))
+    return np.asarray(np.minimum(mended.round(), np.iinfo(values.dtype).max), values.dtype)
+
+
 def for_finding(frame: Array) -> Array:
     """A frame without gaps or spikes. In a large one, only the spikes that would take all contrast are mended."""
     if frame.dtype.kind == "f" and not cv2.checkRange(frame)[0]:
