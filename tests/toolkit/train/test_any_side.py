@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import require, run_cli
+from support import run_cli
+from support.models import require_all_models
 
 from hpe_convert import InputError, synthesise
 from hpe_convert.boxes import box_iou, scale_boxes
@@ -22,10 +23,8 @@ from hpe_datasets.io.images import decode_image
 
 @pytest.fixture(scope="module")
 def backbone_weights():
-    try:
-        return load_file(weights.require_backbone())
-    except InputError as error:
-        require(False, str(error))
+    require_all_models()
+    return load_file(weights.backbone_file())
 
 
 @pytest.fixture(scope="module")

@@ -24,14 +24,11 @@ LEAST_HEAD_PX = 24.0
 LEAST_SCORE, SURE_SCORE = 0.3, 0.7
 _FIRST_VIEW_PX = 126  # The side of a square with the area of the coarsest view.
 _TILE_PX, _OVERLAP_PX, _HINT_TILE_PX = 280, 42, 84
-_SEEN_PX, _MOST_ZOOM = (
-    13,
-    3.0,
-)  # The least head box in a view's pixels, and the step from one view to the next.
+_SEEN_PX = 13  # The least head box, in a view's pixels.
+_MOST_ZOOM = 3.0  # From one view to the next.
 _HANDED_OVER_PX = (70, 98)  # Smaller heads of a view are its own to find, and larger ones a coarser view's.
-_CLOSE_UP = (
-    1 / 3
-)  # Of a picture's side. Beside such a head, finer views are taken only where there is a hint.
+# Beside a head that takes this share of a picture's side, finer views are taken only where there is a hint.
+_CLOSE_UP = 1 / 3
 _HINT, _CANDIDATE, _CLEAR = 0.2, 0.3, 0.6  # The finder's own scores.
 _SAME_IOU, _FINDER_POWER = 0.4, 0.3
 _STANDS_ALONE = 0.85  # The score of a find that is believed though it overlaps a better one.
@@ -76,9 +73,8 @@ class Eyes:
     heads: nn.ModuleDict
 
     def _features(self, views_bgr: Array) -> Tensor:
-        rgb = torch.from_numpy(np.ascontiguousarray(views_bgr[..., ::-1])).to(
-            next(self.heads.parameters()).device
-        )
+        device = next(self.heads.parameters()).device
+        rgb = torch.from_numpy(np.ascontiguousarray(views_bgr[..., ::-1])).to(device)
         features: Tensor = self.trunk(rgb.permute(0, 3, 1, 2))
         return features.float()
 
@@ -156,9 +152,8 @@ def _level(eyes: Eyes, pixels: Array, scale: float, hints_xy: Floats | None) -> 
         score, square = eyes.cells(view[top:bottom, left:right])
         # The next tile, or a coarser view, shows the whole of a head that this tile cuts.
         inner = np.array([left, top, right, bottom]) != (0, 0, *view_wh)
-        cut = (
-            (_boxes(square) - (0, 0, right - left, bottom - top)) * (-1, -1, 1, 1) > 0.2 * square[:, 2:]
-        ) & inner
+        beyond_px = (_boxes(square) - (0, 0, right - left, bottom - top)) * (-1, -1, 1, 1)
+        cut = (beyond_px > 0.2 * square[:, 2:]) & inner
         kept = (score > _HINT) & ~cut.any(axis=1)
         scores.append(score[kept])
         centre = (square[kept, :2] + (left + 0.5, top + 0.5)) * step - 0.5
