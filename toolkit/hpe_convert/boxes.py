@@ -73,6 +73,15 @@ def box_iou(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.nan_to_num(shared / np.maximum(box_area(first) + box_area(second) - shared, 1e-9)))
 
 
+def distinct_rows(is_same: Array, most: int) -> Array:
+    """Up to `most` rows, from the first, that are not the same (N, N) as one that is kept before them."""
+    kept: list[int] = []
+    for row, same in enumerate(is_same):
+        if len(kept) < most and not same[kept].any():
+            kept.append(row)
+    return np.array(kept, int)
+
+
 def head_box(rotation: ArrayLike, nose_xy: ArrayLike, edge_px: ArrayLike) -> Floats:
     """The square that holds the whole head. It is not clipped to the image."""
     centre = project(BOX_CENTRE_EDGES[None], rotation, nose_xy, edge_px)[..., 0, :]

@@ -43,12 +43,16 @@ def euler2cube(yaw_pitch_roll_deg: ArrayLike, nose_xy: ArrayLike, edge_px: Array
     return pose2cube(angles_to_matrix(yaw_pitch_roll_deg), nose_xy, edge_px)
 
 
-def edge_vectors(cube: ArrayLike) -> Floats:
-    """The diagonals (..., 3, 2) of the octahedron of face centres, which are the least-squares x, y, z edges."""
+def _as_cubes(cube: ArrayLike) -> Floats:
     points = np.asarray(cube, float)
     if points.shape[-2:] != (8, 2):
         raise InputError(f"expected cubes of shape (..., 8, 2), got {points.shape}")
-    edges: Floats = _CENTRED_CUBE.T @ points / 2
+    return points
+
+
+def edge_vectors(cube: ArrayLike) -> Floats:
+    """The diagonals (..., 3, 2) of the octahedron of face centres, which are the least-squares x, y, z edges."""
+    edges: Floats = _CENTRED_CUBE.T @ _as_cubes(cube) / 2
     return edges
 
 
@@ -100,3 +104,21 @@ def cube2pose(cube: ArrayLike) -> Pose:
 def cube2euler(cube: ArrayLike) -> Floats:
     """Standard yaw, pitch, roll in degrees (..., 3) of cubes (..., 8, 2), at any yaw."""
     return matrix_to_angles(cube2pose(cube).rotation)
+
+
+def slopes2euler(cube: ArrayLike) -> Floats:
+    """Yaw, pitch, roll in degrees (..., 3) by the cube paper's method: from the slopes of vertex 0's three edges.
+
+    It is here for the paper's ablations; `cube2euler` is the better one. Every angle comes out within 90 degrees,
+    so a yaw of 120 reads as 60. Slopes that fix no pose, as those of a head with no pitch and no roll, give NaN.
+    """
+    points = _as_cubes(cube)
+    edges = points[..., [1, 3, 4], :] - points[..., :1, :]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        across, down, deep = np.moveaxis(edges[..., 1] / edges[..., 0], -1, 0)
+        sin_yaw_squared = (1 + across * down) / ((across - deep) * (down - deep))
+        # Noise can carry a sine out of its range. A slope has no sign, so the yaw takes that of the deep edge.
+        yaw = np.copysign(np.arcsin(np.sqrt(sin_yaw_squared.clip(0, 1))), edges[..., 2, 0])
+        pitch = np.arcsin((deep * np.tan(yaw)).clip(-1, 1))
+        roll = np.arctan2(across * np.cos(yaw) + np.sin(pitch) * np.sin(yaw), np.cos(pitch))
+    return np.degrees(np.stack([yaw, pitch, roll], axis=-1))

@@ -7,6 +7,8 @@ from hpe_datasets.errors import InputError
 
 MAX_INPUT_PX = 4096
 DEFAULT_THRESHOLD = 0.3  # The least confidence of a detection.
+# Of a window's side, for a network that searches every scale: the heads that it learns, and one in a close look.
+HEAD_SHARES, CLOSE_HEAD_SHARE = (0.19, 0.85), 0.65
 _ACCEPTED_TYPES: dict[object, tuple[type, ...]] = {
     bool: (bool,),
     int: (int,),

@@ -228,7 +228,8 @@ class HeadCrops(StoreDataset):
     rows: for each store, the heads to take in place of a part.
     weights: each store's share of an epoch; by default every head comes once.
     margin: the fraction of the box to add on each side.
-    boxes: for each store, a box (H, 4) per head to crop by in place of `box_xyxy`.
+    boxes: for each store, a box (H, 4) per head to crop by in place of `box_xyxy`. With two (H, 2, 4),
+        an augmented sample is cut by a box that lies anywhere between them.
     """
 
     def __init__(
@@ -247,7 +248,11 @@ class HeadCrops(StoreDataset):
         return head_rows
 
     def _read(self, number: int, rows: Array, draws: Floats | None) -> Columns:
-        store, affine = self.stores[number], self._view(self.boxes[number][rows], draws)
+        store, boxes = self.stores[number], self.boxes[number][rows]
+        if boxes.ndim == 3:
+            share = 0 if draws is None else views.further_draws(draws, 1)
+            boxes = boxes[:, 0] + share * (boxes[:, 1] - boxes[:, 0])
+        affine = self._view(boxes, draws)
         sample = self._pixels(store, store.heads.image[rows], affine, draws) | self._heads(
             store, rows, affine
         )
@@ -282,8 +287,12 @@ class WholeImages(StoreDataset):
         return np.unique(store.heads.image[head_rows])
 
     def _read(self, number: int, rows: Array, draws: Floats | None) -> Columns:
+        whole = image_box(self.stores[number].images.size_wh[rows])
+        return self._scenes(number, rows, self._view(whole, draws), draws)
+
+    def _scenes(self, number: int, rows: Array, affine: Floats, draws: Floats | None) -> Columns:
+        """Views of the images in `rows`, with the labels of all their heads."""
         store, first = self.stores[number], self._first_heads[number]
-        affine = self._view(image_box(store.images.size_wh[rows]), draws)
         head_rows = first[rows, None] + np.arange(self._slots)
         valid = head_rows < first[rows + 1, None]
         labels = self._heads(store, np.where(valid, head_rows, -1), affine[:, None])

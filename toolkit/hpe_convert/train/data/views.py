@@ -45,6 +45,11 @@ def random_draws(seed: int, epoch: int, indices: Sequence[int]) -> Floats:
     return draws
 
 
+def further_draws(draws: Floats, count: int) -> Floats:
+    """More numbers (B, count) for the same samples: their draws' last digits, which tell nothing of the first."""
+    return np.asarray(draws[:, :count] * 2**24 % 1)
+
+
 def view_affine(
     box_xyxy: Floats, size_px: int, augment: Augmentation | None = None, draws: Floats | None = None
 ) -> Floats:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -29,6 +29,7 @@ class Network(ABC):
     title: what messages call it.
     finds_heads: whether its dataset is `WholeImages`, in which it places the heads, or else `HeadCrops`.
     rotation_frame: that of its poses, if it does not learn them from the stores'.
+    decoding: the settings that change only how its outputs are read, and so need no new training.
     trunk, stages: a timm model, and how many of its strides to use, from the finest that is at least 4.
     size: the input's side in pixels.
     """
@@ -37,6 +38,7 @@ class Network(ABC):
     title: ClassVar[str]
     finds_heads: ClassVar[bool]
     rotation_frame: ClassVar[str | None] = None
+    decoding: ClassVar[tuple[str, ...]] = ()
 
     trunk: str
     stages: int
@@ -68,6 +70,19 @@ class Network(ABC):
 
     def check_labels(self, euler_deg: Floats) -> None:  # noqa: B027
         """Raise `InputError` if it cannot learn these poses (N, 3)."""
+
+    @property
+    def side_step_px(self) -> int | None:
+        """What an input's height and width are multiples of, if it is run on other sides than `size`."""
+        return None
+
+    def picture_size(self, longest_px: int) -> int:
+        """The side of the square in which it is shown a picture with this longer side, if it finds heads."""
+        return self.size
+
+    def find(self, run: Callable[[Array], Mapping[str, Array]], images: Array, threshold: float) -> Poses:
+        """The poses in RGB images (B, 3, S, S), where `run` gives the outputs of its ONNX file for such images."""
+        return self.read_outputs(run(images), threshold)
 
     def read_outputs(self, outputs: Mapping[str, Array], threshold: float) -> Poses:
         """What the outputs of its ONNX file say, with no use of torch."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpe_convert.boxes import head_box
-from hpe_convert.cube import UNIT_CUBE, adjust_edges, cube2pose
+from hpe_convert.cube import UNIT_CUBE, adjust_edges, cube2pose, slopes2euler
 from hpe_convert.train.configs import DEFAULT_THRESHOLD
 from hpe_convert.train.networks.poses import Poses
 from hpe_datasets.arrays import Array, Floats
@@ -25,6 +25,9 @@ class Detections(NamedTuple):
     score: Floats  # (N,)
     box_xyxy: Floats  # (N, 4)
     cube: Floats  # (N, 8, 2)
+
+    def take(self, rows: Array) -> Detections:
+        return Detections(*(column[rows] for column in self))
 
 
 def _peaks(logits: Array) -> tuple[Floats, Array, Array]:
@@ -109,9 +112,10 @@ def decode(maps: Mapping[str, Any], stride: int, threshold: float = DEFAULT_THRE
     return detections
 
 
-def cube_poses(found: Sequence[Detections]) -> Poses:
+def cube_poses(found: Sequence[Detections], by_slopes: bool = False) -> Poses:
     score, _, cube = (np.concatenate(column) for column in zip(*found, strict=True))
     sample = np.repeat(np.arange(len(found)), [len(heads.score) for heads in found])
     # The box that was learnt may be a protocol's; the cube's own head box means the same in every store.
     pose = cube2pose(cube)
-    return Poses(sample, matrix_to_angles(pose.rotation), cube, head_box(*pose), score)
+    euler_deg = slopes2euler(cube) if by_slopes else matrix_to_angles(pose.rotation)
+    return Poses(sample, euler_deg, cube, head_box(*pose), score)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from hpe_convert.train.networks.cube import CubeConfig
 from hpe_convert.train.networks.cube.targets import cube_losses, encode_targets
 from hpe_convert.train.networks.pose_net import PoseNet, Poses
+from hpe_datasets.arrays import Array
 from hpe_datasets.errors import InputError
 
 # Name: (channels, the GRU step that feeds it). Distances are in map cells.
@@ -106,21 +107,19 @@ class CubeNet(PoseNet[CubeConfig]):
         self.first_level = sides.index(finest)
         self.neck = _Neck([shape.channels for shape in self.map_shapes[self.first_level :]], config.width)
         self.gru = _ConvGru(config.width) if config.gru else None
-        unused = {
-            "vertex_heat": not config.heatmaps,
-            "vertex_offset": not config.heatmaps,
-            "displacements": not config.displacements,
-            "dimensions": not config.edge_adjustment,
-        }
-        self.heads = nn.ModuleDict({name: self._head(name) for name in HEADS if not unused.get(name)})
+        if config.any_size and self.trunk.pretrained_cfg.get("fixed_input_size"):
+            raise InputError(f"{config.trunk} takes pictures of one size. Pass --set any_size=false.")
+        self.heads = nn.ModuleDict({name: self._head(name) for name in HEADS if config.uses(name)})
         self.output_names = list(self.heads)
 
     def _head(self, name: str) -> nn.Sequential:
-        hidden = self.config.head_width
-        last = nn.Conv2d(hidden, HEADS[name][0], 1)
+        hidden, outputs, is_single = self.config.head_width, HEADS[name][0], self.config.head_layers == 1
+        last = nn.Conv2d(self.config.width, outputs, 3, padding=1) if is_single else nn.Conv2d(hidden, outputs, 1)
         last.weight.data *= 0.1
         assert last.bias is not None
         last.bias.data.fill_(_HEAT_BIAS if name.endswith("heat") else 0)
+        if is_single:
+            return nn.Sequential(last)
         first = nn.Conv2d(self.config.width, hidden, 3, padding=1)
         return nn.Sequential(first, nn.GroupNorm(hidden // 8, hidden), nn.ReLU(True), last)
 
@@ -141,6 +140,17 @@ class CubeNet(PoseNet[CubeConfig]):
             return cube_losses(output, targets)
 
     def poses(self, output: dict[str, Tensor], threshold: float) -> Poses:
-        return self.config.read_outputs(
-            {name: x.detach().cpu().numpy() for name, x in output.items()}, threshold
-        )
+        return self.config.read_outputs(_as_arrays(output), threshold)
+
+    def find(self, images: Tensor, threshold: float) -> Poses:
+        if not self.config.any_size:
+            return super().find(images, threshold)
+
+        def run(views_rgb: Array) -> dict[str, Array]:
+            return _as_arrays(self(torch.from_numpy(views_rgb).to(images.device)))
+
+        return self.config.find(run, images.cpu().numpy(), threshold)
+
+
+def _as_arrays(maps: dict[str, Tensor]) -> dict[str, Array]:
+    return {name: x.detach().cpu().numpy() for name, x in maps.items()}

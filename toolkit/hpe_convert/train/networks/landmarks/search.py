@@ -8,7 +8,7 @@ import numpy as np
 from torch.nn.functional import max_pool2d
 
 from hpe_convert import transforms
-from hpe_convert.boxes import box_area, box_centre, box_iou, box_side, shared_area, square_box
+from hpe_convert.boxes import box_area, box_centre, box_iou, box_side, distinct_rows, shared_area, square_box
 from hpe_convert.pixels import warp_pixels
 from hpe_convert.train.data.face_windows import CLOSE_SHARE
 from hpe_convert.train.networks.landmarks.votes import Maps, faces_by_cell, read_middle_face
@@ -49,7 +49,8 @@ class Search:
         finds = self._finds(rgb, size_px, min(threshold, _WORTH_A_LOOK))
         scores, boxes = map(np.concatenate, zip(*finds, strict=True))
         boxes = boxes[np.argsort(-scores, kind="stable")]
-        return self.follow(rgb, boxes[_distinct(box_iou(boxes[:, None], boxes) > _SAME_FIND_IOU)], threshold)
+        rows = distinct_rows(box_iou(boxes[:, None], boxes) > _SAME_FIND_IOU, MAX_FACES)
+        return self.follow(rgb, boxes[rows], threshold)
 
     def follow(self, rgb: Array, boxes_xyxy: Floats, threshold: float) -> Faces:
         """The faces that lie roughly in these boxes (N, 4)."""
@@ -58,7 +59,7 @@ class Search:
         faces = faces.at(np.argsort(-faces.score, kind="stable")[: np.sum(faces.score >= threshold)])
         boxes, areas = faces.box_xyxy, box_area(faces.box_xyxy)
         shares = shared_area(boxes[:, None], boxes) / np.minimum(areas[:, None], areas)
-        return faces.at(_distinct(shares > _SAME_FACE_SHARE))
+        return faces.at(distinct_rows(shares > _SAME_FACE_SHARE, MAX_FACES))
 
     def _finds(self, rgb: Array, size_px: float, threshold: float) -> Iterator[tuple[Floats, Floats]]:
         """The scores and boxes of the peaks at each scale, down to one at which the picture fits a window."""
@@ -98,12 +99,3 @@ class Search:
             transforms.transform_landmarks(seen["landmarks"], back),
         )
         return Faces(*(column.reshape(len(looks), -1, *column.shape[1:]).mean(axis=0) for column in each))
-
-
-def _distinct(is_same: Array) -> Array:
-    """The rows, from the first, that are not the same (N, N) as one that is kept before them."""
-    kept: list[int] = []
-    for row, same in enumerate(is_same):
-        if len(kept) < MAX_FACES and not same[kept].any():
-            kept.append(row)
-    return np.array(kept, int)
