@@ -24,7 +24,7 @@ import thermal_recipe
 import validate
 from floors import files_in
 from harness import CLI, print_table, run_process, timed
-from inputs import Inputs
+from inputs import ONE_LOOK_NETWORK, Inputs
 
 import dl3dmm
 import hpe_convert as hc
@@ -267,13 +267,15 @@ def network_alone(data, learn=False):
 def train_an_epoch(data, out):
     from hpe_convert.train import get_recipe, train
 
+    settings = ONE_LOOK_NETWORK | {"epochs": 1}
+    flags = [f"--set={key}={value}" for key, value in settings.items()]
     return Case(
-        ["train", data.few_store, out / "run", "--preset", "cube-cpu", "--epochs", 1, "--weights", "none"],
+        ["train", data.few_store, out / "run", "--preset", "cube-cpu", "--weights", "none", *flags],
         partial(
             train,
             data.few_store,
             out / "run",
-            get_recipe("cube-cpu", epochs=1),
+            get_recipe("cube-cpu", **settings),
             weights="none",
             progress=False,
         ),

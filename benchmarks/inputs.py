@@ -17,6 +17,9 @@ from hpe_convert.synth.thermal import thermal_faces
 from hpe_datasets.io.tables import write_csv
 from hpe_datasets.keypoints import POINTS
 
+# A search of every scale would hide what the commands themselves cost.
+ONE_LOOK_NETWORK = {"trunk": "resnet18", "head_layers": 2, "any_size": False, "batch_size": 32}
+
 
 class Inputs:
     """`count` photographs of 450 x 450 pixels, and other kinds of input in proportion."""
@@ -111,7 +114,7 @@ class Inputs:
         from hpe_convert.train import get_recipe
         from hpe_convert.train.checkpoints import make_network
 
-        return make_network(get_recipe("cube-cpu").network).eval()
+        return make_network(get_recipe("cube-cpu", **ONE_LOOK_NETWORK).network).eval()
 
     @cached_property
     def checkpoint(self):

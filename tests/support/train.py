@@ -10,7 +10,8 @@ from hpe_datasets.records import Heads, Item
 _SHARED = {"trunk": "resnet18", "size": 32, "batch_size": 8, "epochs": 2, "validate_every": 1}
 TINY = {
     "headposr-cpu": _SHARED | {"stages": 2},
-    "cube-cpu": _SHARED | {"stages": 2, "stride": 4, "width": 8, "head_width": 8},
+    "cube-cpu": _SHARED | {"stages": 2, "stride": 4, "width": 8, "head_width": 8, "any_size": False},
+    "best-cpu": _SHARED | {"stages": 2, "width": 32},
     "landmarks-cpu": _SHARED | {"trunk": "test_resnet", "stages": 2, "size": 64, "window": 32, "width": 32},
 }
 

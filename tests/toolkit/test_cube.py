@@ -128,3 +128,25 @@ def test_every_label_of_a_symmetric_head_follows_any_transform():
         transforms.compose(affine, transforms.invert(affine)) - np.eye(2, 3), 0, atol=1e-9
     )
     assert MIRROR_ORDER[39] == 42
+
+
+def test_slopes_give_the_angles_of_a_cube_worked_by_hand():
+    """Yaw 45 and pitch 30: the edges are (0.707, -0.354), (0, 0.866) and (0.707, 0.354), here rolled a hair."""
+    edges = np.array([[0.5**0.5, -(0.125**0.5)], [-1e-9, 0.75**0.5], [0.5**0.5, 0.125**0.5]])
+    np.testing.assert_allclose(cube.slopes2euler(cube.UNIT_CUBE @ edges * 70 + 9), (45, 30, 0), atol=1e-6)
+
+
+def test_slopes_are_exact_within_90_degrees_fold_beyond_and_fail_on_a_level_head():
+    angles = np.random.default_rng(0).uniform(-89, 89, (500, 3))
+    np.testing.assert_allclose(cube.slopes2euler(cube.euler2cube(angles, (5, 7), 40)), angles, atol=1e-5)
+    assert cube.slopes2euler(cube.euler2cube((120, 20, 10), (0, 0), 1))[0] == pytest.approx(60)
+    assert np.isnan(cube.slopes2euler(cube.euler2cube((30, 0, 0), (0, 0), 1))).all()
+
+
+def test_edge_adjustment_helps_slopes_and_the_nearest_rotation_is_better_still():
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(-1, 1, (20_000, 3)) * (89, 60, 45)
+    noisy = cube.euler2cube(angles, (0, 0), 1) + rng.normal(0, 0.02, (20_000, 8, 2))
+    found = cube.slopes2euler(noisy), cube.slopes2euler(cube.adjust_edges(noisy)), cube.cube2euler(noisy)
+    yaw_errors = [np.abs(each - angles)[:, 0].mean() for each in found]
+    assert yaw_errors == pytest.approx([4.7, 2.8, 0.6], abs=0.1)

@@ -11,8 +11,8 @@ from support.train import TINY
 import hpe_convert
 from hpe_convert.train import CubeConfig, CubeNet, HeadPosr, WholeImages, get_recipe, load_model
 from hpe_convert.train.checkpoints import load_state, save_state
+from hpe_convert.train.networks.blocks import rows_to_rotation
 from hpe_convert.train.networks.cube.layers import HEADS, _ConvGru
-from hpe_convert.train.networks.headposr.layers import rows_to_rotation
 from hpe_datasets.rotations import is_rotation
 
 

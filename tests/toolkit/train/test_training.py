@@ -98,7 +98,7 @@ def test_two_processes_train_stop_resume_and_evaluate_as_one(tmp_path, faces, cu
 
 
 def test_two_processes_share_the_statistics_of_timms_own_norm_layers(tmp_path, faces):
-    """This trunk's norm layers hold an activation too, and it keeps layers that it does not use."""
+    """This trunk's norm layers hold an activation too."""
     options = tiny_options("headposr-cpu", trunk="mobilenetv3_small_050", epochs=1)
     alone = json.loads(run_cli("train", faces.path, tmp_path / "one", *options, "--json").stdout)
     shared = command("train", faces.path, tmp_path / "two", *options, "--devices", 2)

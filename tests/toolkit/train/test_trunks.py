@@ -155,10 +155,15 @@ def test_a_trunk_made_for_one_size_refuses_another_in_predict(tmp_path, photos):
         predict(tmp_path, photos, size=64)
 
 
+def test_a_mobilenet_drops_the_blocks_past_its_last_map():
+    assert len(tiny("headposr-cpu", trunk="mobilenetv3_small_050").trunk.blocks) == 2
+
+
 def test_only_layers_past_the_last_map_are_frozen():
     network = tiny("headposr-cpu", trunk="mobilenetv3_small_050")
+    network.trunk.blocks.append(torch.nn.Conv2d(16, 4, 1))
     freeze_unused_weights(network.trunk, network.config)
     sum(x.sum() for x in network.features(noise(32))).backward()
     assert all(weight.requires_grad == (weight.grad is not None) for weight in network.trunk.parameters())
     blocks = network.trunk.blocks
-    assert blocks[1][0].conv_pw.weight.requires_grad and not blocks[2][0].conv_pw.weight.requires_grad
+    assert blocks[1][0].conv_pw.weight.requires_grad and not blocks[2].weight.requires_grad

@@ -40,7 +40,7 @@ class LoadedModel(NamedTuple):
     convention: Convention | None
 
 
-class OutsideModel:
+class OutsideModel(ViewModel):
     """Another's network, which poses crops. The options say all that its file does not."""
 
     finds_heads = False
@@ -133,7 +133,7 @@ def _expected_deg(logits: Floats, bin_deg: float) -> Floats:
     return np.asarray(weights @ ends_deg / weights.sum(-1))
 
 
-class Averaged:
+class Averaged(ViewModel):
     """Models that see the same crops, as one."""
 
     finds_heads = False

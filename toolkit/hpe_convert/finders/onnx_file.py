@@ -113,5 +113,7 @@ class ExportedNetwork:
         self.batch_size = batch_size_for(self.size)
 
     def __call__(self, views_bgr: Array) -> Poses:
-        outputs = self._file(views_bgr[..., ::-1].transpose(0, 3, 1, 2))
-        return self._config.read_outputs(outputs, self._threshold)
+        return self._config.find(self._file, views_bgr[..., ::-1].transpose(0, 3, 1, 2), self._threshold)
+
+    def picture_size(self, longest_px: int) -> int:
+        return self._file.size or self._config.picture_size(longest_px)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Protocol
+from itertools import groupby
 
 import numpy as np
 
@@ -46,6 +48,10 @@ class ViewModel(Protocol):
     rotation_frame: str
 
     def __call__(self, views_bgr: Array) -> Poses: ...
+
+    def picture_size(self, longest_px: int) -> int:
+        """The side of its view of a whole picture with this longer side, if it finds heads."""
+        return self.size
 
 
 @dataclass(frozen=True)
@@ -99,8 +105,22 @@ class Predictor:
         return [heads if heads.person else Unread(heads.entry, *reason) for heads in found]
 
     def _detect(self, model: ViewModel, frames: list[Frame], pictures: Pictures) -> list[FoundHeads]:
-        affines = views.view_affine(image_box(np.array([frame.size_wh for frame in frames])), model.size)
-        poses = look(model, pictures, affines)
+        """Each frame at the size that suits it, whatever its neighbours in the batch."""
+        found = []
+        for size_px, run in groupby(
+            range(len(frames)), lambda at: model.picture_size(max(frames[at].size_wh))
+        ):
+            here = list(run)
+            found += self._detect_at(
+                model, [frames[at] for at in here], [pictures[at] for at in here], size_px
+            )
+        return found
+
+    def _detect_at(
+        self, model: ViewModel, frames: list[Frame], pictures: Pictures, size_px: int
+    ) -> list[FoundHeads]:
+        affines = views.view_affine(image_box(np.array([frame.size_wh for frame in frames])), size_px)
+        poses = look(model, pictures, affines, size_px)
         assert poses.cube is not None and poses.box_xyxy is not None and poses.score is not None
         back = transforms.invert(affines)[poses.sample]
         _, nose_xy, edge_px = cube2pose(transforms.transform_cube(poses.cube, back))
@@ -154,8 +174,8 @@ class Predictor:
         return results
 
 
-def look(model: ViewModel, pictures: Pictures, affines: Floats) -> Poses:
-    return model(np.stack([*views.read_views(pictures, affines, model.size)]))
+def look(model: ViewModel, pictures: Pictures, affines: Floats, size_px: int | None = None) -> Poses:
+    return model(np.stack([*views.read_views(pictures, affines, size_px or model.size)]))
 
 
 def pose_boxes(model: ViewModel, pictures: Pictures, box_xyxy: Floats) -> Floats:

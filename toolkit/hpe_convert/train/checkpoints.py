@@ -1,7 +1,8 @@
 """Checkpoints as safetensors files: tensors, and JSON for the rest. Nothing is ever unpickled."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from hpe_convert.scoring.learnt import Learnt
 from hpe_convert.train.checkpoint_paths import FORMAT_VERSION, METADATA_KEY, MODEL_FILE
 from hpe_convert.train.networks.network import Network
 from hpe_convert.train.networks.pose_net import PoseNet
+from hpe_convert.train.networks.recipes import setting_name, setting_value
 from hpe_convert.train.networks.table import network_named
 from hpe_datasets.errors import InputError
 
@@ -111,14 +113,31 @@ def model_path(checkpoint: AnyPath) -> Path:
     return Path(checkpoint, MODEL_FILE) if Path(checkpoint).is_dir() else Path(checkpoint)
 
 
-def load_model(checkpoint: AnyPath) -> Model:
-    """The model in a checkpoint file or in a run's folder, on the CPU and ready to evaluate."""
+def _decoded_by(config: Network, settings: Mapping[str, Any]) -> Network:
+    changes = {setting_name(key): setting_value(value) for key, value in settings.items()}
+    for name, value in changes.items():
+        if name not in config.decoding:
+            choices = f"Those that can are {', '.join(config.decoding)}." if config.decoding else "None can."
+            raise InputError(
+                f"{name} is no setting of {config.title} that can change after training. {choices}"
+            )
+        if value is True and getattr(config, name) is False:
+            raise InputError(f"it was trained with {name}=false, and has no such output")
+    return replace(config, **changes)
+
+
+def load_model(checkpoint: AnyPath, settings: Mapping[str, Any] | None = None) -> Model:
+    """The model in a checkpoint file or in a run's folder, on the CPU and ready to evaluate.
+
+    `settings` may change how its outputs are read, as `{"edge_adjustment": False}` does.
+    """
     state = load_state(path := model_path(checkpoint))
     if "weights" not in state:
         raise InputError(f"{path} is for resuming a run. Give the run's {MODEL_FILE}.")
     try:
         network = make_network(network_named(state["network"])(**state["config"]))
         network.load_state_dict(state["weights"])
+        network.config = _decoded_by(network.config, settings or {})
         framing = Framing(str(state["framing"]["kind"]), float(state["framing"]["side"]))
         learnt = Learnt.from_state(state["learnt"]) if state.get("learnt") else None
         return Model(network.eval(), framing, float(state["margin"]), str(state["rotation_frame"]), learnt)

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from hpe_convert.boxes import scale_boxes
 from hpe_convert.scoring.heads import (
     boxes_of_kind,
     evaluation_boxes,
     framing_of,
     has_protocol_boxes,
+    label_boxes,
     scored_rows,
 )
 from hpe_convert.scoring.scores import check_frame
@@ -19,7 +21,7 @@ from hpe_convert.train.data.datasets import HeadCrops, StoreDataset, StoreLike, 
 from hpe_convert.train.data.views import detection_view
 from hpe_convert.train.networks.recipes import Recipe
 from hpe_convert.train.parts import Chosen, val_rows
-from hpe_datasets.arrays import Array
+from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.errors import InputError
 from hpe_datasets.rotation_frames import joint_frame
 
@@ -43,10 +45,19 @@ def training_set(
         dataset = WholeImages(stores, config.size, recipe.augment, **options)
     elif dataset is None:
         boxes = [boxes_of_kind(store, model.framing.kind) for store in stores]
+        if recipe.any_box:
+            boxes = list(
+                map(_with_head_boxes, stores, boxes, [model.framing.side] * len(stores), strict=True)
+            )
         dataset = HeadCrops(stores, config.size, recipe.augment, margin=model.margin, boxes=boxes, **options)
     angles = [store.heads.euler_deg[own] for store, own in zip(stores, rows, strict=True)]
     config.check_labels(np.concatenate(angles))
     return dataset
+
+
+def _with_head_boxes(store: Store, boxes: Floats, side: float) -> Floats:
+    """(H, 2, 4): each box, and the head box as `evaluate` scales it for a network that learnt such boxes."""
+    return np.stack([boxes, scale_boxes(label_boxes(store), side)], axis=1)
 
 
 def validation_set(
@@ -81,4 +92,6 @@ def evaluation_set(
         crops = HeadCrops(stores, config.size, rows=rows, margin=model.margin, boxes=boxes)
         return crops, phrases[0]
     jitter, margin, phrase = detection_view(stores, seed)
-    return WholeImages(stores, config.size, jitter, rows=rows, seed=seed, margin=margin), phrase
+    sizes_wh = [store.images.size_wh[store.heads.image[own]] for store, own in zip(stores, rows, strict=True)]
+    size = config.picture_size(int(np.concatenate(sizes_wh).max()))
+    return WholeImages(stores, size, jitter, rows=rows, seed=seed, margin=margin), phrase

@@ -83,7 +83,7 @@ def _checkpoint(path: Path, store: Store, options: EvaluateOptions, threshold: f
     from hpe_convert.train.inference.evaluate import predict_store
 
     hardware = Hardware(options.device, options.devices, precision="32", workers=options.workers)
-    model = load_model(path)
+    model = load_model(path, options.settings)
     config = model.network.config
 
     def predict(rows: Array) -> Predicted:
@@ -96,7 +96,7 @@ def _checkpoint(path: Path, store: Store, options: EvaluateOptions, threshold: f
         found = predict_store(model, store, rows, box, options.seed, threshold, hardware)
         return Predicted(*found, model.rotation_frame, notes)
 
-    takes = _network_options(config.finds_heads) | {"device", "devices", "workers"}
+    takes = _network_options(config.finds_heads) | {"device", "devices", "workers", "settings"}
     return Contender(
         config.title, takes, predict, lambda: model.learnt.among(store) if model.learnt else None
     )

@@ -29,7 +29,8 @@ def look_at_store(
         images, (jitter, margin, phrase) = np.unique(images), views.detection_view([store], options.seed)
         draws = views.random_draws(options.seed, 0, range(len(images))) if jitter else None
         whole = scale_boxes(image_box(store.images.size_wh[images]), 1 + 2 * margin)
-        affines = views.view_affine(whole, model.size, jitter, draws)
+        size_px = model.picture_size(int(store.images.size_wh[images].max()))
+        affines = views.view_affine(whole, size_px, jitter, draws)
     else:
         boxes, phrase = evaluation_boxes(store, model.framing, options.box, options.seed)
 
@@ -38,7 +39,7 @@ def look_at_store(
         if not model.finds_heads:
             euler_deg = pose_boxes(model, pictures, boxes[rows[batch]])
             return Predictions(rows[batch], images[batch], np.full((len(batch), 4), np.nan), euler_deg)
-        poses = look(model, pictures, affines[batch])
+        poses = look(model, pictures, affines[batch], size_px)
         assert poses.box_xyxy is not None
         box = transforms.transform_box(poses.box_xyxy, transforms.invert(affines[batch])[poses.sample])
         unknown = np.full(len(box), -1)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 from hpe_convert.errors import InputError
 from hpe_convert.finders.model_options import ModelOptions
@@ -41,6 +42,14 @@ class EvaluateOptions(ModelOptions):
         "Name a table's column, as in yaw=Heading. May be repeated.",
         "OURS=YOURS",
         flag="--column",
+        parse=name_value_pairs,
+        repeated=True,
+    )
+    settings: Mapping[str, Any] | None = option(
+        None,
+        "How a cube checkpoint's outputs are read, as in angles=slopes. May be repeated.",
+        "KEY=VALUE",
+        flag="--set",
         parse=name_value_pairs,
         repeated=True,
     )

@@ -43,7 +43,7 @@ class HeadWindows(WholeImages):
         assert draws is not None
         store, boxes = self.stores[number], self._boxes[number]
         images = store.heads.image[rows]
-        affine = self._view(_windows(boxes[rows], store.images.size_wh[images], draws), draws)
+        affine = self._view(_windows(boxes[rows], store.images.size_wh[images], self.size, draws), draws)
         sample = self._scenes(number, images, affine, draws)
         box_xyxy = transform_box(boxes[sample["row"]], affine[:, None])
         share, (least, most) = box_side(box_xyxy) / self.size, HEAD_SHARES
@@ -52,11 +52,12 @@ class HeadWindows(WholeImages):
         return sample | {"box_xyxy": box_xyxy, "valid": valid, "ignore": ignore}
 
 
-def _windows(head_xyxy: Floats, image_wh: Array, draws: Floats) -> Floats:
+def _windows(head_xyxy: Floats, image_wh: Array, size_px: int, draws: Floats) -> Floats:
     """The squares (B, 4) to cut, before the usual augmentation moves them."""
     kind, zoom, place = np.split(views.further_draws(draws, 4), [1, 2], axis=1)
     is_close, is_far = kind < _CLOSE_CHANCE, kind < _CLOSE_CHANCE + _FAR_CHANCE
     least, most = HEAD_SHARES[0], np.where(is_far, CLOSE_HEAD_SHARE, _LARGEST_HEAD_WINDOWS)
     side = box_side(head_xyxy)[:, None] / np.where(is_close, CLOSE_HEAD_SHARE, least * (most / least) ** zoom)
+    side = np.where(is_far, side, side.clip(size_px / 2))  # A search never magnifies the background more.
     near_head = box_centre(head_xyxy) + ~is_close * (2 * place - 1) * _FAR_SHIFT * side
     return square_box(np.where(is_far, near_head, place * image_wh), side[:, 0])

@@ -25,7 +25,7 @@ from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import angles_to_matrix
 from hpe_datasets.io.images import encode_image
 
-_TILE_PX = 192
+_TILE_PX, _LARGEST_TILE_PX = 192, 640
 
 
 def _as_poses(outputs: Any) -> Poses:
@@ -127,8 +127,9 @@ class CubePreviews(lightning.Callback):
 
 def _tile(rgb: Array, labels: Array, predicted: Array) -> Array:
     size = len(rgb)
-    affine = transforms.crop_affine(np.full(2, (size - 1) / 2), size, max(size, _TILE_PX))
-    canvas = draw.warp_view(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), affine, max(size, _TILE_PX))
+    side_px = min(max(size, _TILE_PX), _LARGEST_TILE_PX)
+    affine = transforms.crop_affine(np.full(2, (size - 1) / 2), size, side_px)
+    canvas = draw.warp_view(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), affine, side_px)
     for cube in transforms.transform_points(labels.reshape(-1, 8, 2), affine):
         draw.draw_polygon(canvas, cube[:4], draw.IGNORED)
     for cube in transforms.transform_points(predicted, affine):

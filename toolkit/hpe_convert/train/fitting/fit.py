@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from timm.layers.norm_act import convert_sync_batchnorm
@@ -25,6 +26,7 @@ from hpe_convert.train.data.loaders import Batches
 from hpe_convert.train.devices import Hardware
 from hpe_convert.train.fitting.callbacks import CubePreviews, PoseMetrics
 from hpe_convert.train.fitting.modules import PoseModule, StoreDataModule
+from hpe_convert.train.fitting.released_runs import released_recipe
 from hpe_convert.train.fitting.run_folder import (
     PREVIEWS,
     SETTINGS_FILE,
@@ -61,6 +63,7 @@ def train(
     """Train by a preset's name or a `Recipe` in the folder `out`, or go on with the same run if it is there."""
     recipe, out, opened = options.applied_to(recipe), Path(out).absolute(), open_stores(stores)
     hardware = Hardware(*(getattr(options.hardware or options, name) for name in Hardware.specs()))
+    recipe, recorded = _recipe_to_follow(out, recipe, options.overwrite)
     torch.manual_seed(recipe.seed)
     model = samples.untrained_model(opened, recipe)
     chosen = _begun_with(out, opened, options) or choose_heads(
@@ -70,7 +73,7 @@ def train(
     Batches(training, recipe.batch_size, True, world=hardware.world)  # Refuses a bad batch size early.
     settings = {
         "format_version": FORMAT_VERSION,
-        "recipe": asdict(recipe),
+        "recipe": recorded,
         "stores": list(map(_identity, opened, training.head_rows, strict=True)),
         "mix": options.mix and list(options.mix),
         "weights": Path(options.weights).name,
@@ -112,6 +115,14 @@ def train(
                 f"stopped after {len(log.rows)} of {recipe.epochs} epochs. Run {again} to go on."
             ) from None
     return TrainingRun(out / MODEL_FILE, recipe.epochs, log.rows)
+
+
+def _recipe_to_follow(out: Path, asked: Recipe, overwrite: bool) -> tuple[Recipe, dict[str, Any]]:
+    """The recipe, and its entry in the run's settings."""
+    earlier = None if overwrite else read_settings(out)
+    if earlier and (begun := released_recipe(earlier["recipe"], asked)):
+        return begun, earlier["recipe"]
+    return asked, asdict(asked)
 
 
 def _begun_with(out: Path, stores: Sequence[Store], options: TrainOptions) -> list[Chosen] | None:

@@ -62,7 +62,8 @@ def state_to_resume(out: Path, settings: dict[str, Any], overwrite: bool) -> Pat
         return None
     earlier, advice = read_settings(out), "Pass --overwrite to replace it, or use another folder."
     if earlier and (changes := _differences(earlier, json.loads(json.dumps(settings)))):
-        raise InputError(f"{out} holds a run with other settings ({changes[0]}). {advice}")
+        change = min(changes, key=lambda line: " was None," in line)  # An older run lacks the newer settings.
+        raise InputError(f"{out} holds a run with other settings ({change}). {advice}")
     if earlier and (out / RESUME_FILE).exists():
         return out / RESUME_FILE
     if (out / MODEL_FILE).exists():

@@ -9,7 +9,7 @@ from hpe_convert.train.fitting.modules import PoseModule, StoreDataModule
 from hpe_convert.train.samples import evaluation_set
 from hpe_datasets.arrays import Array
 
-_BATCH_PER_DEVICE = 32
+_BATCH_PER_DEVICE, _BATCH_PIXELS = 32, 1 << 24
 
 
 def predict_store(
@@ -18,8 +18,9 @@ def predict_store(
     """Its predictions for the heads in `rows`, and a phrase that says how they were framed."""
     dataset, phrase = evaluation_set(model, [store], [rows], box, seed)
     metrics = PoseMetrics(dataset)
+    per_device = min(_BATCH_PER_DEVICE, _BATCH_PIXELS // dataset.size**2)
     data = StoreDataModule(
-        None, dataset, batch_size=_BATCH_PER_DEVICE * hardware.world, workers=hardware.loader_workers
+        None, dataset, batch_size=per_device * hardware.world, workers=hardware.loader_workers
     )
     with hardware.trainer(callbacks=[metrics]) as trainer:
         trainer.validate(PoseModule(model, threshold=threshold), datamodule=data, verbose=False)

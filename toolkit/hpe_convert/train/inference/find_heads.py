@@ -22,6 +22,7 @@ class TorchModel:
         self.learnt = model.learnt
         self.config, self.size = model.network.config, model.network.config.size
         self.title, self.finds_heads = self.config.title, self.config.finds_heads
+        self._given_size = size
         if size is not None and self.config.finds_heads:
             model.network.check_size(size)
             self.size = size
@@ -29,6 +30,9 @@ class TorchModel:
         self.batch_size = -(-_BATCH_PIXELS[self.device] // self.size**2)
         self._network, self._threshold = model.network.to(self.device), threshold
         self._threads = torch.get_num_threads() if alone else None
+
+    def picture_size(self, longest_px: int) -> int:
+        return self._given_size or self.config.picture_size(longest_px)
 
     def __call__(self, views_bgr: Array) -> Poses:
         if self._threads:  # The runner gives every task one thread, and puts the number back afterwards.

@@ -3,6 +3,7 @@
 import json
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -31,12 +32,15 @@ def export_onnx(checkpoint: AnyPath, out: AnyPath, options: WriteOptions) -> Pat
 def _exported(model: Model) -> bytes:
     network, side_px = model.network.for_export()
     example = torch.zeros(2, 3, side_px, side_px, dtype=torch.uint8)
+    axes: dict[int, Any] = {0: "batch"}
+    if step := model.network.config.side_step_px:
+        axes |= {2: step * torch.export.Dim("rows", min=2), 3: step * torch.export.Dim("columns", min=2)}
     program = torch.onnx.export(
         network.to(memory_format=torch.contiguous_format),
         (example,),
         input_names=["image"],
         output_names=model.network.output_names,
-        dynamic_shapes=({0: "batch"},),
+        dynamic_shapes=(axes,),
         dynamo=True,
         verbose=False,
     )

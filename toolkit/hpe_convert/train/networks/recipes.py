@@ -15,6 +15,7 @@ class Recipe:
     """batch_size: the total over all devices.
     schedule: "step" divides `lr` by 10 after each `step_epochs`; "one-cycle" rises to it and falls to nothing.
     box: what head crops are cut by. "stored" is the protocol's box if there is one, else the head box.
+    any_box: crops are also cut by the head box, and by boxes between the two, so that no one kind is relied on.
     margin, protocol_margin: the fraction added on each side of that box; a protocol's has room already.
     """
 
@@ -31,6 +32,7 @@ class Recipe:
     protocol_margin: float = 0.0
     validate_every: int = 1
     seed: int = 0
+    any_box: bool = False
 
     def __post_init__(self) -> None:
         counts = dict.fromkeys(("epochs", "batch_size", "step_epochs", "validate_every"), (1, 1_000_000))
@@ -47,15 +49,18 @@ class Recipe:
         del owners["network"], owners["augment"]
         grouped: list[dict[str, Any]] = [{}, {}, {}]
         for key, value in changes.items():
-            name = key.strip().lower().replace("-", "_")
-            if name not in owners:
+            if (name := setting_name(key)) not in owners:
                 raise InputError(f"this recipe has no setting {key!r}. It has: {', '.join(owners)}")
-            grouped[owners[name]][name] = _parsed(value)
+            grouped[owners[name]][name] = setting_value(value)
         network, augment = replace(self.network, **grouped[0]), replace(self.augment, **grouped[1])
         return replace(self, network=network, augment=augment, **grouped[2])
 
 
-def _parsed(value: Any) -> Any:
+def setting_name(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def setting_value(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hpe_convert.train.networks import any_side, cube, headposr, landmarks
+from hpe_convert.train.networks import any_side, cube, headposr, landmarks, voting
 from hpe_convert.train.networks.network import Network
 from hpe_convert.train.networks.recipes import Recipe
 from hpe_datasets.errors import InputError
@@ -10,6 +10,7 @@ from hpe_datasets.errors import InputError
 NETWORKS: list[type[Network]] = [
     cube.CubeConfig,
     headposr.HeadPosrConfig,
+    voting.VotingConfig,
     landmarks.LandmarksConfig,
     any_side.AnySideConfig,
 ]

@@ -1,6 +1,8 @@
 """Any timm model as a trunk. timm is given plain names and tensors only, so it fetches and unpickles nothing."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -56,7 +58,11 @@ def _create(network: Network, indices: Sequence[int], **options: Any) -> Trunk:
 
     if _published(network.trunk).fixed_input_size:
         options["img_size"] = network.size
-    return timm.create_model(network.trunk, features_only=True, out_indices=tuple(indices), **options)
+    trunk = timm.create_model(network.trunk, features_only=True, out_indices=tuple(indices), **options)
+    if isinstance(trunk, timm.models.EfficientNetFeatures | timm.models.MobileNetV3Features):
+        # These would go on to compute their deepest blocks, which are most of their weights, for nothing.
+        trunk.blocks = trunk.blocks[: trunk.feature_info.get("stage")[-1]]
+    return trunk
 
 
 def _stage_indices(network: Network) -> list[int]:
@@ -136,6 +142,16 @@ def read_weights(source: str) -> dict[str, Tensor]:
         raise InputError(f"{path}: not a readable .safetensors file ({error})") from error
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """timm warns of the classifier's weights, which a trunk is meant to leave out."""
+    logger = logging.getLogger("timm")
+    with ExitStack() as restore:
+        restore.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.ERROR)
+        yield
+
+
 def load_trunk_weights(trunk: Trunk, network: Network, source: str) -> None:
     """Load a timm model's weights: "imagenet" for its published ones, a hub repository or a `.safetensors` file."""
     if source == "imagenet":
@@ -148,7 +164,10 @@ def load_trunk_weights(trunk: Trunk, network: Network, source: str) -> None:
     def adapted(weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """The weights as timm renames and resizes them for this trunk, with fresh ones where they lack any."""
         only_these = {"state_dict": weights, "hf_hub_id": None, "url": None, "file": None}
-        donor = _create(network, _stage_indices(network), pretrained=True, pretrained_cfg_overlay=only_these)
+        with _quietly():
+            donor = _create(
+                network, _stage_indices(network), pretrained=True, pretrained_cfg_overlay=only_these
+            )
         return dict(donor.state_dict())
 
     weights, unfit = read_weights(source), f"{source}: these are another network's weights"

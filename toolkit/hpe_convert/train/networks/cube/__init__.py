@@ -39,7 +39,7 @@ class CubeConfig(Network):
     name = "cube"
     title = "the cube network"
     finds_heads = True
-    decoding = ("angles", "heatmaps", "displacements", "edge_adjustment")
+    decoding = ("angles", "heatmaps", "displacements", "edge_adjustment", "any_size")
 
     trunk: str = "dla34"
     stages: int = 4
@@ -70,11 +70,13 @@ class CubeConfig(Network):
     def presets(cls) -> dict[str, Recipe]:
         augment = replace(CROP_AND_SCALE, flip=0.5, scale=0.4)
         paper = Recipe(cls(head_layers=1), augment, epochs=300, batch_size=32, lr=1e-4, step_epochs=60)
-        small = cls("mobilenetv2_100", 3, 96, stride=8, width=48, head_width=32, head_layers=1, any_size=True)
+        small = cls(
+            "mobilenetv3_large_100", 3, 96, stride=8, width=48, head_width=32, head_layers=1, any_size=True
+        )
         return {
             "cube": paper,
             "cube-panoptic": replace(paper, validate_every=20),
-            "cube-cpu": short_recipe(small, epochs=80),
+            "cube-cpu": replace(short_recipe(small, epochs=80), batch_size=16),
         }
 
     def build(self) -> PoseNet:

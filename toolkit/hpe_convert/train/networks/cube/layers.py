@@ -5,6 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from hpe_convert.train.networks.blocks import conv_bn_relu
 from hpe_convert.train.networks.cube import CubeConfig
 from hpe_convert.train.networks.cube.targets import cube_losses, encode_targets
 from hpe_convert.train.networks.pose_net import PoseNet, Poses
@@ -24,11 +25,6 @@ HEADS = {
 _HEAT_BIAS = -2.19  # A probability of 0.1, so that the background does not swamp the first steps.
 
 
-def _conv_bn_relu(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(True))
-
-
 def _upsample(channels: int) -> nn.ConvTranspose2d:
     """A learnable doubling that starts as bilinear."""
     layer = nn.ConvTranspose2d(channels, channels, 4, 2, 1, groups=channels, bias=False)
@@ -40,9 +36,9 @@ def _upsample(channels: int) -> nn.ConvTranspose2d:
 class _Merge(nn.Module):
     def __init__(self, fine: int, coarse: int, outputs: int) -> None:
         super().__init__()
-        self.lateral = _conv_bn_relu(fine, outputs, 1) if fine != outputs else nn.Identity()
-        self.up = nn.Sequential(_conv_bn_relu(coarse, outputs, 1), _upsample(outputs))
-        self.node = _conv_bn_relu(2 * outputs, outputs, 3)
+        self.lateral = conv_bn_relu(fine, outputs, 1) if fine != outputs else nn.Identity()
+        self.up = nn.Sequential(conv_bn_relu(coarse, outputs, 1), _upsample(outputs))
+        self.node = conv_bn_relu(2 * outputs, outputs, 3)
 
     def forward(self, fine: Tensor, coarse: Tensor) -> Tensor:
         merged: Tensor = self.node(torch.cat([self.lateral(fine), self.up(coarse)], 1))
@@ -114,7 +110,11 @@ class CubeNet(PoseNet[CubeConfig]):
 
     def _head(self, name: str) -> nn.Sequential:
         hidden, outputs, is_single = self.config.head_width, HEADS[name][0], self.config.head_layers == 1
-        last = nn.Conv2d(self.config.width, outputs, 3, padding=1) if is_single else nn.Conv2d(hidden, outputs, 1)
+        last = (
+            nn.Conv2d(self.config.width, outputs, 3, padding=1)
+            if is_single
+            else nn.Conv2d(hidden, outputs, 1)
+        )
         last.weight.data *= 0.1
         assert last.bias is not None
         last.bias.data.fill_(_HEAT_BIAS if name.endswith("heat") else 0)

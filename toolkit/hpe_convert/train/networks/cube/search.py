@@ -1,4 +1,4 @@
-"""Heads of any size, by a network that knows one range of sizes: every scale of a picture, then a close look at each."""
+"""Heads of any size, by a network that knows a few sizes: every scale of a picture, then a close look at each."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -59,7 +59,7 @@ class HeadPosrConfig(Network):
         return {
             "eh38": eh38,
             "eh64": replace(eh38, network=cls(layers=6, heads=4)),
-            "headposr-cpu": replace(short_recipe(small, epochs=150), protocol_margin=-0.1),
+            "headposr-cpu": replace(short_recipe(small, epochs=150), protocol_margin=-0.1, any_box=True),
         }
 
     def build(self) -> PoseNet:

@@ -3,20 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from hpe_convert.train.networks.blocks import rows_to_rotation
 from hpe_convert.train.networks.headposr import HeadPosrConfig
 from hpe_convert.train.networks.pose_net import PoseNet
-
-
-def rows_to_rotation(rows: Tensor) -> Tensor:
-    """Two rough rows (..., 2, 3) to the rotation (..., 3, 3) nearest to their directions.
-
-    Unlike Gram-Schmidt this favours neither row: the sum and difference of unit vectors are orthogonal.
-    """
-    first, second = nn.functional.normalize(rows, dim=-1).unbind(-2)
-    along = nn.functional.normalize(first + second, dim=-1) * 0.5**0.5
-    across = nn.functional.normalize(first - second, dim=-1) * 0.5**0.5
-    first, second = along + across, along - across
-    return torch.stack([first, second, torch.linalg.cross(first, second)], -2)
 
 
 def _sine_embedding(side: int, width: int) -> Tensor:

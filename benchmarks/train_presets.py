@@ -1,0 +1,91 @@
+"""The CPU presets on one core: `cube-cpu` on generated scenes, and with AFLW2000 the rest of docs/training.md.
+
+Usage: python benchmarks/train_presets.py FOLDER [AFLW2000]    (a rerun goes on from what FOLDER holds)
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from harness import print_table
+
+import hpe_convert
+from hpe_convert.boxes import box_side
+from hpe_convert.train import train
+
+SCENES = {"count": 1400, "people": 6, "width": 224, "min_head": 13, "seed": 100}
+LARGE_SCENES = {"count": 80, "people": 8, "width": 640, "height": 480, "seed": 1}
+SIDES_PX = ((24, 48), (48, 96), (96, 200), (24, 200))
+# Each run's preset and its changes.
+RUNS = {
+    "scenes": ("cube-cpu", {"epochs": 8}),
+    "best": ("best-cpu", {}),
+    "cube": ("cube-cpu", {"epochs": 20}),
+}
+DECODINGS = ({}, {"edge_adjustment": False}, {"heatmaps": False}, {"displacements": False})
+
+
+def trained(folder, name, store):
+    """The run's checkpoint, and the CPU minutes that it took."""
+    preset, settings = RUNS[name]
+    run = train(store, folder / f"run-{name}", preset, settings=settings)
+    return run.checkpoint, sum(row["cpu_seconds"] for row in run.history) / 60
+
+
+def head_sizes(folder):
+    for name, options in {"scenes": SCENES, "large-scenes": LARGE_SCENES}.items():
+        if not (folder / name).exists():
+            hpe_convert.synthesise(folder / name, **options)
+    checkpoint, minutes = trained(folder, "scenes", folder / "scenes")
+    store, table, rows = hpe_convert.open_store(folder / "large-scenes"), folder / "found.csv", []
+    hpe_convert.predict(checkpoint, store.path, table=table, overwrite=True)
+    sides = box_side(store.heads.box_xyxy)
+    (store.path / "splits").mkdir(exist_ok=True)
+    for least, most in SIDES_PX:
+        parts = np.where((least <= sides) & (sides <= most), "test", "train")
+        split = pd.DataFrame({"id": store.heads.id, "part": parts})
+        split.to_csv(store.path / "splits" / f"{least}-{most}.csv", index=False)
+        scores = hpe_convert.evaluate(table, store, split=f"{least}-{most}")
+        rows.append((f"{least} to {most}", scores.heads, f"{scores.found:.1%}", scores.all.geodesic))
+    print_table(["head box, px", "heads", "found", "geodesic error"], rows)
+    false_detections = hpe_convert.evaluate(table, store).false_detections
+    print(f"\n{false_detections} false detections; {minutes:.1f} CPU minutes")
+
+
+def accuracy(folder, name, store):
+    (checkpoint, minutes), rows = trained(folder, name, store), []
+    for options in ({},) if RUNS[name][0] == "cube-cpu" else ({"box": "protocol"}, {"box": "jitter"}):
+        scores = hpe_convert.evaluate(checkpoint, store, split="default", **options)
+        errors = (getattr(scores.all, key) for key in ("yaw", "pitch", "roll", "mae", "geodesic"))
+        rows.append((name, options.get("box", f"{scores.found:.1%} found"), *errors, minutes))
+    print_table(["run", "boxes", "yaw", "pitch", "roll", "MAE", "geodesic", "CPU minutes"], rows)
+
+
+def ablations(folder, store):
+    """One look at the whole picture, as in the paper."""
+    checkpoint, rows = trained(folder, "cube", store)[0], []
+    for changes in DECODINGS:
+        ways = ({"any_size": False, "angles": angles} | changes for angles in ("slopes", "rotation"))
+        scores = [hpe_convert.evaluate(checkpoint, store, split="default", settings=way) for way in ways]
+        rows.append(
+            (", ".join(changes) or "nothing", *(each.all.mae for each in scores), scores[0].all.count)
+        )
+    print_table(["without", "MAE by slopes", "MAE by the nearest rotation", "heads found"], rows)
+
+
+def main(folder, aflw2000=None):
+    torch.set_num_threads(1)
+    head_sizes(folder)
+    if aflw2000:
+        if not (store := folder / "aflw").exists():
+            hpe_convert.relabel(aflw2000, store, protocol="fsanet")
+            hpe_convert.split(store, parts={"train": 1200, "test": 275})
+        for name in list(RUNS)[1:]:
+            accuracy(folder, name, store)
+        ablations(folder, store)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
