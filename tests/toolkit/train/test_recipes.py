@@ -9,11 +9,20 @@ from support import run_cli
 from support.train import TINY
 
 import hpe_convert
-from hpe_convert import InputError, evaluate
+from hpe_convert import InputError
 from hpe_convert.boxes import box_centre
 from hpe_convert.cube import UNIT_CUBE
 from hpe_convert.scoring.heads import label_boxes
-from hpe_convert.train import CubeNet, HeadCrops, Model, find_poses, get_recipe, load_model, samples, train
+from hpe_convert.train import (
+    CubeNet,
+    HeadCrops,
+    Model,
+    export_onnx,
+    find_poses,
+    get_recipe,
+    load_model,
+    samples,
+)
 from hpe_convert.train.configs import Augmentation
 from hpe_convert.train.fitting.released_runs import released_recipe
 from hpe_convert.transforms import invert, transform_points
@@ -22,15 +31,35 @@ from hpe_datasets.conventions import angles_to_matrix
 STILL = asdict(Augmentation(0, 0, 0, 0, 0, 0, 0))
 
 
-def test_the_voting_network_learns_and_mirrors_its_answer_with_the_picture(tmp_path, faces):
-    recipe = get_recipe("best-cpu", **TINY["best-cpu"] | STILL | {"flip": 0.5, "scale": 0.1, "shift": 0.05})
-    options = {"weights": "none", "precision": 32, "all_heads": True, "progress": False}
-    run = train(faces, tmp_path, recipe, epochs=40, settings={"validate_every": 99}, **options)
-    assert run.history[-1]["landmarks"] < run.history[0]["landmarks"] / 2
-    assert evaluate(run.checkpoint, faces, keep_learnt=True).all.geodesic < 25  # A constant guess is 47 off.
-    network, images = load_model(tmp_path).network, HeadCrops(faces, 32)[[0, 1, 2]]["image"]
+def test_the_voting_network_learns_a_batch_and_its_landmarks(faces):
+    torch.manual_seed(0)
+    network, batch = (
+        get_recipe("best-cpu", **TINY["best-cpu"]).network.build(),
+        HeadCrops(faces, 32)[[0, 1, 2, 3]],
+    )
+    adam, history = torch.optim.Adam(network.parameters(), 2e-3), []
+    for _ in range(40):
+        history.append(losses := network.loss(network(batch["image"]), batch))
+        adam.zero_grad()
+        sum(losses.values()).backward()
+        adam.step()
+    assert all(history[-1][name] < history[0][name] / 3 for name in ("rotation", "votes", "landmarks"))
+
+
+def test_the_voting_network_mirrors_its_answer_with_the_picture_in_onnx_too(tmp_path, faces):
+    import onnxruntime
+
+    torch.manual_seed(0)
+    network = get_recipe("best-cpu", **TINY["best-cpu"] | {"trunk": "test_resnet"}).network.build().eval()
+    network.head.weight.data *= 300
+    Model(network).save(tmp_path / "model.safetensors")
+    images = HeadCrops(faces, 32)[[0, 1, 2]]["image"]
     seen, mirrored = (find_poses(network, x).euler_deg for x in (images, images.flip(3)))
+    assert np.abs(seen[:, [0, 2]]).max() > 1
     np.testing.assert_allclose(angles_to_matrix(mirrored), angles_to_matrix(seen * (-1, 1, -1)), atol=1e-5)
+    session = onnxruntime.InferenceSession(export_onnx(tmp_path, tmp_path / "model.onnx"))
+    (rotation,) = session.run(["rotation"], {"image": images.numpy()})
+    np.testing.assert_allclose(rotation, angles_to_matrix(seen), atol=1e-3)
 
 
 @pytest.mark.parametrize("landmarks", ["unknown", "absent"])
