@@ -18,19 +18,13 @@ from hpe_convert.train import train
 SCENES = {"count": 1400, "people": 6, "width": 224, "min_head": 13, "seed": 100}
 LARGE_SCENES = {"count": 80, "people": 8, "width": 640, "height": 480, "seed": 1}
 SIDES_PX = ((24, 48), (48, 96), (96, 200), (24, 200))
-# Each run's preset and its changes.
-RUNS = {
-    "scenes": ("cube-cpu", {"epochs": 8}),
-    "best": ("best-cpu", {}),
-    "cube": ("cube-cpu", {"epochs": 20}),
-}
+BEST_EPOCHS = 40
 DECODINGS = ({}, {"edge_adjustment": False}, {"heatmaps": False}, {"displacements": False})
 
 
-def trained(folder, name, store):
+def trained(store, out, preset, **options):
     """The run's checkpoint, and the CPU minutes that it took."""
-    preset, settings = RUNS[name]
-    run = train(store, folder / f"run-{name}", preset, settings=settings)
+    run = train(store, out, preset, **options)
     return run.checkpoint, sum(row["cpu_seconds"] for row in run.history) / 60
 
 
@@ -38,7 +32,7 @@ def head_sizes(folder):
     for name, options in {"scenes": SCENES, "large-scenes": LARGE_SCENES}.items():
         if not (folder / name).exists():
             hpe_convert.synthesise(folder / name, **options)
-    checkpoint, minutes = trained(folder, "scenes", folder / "scenes")
+    checkpoint, minutes = trained(folder / "scenes", folder / "run-scenes", "cube-cpu", epochs=8)
     store, table, rows = hpe_convert.open_store(folder / "large-scenes"), folder / "found.csv", []
     hpe_convert.predict(checkpoint, store.path, table=table, overwrite=True)
     sides = box_side(store.heads.box_xyxy)
@@ -54,25 +48,24 @@ def head_sizes(folder):
     print(f"\n{false_detections} false detections; {minutes:.1f} CPU minutes")
 
 
-def accuracy(folder, name, store):
-    (checkpoint, minutes), rows = trained(folder, name, store), []
-    for options in ({},) if RUNS[name][0] == "cube-cpu" else ({"box": "protocol"}, {"box": "jitter"}):
-        scores = hpe_convert.evaluate(checkpoint, store, split="default", **options)
-        errors = (getattr(scores.all, key) for key in ("yaw", "pitch", "roll", "mae", "geodesic"))
-        rows.append((name, options.get("box", f"{scores.found:.1%} found"), *errors, minutes))
-    print_table(["run", "boxes", "yaw", "pitch", "roll", "MAE", "geodesic", "CPU minutes"], rows)
+def accuracy(folder, store, epochs=BEST_EPOCHS):
+    (checkpoint, minutes), rows = trained(store, folder / "run-best", "best-cpu", epochs=epochs), []
+    for box in ("protocol", "jitter"):
+        scores = hpe_convert.evaluate(checkpoint, store, split="default", box=box).all
+        rows.append((box, scores.yaw, scores.pitch, scores.roll, scores.mae, scores.geodesic, minutes))
+    print_table(["boxes", "yaw", "pitch", "roll", "MAE", "geodesic", "CPU minutes"], rows)
 
 
 def ablations(folder, store):
-    """One look at the whole picture, as in the paper."""
-    checkpoint, rows = trained(folder, "cube", store)[0], []
+    """The network of the scenes, fine-tuned for one look at the whole picture, as in the paper."""
+    options = {"epochs": 10, "weights": folder / "run-scenes", "settings": {"any_size": False}}
+    (checkpoint, minutes), rows = trained(store, folder / "run-cube", "cube-cpu", **options), []
     for changes in DECODINGS:
-        ways = ({"any_size": False, "angles": angles} | changes for angles in ("slopes", "rotation"))
-        scores = [hpe_convert.evaluate(checkpoint, store, split="default", settings=way) for way in ways]
-        rows.append(
-            (", ".join(changes) or "nothing", *(each.all.mae for each in scores), scores[0].all.count)
-        )
-    print_table(["without", "MAE by slopes", "MAE by the nearest rotation", "heads found"], rows)
+        ways = ({"angles": angles} | changes for angles in ("slopes", "rotation"))
+        scores = [hpe_convert.evaluate(checkpoint, store, split="default", settings=way).all for way in ways]
+        rows.append((", ".join(changes) or "nothing", *(x.mae for x in scores), *(x.count for x in scores)))
+    print_table(["without", "MAE by slopes", "MAE by rotation", "found by slopes", "found by rotation"], rows)
+    print(f"\n{minutes:.1f} CPU minutes")
 
 
 def main(folder, aflw2000=None):
@@ -82,9 +75,8 @@ def main(folder, aflw2000=None):
         if not (store := folder / "aflw").exists():
             hpe_convert.relabel(aflw2000, store, protocol="fsanet")
             hpe_convert.split(store, parts={"train": 1200, "test": 275})
-        for name in list(RUNS)[1:]:
-            accuracy(folder, name, store)
         ablations(folder, store)
+        accuracy(folder, store)
 
 
 if __name__ == "__main__":

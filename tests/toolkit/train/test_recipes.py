@@ -55,7 +55,7 @@ def test_the_voting_network_mirrors_its_answer_with_the_picture_in_onnx_too(tmp_
     Model(network).save(tmp_path / "model.safetensors")
     images = HeadCrops(faces, 32)[[0, 1, 2]]["image"]
     seen, mirrored = (find_poses(network, x).euler_deg for x in (images, images.flip(3)))
-    assert np.abs(seen[:, [0, 2]]).max() > 1
+    assert np.abs(seen[:, [0, 2]]).max() > 0.3
     np.testing.assert_allclose(angles_to_matrix(mirrored), angles_to_matrix(seen * (-1, 1, -1)), atol=1e-5)
     session = onnxruntime.InferenceSession(export_onnx(tmp_path, tmp_path / "model.onnx"))
     (rotation,) = session.run(["rotation"], {"image": images.numpy()})

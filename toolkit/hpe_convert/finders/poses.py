@@ -106,14 +106,10 @@ class Predictor:
 
     def _detect(self, model: ViewModel, frames: list[Frame], pictures: Pictures) -> list[FoundHeads]:
         """Each frame at the size that suits it, whatever its neighbours in the batch."""
-        found = []
-        for size_px, run in groupby(
-            range(len(frames)), lambda at: model.picture_size(max(frames[at].size_wh))
-        ):
-            here = list(run)
-            found += self._detect_at(
-                model, [frames[at] for at in here], [pictures[at] for at in here], size_px
-            )
+        found: list[FoundHeads] = []
+        for size_px, run in groupby(model.picture_size(max(frame.size_wh)) for frame in frames):
+            here = slice(len(found), len(found) + len([*run]))
+            found += self._detect_at(model, frames[here], pictures[here], size_px)
         return found
 
     def _detect_at(
