@@ -54,6 +54,12 @@ def test_a_search_finds_each_size_once_and_in_its_place():
         assert (np.abs(box_centre(boxes) - centres) < 0.015 * SQUARES[:, 2:]).all()
 
 
+def test_both_looks_must_be_sure_of_a_head():
+    search = Search(white_squares, WINDOW_PX, 16)
+    assert search.find(picture(), 0.8).score.tolist() == pytest.approx([0.81] * 4)
+    assert not len(search.find(picture(), 0.85).score)
+
+
 def test_a_black_picture_and_a_single_pixel_have_no_heads():
     search = Search(white_squares, WINDOW_PX, 16)
     for rgb in (np.zeros((99, 99, 3), np.uint8), np.full((1, 1, 3), 255, np.uint8)):
@@ -117,7 +123,7 @@ def test_an_onnx_file_searches_as_its_checkpoint_does(tmp_path):
     seen = []
     for model in (run, export_onnx(run, tmp_path / "model.onnx")):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Search, "_close_up", lambda _, __, boxes, ___: seen.append(boxes) or [])
+            patch.setattr(Search, "_close_up", lambda _, __, finds, ___: seen.append(finds.box_xyxy) or [])
             predict(model, tmp_path / "a.png", threshold=0.01)
     assert len(seen[0]) > 5
     np.testing.assert_allclose(*(np.sort(boxes, axis=0) for boxes in seen), atol=0.01)

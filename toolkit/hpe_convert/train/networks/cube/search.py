@@ -1,6 +1,6 @@
 """Heads of any size, by a network that knows a few sizes: every scale of a picture, then a close look at each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import batched
 
@@ -8,14 +8,15 @@ import cv2
 import numpy as np
 
 from hpe_convert import transforms
-from hpe_convert.boxes import box_centre, box_iou, box_side, distinct_rows
+from hpe_convert.boxes import box_area, box_centre, box_iou, box_side, distinct_rows, shared_area
 from hpe_convert.pixels import warp_pixels
 from hpe_convert.train.configs import CLOSE_HEAD_SHARE
 from hpe_convert.train.networks.cube.decode import MAX_HEADS, Detections
 from hpe_datasets.arrays import Array, Floats
 
-_WORTH_A_LOOK = 0.15
-_SAME_FIND_IOU, _SAME_HEAD_IOU = 0.5, 0.35
+_SAME_FIND_IOU, _SAME_HEAD_IOU, _IN_ITS_BOX_IOU = 0.8, 0.45, 0.35
+_PART_SHARE = 0.9  # What lies this far inside a surer head is a part of it, such as an ear.
+_MAX_FINDS = 3 * MAX_HEADS  # A head shows at two or three scales.
 _WINDOWS_AT_ONCE = 16
 _NOTHING = Detections(np.empty(0), np.empty((0, 4)), np.empty((0, 8, 2)))
 
@@ -33,10 +34,16 @@ class Search:
 
     def find(self, rgb: Array, threshold: float) -> Detections:
         """The heads in one picture (h, w, 3)."""
-        rgb, least = np.ascontiguousarray(rgb), min(threshold, _WORTH_A_LOOK)
-        finds = _distinct([*self._at_every_scale(rgb, least)], _SAME_FIND_IOU)
-        heads = _distinct([*self._close_up(rgb, finds.box_xyxy, least)], _SAME_HEAD_IOU)
-        return heads.take(heads.score > threshold)
+        rgb = np.ascontiguousarray(rgb)
+        finds = _surest_first(self._at_every_scale(rgb, threshold))
+        boxes = finds.box_xyxy
+        finds = finds.take(distinct_rows(box_iou(boxes[:, None], boxes) > _SAME_FIND_IOU, _MAX_FINDS))
+        heads = _surest_first(self._close_up(rgb, finds, threshold))
+        boxes = heads.box_xyxy[heads.score > threshold]
+        is_part = shared_area(boxes[:, None], boxes) > _PART_SHARE * box_area(boxes)[:, None]
+        return heads.take(
+            distinct_rows(is_part | (box_iou(boxes[:, None], boxes) > _SAME_HEAD_IOU), MAX_HEADS)
+        )
 
     def _at_every_scale(self, rgb: Array, threshold: float) -> Iterator[Detections]:
         """The picture, half of it and so on, until a head that fills it is small enough to be found."""
@@ -59,15 +66,20 @@ class Search:
             pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             back = transforms.compose([[2, 0, 0.5], [0, 2, 0.5]], back)
 
-    def _close_up(self, rgb: Array, boxes_xyxy: Floats, threshold: float) -> Iterator[Detections]:
-        """The head, if there is one, that a window on each box shows in that box."""
-        for boxes in map(np.array, batched(boxes_xyxy, _WINDOWS_AT_ONCE, strict=False)):
+    def _close_up(self, rgb: Array, finds: Detections, threshold: float) -> Iterator[Detections]:
+        """The head, if there is one, that a window on each find shows in its box.
+
+        Its confidence is the product of both looks', since the network expects a head in a window's middle.
+        """
+        for rows in batched(range(len(finds.score)), _WINDOWS_AT_ONCE, strict=False):
+            scores, boxes, _ = finds.take(np.array(rows))
             sides = box_side(boxes).clip(1) / CLOSE_HEAD_SHARE
             affines = transforms.crop_affine(box_centre(boxes), sides, self.window_px)
             windows = np.stack([warp_pixels(rgb, affine, self.window_px) for affine in affines])
             seen = map(_moved, self.detect(windows, threshold), transforms.invert(affines), strict=True)
-            for box, heads in zip(boxes, seen, strict=True):
-                yield heads.take(np.flatnonzero(box_iou(heads.box_xyxy, box) > _SAME_HEAD_IOU)[:1])
+            for score, box, heads in zip(scores, boxes, seen, strict=True):
+                head = heads.take(np.flatnonzero(box_iou(heads.box_xyxy, box) > _IN_ITS_BOX_IOU)[:1])
+                yield head._replace(score=head.score * score)
 
 
 def _moved(heads: Detections, affine: Floats) -> Detections:
@@ -75,8 +87,6 @@ def _moved(heads: Detections, affine: Floats) -> Detections:
     return Detections(heads.score, box_xyxy, transforms.transform_points(heads.cube, affine))
 
 
-def _distinct(parts: list[Detections], same_iou: float) -> Detections:
-    """The surest of those that overlap, the surest first."""
+def _surest_first(parts: Iterable[Detections]) -> Detections:
     heads = Detections(*map(np.concatenate, zip(_NOTHING, *parts, strict=True)))
-    heads = heads.take(np.argsort(-heads.score, kind="stable"))
-    return heads.take(distinct_rows(box_iou(heads.box_xyxy[:, None], heads.box_xyxy) > same_iou, MAX_HEADS))
+    return heads.take(np.argsort(-heads.score, kind="stable"))
