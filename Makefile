@@ -38,5 +38,5 @@ $(VENV):
 	@touch $@
 
 .venv/dev-installed: pyproject.toml $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	@touch $@ .venv/core-installed
