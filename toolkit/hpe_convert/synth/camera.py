@@ -94,7 +94,7 @@ def figure(parts: Sequence[Part], origin_px: Floats, pixel_mm: float, light: Lig
     )
 
 
-def expose(figures: Sequence[Figure], canvas: Floats, shaded: bool) -> Array:
+def expose(figures: Sequence[Figure], canvas: Array, shaded: bool) -> Array:
     """Draw figures on a canvas (H, W, 3), the last in front. Gives the number of the head at each pixel, or -1."""
     heads = np.full(canvas.shape[:2], -1, np.int16)
     for number, each in enumerate(figures):
@@ -108,7 +108,8 @@ def expose(figures: Sequence[Figure], canvas: Floats, shaded: bool) -> Array:
         drawn, depth = dl3dmm.rasterise(
             each.vertices - corner, each.triangles, each.attributes, (width, height)
         )
-        covered, colour = np.isfinite(depth), cv2.merge([drawn[..., n] for n in range(3)])
+        covered = np.isfinite(depth)
+        colour: Array = cv2.merge([drawn[..., n] for n in range(3)])
         if each.tiles:
             atlas = np.ones((len(each.tiles) + 1, TILE_PX, TILE_PX, 3), np.float32)
             for place, tile in zip(atlas[1:], each.tiles, strict=True):
@@ -135,11 +136,11 @@ def background(size_wh: tuple[int, int], thermal: bool, rng: Random) -> Floats:
     return ROOM_C + (canvas - 128) * np.float32(rng.uniform(0.003, 0.04)) if thermal else canvas
 
 
-def photograph(canvas: Floats, rng: Random) -> bytes:
+def photograph(canvas: Array, rng: Random) -> bytes:
     """A JPEG, as some camera would make it: with its own tones, colours, blur and noise."""
     saturation = 0 if rng.random() < 0.07 else rng.uniform(0.6, 1.25)
     mix = (saturation * np.eye(3) + (1 - saturation) / 3) * rng.normal(1, 0.05 * saturation, (3, 1))
-    exposure = (220 / max(np.percentile(canvas[::4, ::4], 97), 40)) ** 0.6
+    exposure = (220 / np.maximum(np.percentile(canvas[::4, ::4], 97), 40)) ** 0.6
     canvas = cv2.transform(canvas, mix * exposure * rng.uniform(0.75, 1.25))
     canvas = cv2.GaussianBlur(canvas, (0, 0), 0.3 + 1.6 * rng.random() ** 4)
     canvas += cv2.merge([7 * rng.random() ** 2 * rng.standard_normal(canvas.shape[:2], np.float32)] * 3)
@@ -149,7 +150,7 @@ def photograph(canvas: Floats, rng: Random) -> bytes:
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 96))])[1].tobytes()
 
 
-def thermogram(canvas: Floats, rng: Random) -> Array:
+def thermogram(canvas: Array, rng: Random) -> Array:
     """16-bit counts of a canvas of degrees."""
     celsius = cv2.GaussianBlur(canvas[..., 0], (0, 0), rng.uniform(0.5, 1.2))
     return to_counts(celsius + rng.uniform(0.02, 0.12) * rng.standard_normal(celsius.shape, np.float32))

@@ -44,7 +44,7 @@ def clothes(build_mm: Floats, posture: Posture, rng: Random) -> tuple[list[Part]
         triangles = body.triangles[inside[body.triangles[:, 0]] > -25]
         parts.append(Part(points, normals + 0.15 * folds, triangles, 1.0, _CLOTH_C, pattern=pattern, uv=uv))
     if rng.random() < 0.45:
-        height_mm, gap_deg = rng.uniform(20, 50), rng.choice([0, 25])
+        height_mm, gap_deg = rng.uniform(20, 50), int(rng.choice([0, 25]))
         ring = lathe(
             (56, 64, 72, 86), (0.4 * -height_mm, -height_mm, -0.6 * height_mm, 15), gap_deg, 360 - gap_deg
         )

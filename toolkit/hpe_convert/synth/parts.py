@@ -54,7 +54,7 @@ def unit(vectors: Floats) -> Floats:
 
 def ramp(values: Floats, zero: ArrayLike, one: ArrayLike) -> Floats:
     """0 at one value and beyond it, 1 at the other and beyond it."""
-    return np.asarray(((values - zero) / np.subtract(one, zero)).clip(0, 1))
+    return np.asarray((np.subtract(values, zero) / np.subtract(one, zero)).clip(0, 1))
 
 
 def any_colour(rng: Random) -> Floats:
@@ -91,7 +91,7 @@ def lathe(radii: ArrayLike, heights: ArrayLike, from_deg: float = 0, to_deg: flo
 def ball(radii_mm: ArrayLike, from_top_deg: float = 180) -> Floats:
     """The grid of an ellipsoid, or of its upper part."""
     angle = np.radians(np.linspace(0.5, from_top_deg - 0.5, 12))
-    return lathe(np.sin(angle), -np.cos(angle)) * radii_mm
+    return np.asarray(np.multiply(lathe(np.sin(angle), -np.cos(angle)), radii_mm))
 
 
 def ribbons(

@@ -24,7 +24,7 @@ def _noise_tiles() -> Floats:
 
 def noise(rng: Random, coarseness: int) -> Floats:
     """A tile (T, T, 1). `coarseness` is 0, 1 or 2."""
-    tile = _noise_tiles()[coarseness, rng.integers(16)]
+    tile: Floats = _noise_tiles()[coarseness, rng.integers(16)]
     return np.roll(tile, tuple(rng.integers(TILE_PX, size=2)), axis=(0, 1))[..., None]
 
 
@@ -41,7 +41,7 @@ def weave(rng: Random) -> Floats:
         case 1 | 2:
             share += (stripes[:, None, None] + stripes[:, None]) / 2
         case 3:
-            share += noise(rng, rng.choice([1, 2])) > rng.uniform(0, 1.2)
+            share += noise(rng, int(rng.choice([1, 2]))) > rng.uniform(0, 1.2)
         case 4:
             word = bytes(rng.integers(65, 91, 5).tolist()).decode()
             letters = np.zeros((TILE_PX, TILE_PX), np.uint8)
@@ -49,7 +49,8 @@ def weave(rng: Random) -> Floats:
             share += letters[..., None] / np.float32(255)
     folds = 1 + rng.uniform(0.02, 0.12) * noise(rng, 0) - rng.uniform(0, 0.22) * np.abs(noise(rng, 2))
     # OpenCV spreads a number over three channels several times as fast as NumPy.
-    return cv2.transform(cv2.merge([folds, share * folds]), np.column_stack([first, second - first]))
+    tile: Array = cv2.transform(cv2.merge([folds, share * folds]), np.column_stack([first, second - first]))
+    return tile
 
 
 def _patch(rng: Random, size_wh: tuple[int, int]) -> Array:
@@ -71,7 +72,12 @@ def clutter(size_wh: tuple[int, int], rng: Random) -> Array:
         if kind == 0:
             ends = centre + np.outer((-1, 1), rng.normal(0, side / 3, 2) * (rng.random(2) < 0.7))
             cv2.polylines(
-                canvas, [ends.astype(np.int32)], False, any_colour(rng), int(1 + reach / 25), cv2.LINE_AA
+                canvas,
+                [ends.astype(np.int32)],
+                False,
+                any_colour(rng).tolist(),
+                int(1 + reach / 25),
+                cv2.LINE_AA,
             )
             continue
         angles = np.linspace(0, 2 * np.pi, (20, 5, 5, 7)[kind - 1]) + np.pi / 4
@@ -82,7 +88,7 @@ def clutter(size_wh: tuple[int, int], rng: Random) -> Array:
             mask = cv2.fillPoly(np.zeros(canvas.shape[:2], np.uint8), corners, (1,))
             cv2.copyTo(patches[rng.integers(2)], mask, canvas)
         else:
-            cv2.fillPoly(canvas, corners, any_colour(rng), cv2.LINE_AA)
+            cv2.fillPoly(canvas, corners, any_colour(rng).tolist(), cv2.LINE_AA)
     light = cv2.resize(rng.uniform(0.6, 1.2, (4, 4, 1)).astype(np.float32).repeat(3, 2), size_wh)
     canvas = cv2.multiply(canvas, light, dtype=cv2.CV_8U)
     return cv2.GaussianBlur(canvas, (0, 0), 0.4 + min(side / 60, 5) * rng.random() ** 3)

@@ -55,7 +55,9 @@ class Backbone(nn.Module):
         """Work in 8 bits where that is faster, given `measure_ranges`. Call it once the weights are final."""
         if self.cls_token.is_cpu and ranges.any() and torch.cpu._is_avx2_supported():
             layers = self.linear_layers()
-            for layer, own in zip(layers, ranges.split([x.in_features for x in layers], 1), strict=True):
+            for layer, own in zip(
+                layers, torch.split(ranges, [x.in_features for x in layers], 1), strict=True
+            ):
                 layer.use_integers(*own)
         self._places = {}
         return self
@@ -77,7 +79,7 @@ class Backbone(nn.Module):
     def _place_codes(self, cells: tuple[int, ...]) -> Tensor:
         known = {} if self._places is None else self._places
         if cells not in known:
-            grid = self.pos_embed[:, 1:].unflatten(1, (_PUBLISHED_CELLS, -1)).permute(0, 3, 1, 2)
+            grid = self.pos_embed[:, 1:].reshape(1, _PUBLISHED_CELLS, -1, _WIDTH).permute(0, 3, 1, 2)
             resized = functional.interpolate(grid.float(), cells, mode="bicubic", antialias=True)
             known[cells] = resized.to(grid.dtype)
         return known[cells]

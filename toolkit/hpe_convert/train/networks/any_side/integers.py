@@ -33,7 +33,7 @@ class Linear(nn.Linear):
             return functional.gelu(x) if self.gelu else x
         offset, gain, *layer = self._integers
         whole = torch.addcmul(offset, x, gain).clamp_(0, 255).to(torch.uint8)
-        then = ("gelu", [], "none") if self.gelu else ("none", [], "")
+        then: tuple[str, list[float], str] = ("gelu", [], "none") if self.gelu else ("none", [], "")
         result: Tensor = torch.ops.onednn.qlinear_pointwise(
             whole, 1.0, 0, *layer, 1.0, 0, torch.float32, *then
         )
