@@ -108,6 +108,11 @@ class Reader(ABC):
     def recognises(cls, tree: FileTree) -> bool:
         """Whether the source holds this format."""
 
+    @classmethod
+    def passes_on(cls, tree: FileTree, options: ReadOptions) -> bool:
+        """Whether a source that it recognises is better left to a more general reader."""
+        return False
+
     @abstractmethod
     def list_items(self) -> Listing:
         """Find the images and their labels. Raises `InputError` if the source cannot be used at all."""

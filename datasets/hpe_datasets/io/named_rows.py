@@ -1,4 +1,4 @@
-"""Which picture each row of a table is about: an image, or a frame of a video or stack."""
+"""What the rows of any table of labels share: the picture that each is about, and the usual other columns."""
 
 import re
 from collections.abc import Collection
@@ -16,9 +16,13 @@ from hpe_datasets.io.video import VIDEO_SUFFIXES
 FRAME_COLUMNS = ("frame", "frame_number", "frame_index", "frame_idx", "frame_id", "frame_no")
 _VIDEO_COLUMNS = ("video", "video_path", "video_file", "video_name")
 FILE_COLUMNS = (*IMAGE_COLUMNS, "input", *_VIDEO_COLUMNS)
-STILL_SUFFIXES = frozenset(IMAGE_SUFFIXES) - {".tif", ".tiff"}
+GROUP_COLUMNS = ("group", "subject", "subject_id", "identity", "person", "person_id", "sequence", "video")
+SIZE_COLUMNS = (("image_width", "image_height"), ("img_width", "img_height"))
+SUMMARY_ROWS = ("total", "sum", "mean", "average")  # In place of a name. A mean of heads would pass for one.
+STILL_SUFFIXES = IMAGE_SUFFIXES - {".tif", ".tiff"}
 WHOLE_FILE, NO_FRAME = -1, -2  # In place of a frame's number. The second is for a video's row that lacks one.
 _MOST_FRAMES = 10**9
+_NOT_SET = ("", "0", "0.0", "false", "no", "n", "falsch", "faux")
 
 
 def _ending_in(suffixes: Collection[str], then: str = "") -> re.Pattern[str]:
@@ -41,6 +45,11 @@ class Pictures(NamedTuple):
         names, rows = self.files.copy(), np.flatnonzero(self.frames >= 0)
         names[rows] = [f"{file}#{n}" for file, n in zip(self.files[rows], self.frames[rows], strict=True)]
         return names
+
+
+def is_set(cell: object) -> bool:
+    """Whether a cell of a column such as `ignore` says yes."""
+    return cell is not None and str(cell).strip().lower() not in _NOT_SET
 
 
 def file_column(table: Table) -> str | None:

@@ -34,7 +34,9 @@ class DirectMhp(LoadedReader):
 
     @classmethod
     def recognises(cls, tree: FileTree) -> bool:
-        return super().recognises(tree) and (tree.is_folder or tree.is_zip or _is_coco(tree, tree.files[0]))
+        return super().recognises(tree) and (
+            tree.is_folder or tree.is_zip or cls.holds_labels(tree, tree.files[0])
+        )
 
     @classmethod
     def holds_labels(cls, tree: FileTree, file: File) -> bool:

@@ -3,39 +3,16 @@
 from collections.abc import Iterator
 
 from hpe_datasets.errors import InputError
-from hpe_datasets.io.files import File, FileTree
+from hpe_datasets.io.files import FileTree
 from hpe_datasets.readers.aflw2000 import Aflw2000
 from hpe_datasets.readers.biwi import Biwi
 from hpe_datasets.readers.w300lp import W300Lp
 from hpe_datasets.records import Reader, ReadOptions
 
 ENTRY_POINT_GROUP = "hpe_convert.readers"
-_FOR_POSE_TABLES = frozenset(
-    {
-        "ignore",
-        "note",
-        "edge",
-        "heads",
-        "frame",
-        "xmin",
-        "x_min",
-        "left",
-        "box_x1",
-        "bbox_x1",
-        "box_xyxy",
-        "box_xywh",
-    }
-)
+_ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar")
 _ADVICE = {
-    (
-        ".tar",
-        ".tgz",
-        ".gz",
-        ".bz2",
-        ".xz",
-        ".7z",
-        ".rar",
-    ): "Unpack it first: only zip archives are read as they are.",
+    _ARCHIVES: "Unpack it first: only zip archives are read as they are.",
     (".xlsx", ".xls", ".ods", ".numbers"): "Save the sheet as CSV first.",
 }
 
@@ -75,42 +52,6 @@ def _tiers(failures: list[str]) -> Iterator[list[type[Reader]]]:
     yield [LandmarkImages]
 
 
-def _has_only_landmarks(reader: type[Reader], tree: FileTree, options: ReadOptions) -> bool:
-    """Whether what a reader of tables or of COCO would take for its labels has landmarks and no pose."""
-    if reader.name not in ("table", "directmhp"):
-        return False
-    from hpe_datasets.readers.label_file import LoadedReader
-    from hpe_datasets.readers.landmarks.reader import LandmarkImages
-
-    if not issubclass(reader, LoadedReader):
-        return False
-    files = reader._label_files(tree) if tree.is_folder or tree.is_zip else tree.files
-    return all(
-        not _says_more(tree, file) and (options.scheme or LandmarkImages.holds_labels(tree, file))
-        for file in files
-    )
-
-
-def _says_more(tree: FileTree, file: File) -> bool:
-    """Whether a label file has a pose, or a column that only the reader of poses keeps."""
-    import pandas as pd
-
-    from hpe_datasets.io.tables import Table, read_header
-    from hpe_datasets.readers.directmhp import MAX_JSON_BYTES
-    from hpe_datasets.readers.landmarks.containers import START_BYTES
-    from hpe_datasets.readers.landmarks.json_files import NAME_KEYS
-    from hpe_datasets.readers.landmarks.tables import numbered_points
-    from hpe_datasets.readers.table.columns import has_pose
-
-    if file.name.lower().endswith(".json"):
-        return b'"euler_angles"' in tree.read(file, MAX_JSON_BYTES)
-    header = read_header(tree.read_start(file, min(file.size, START_BYTES)), [*NAME_KEYS, "frame"])
-    is_ibug = len(numbered_points(header)) in (0, 68, 70, 73)  # None are numbered where a cell lists them.
-    return (is_ibug and not _FOR_POSE_TABLES.isdisjoint(header)) or has_pose(
-        Table(file.name, pd.DataFrame(columns=header))
-    )
-
-
 def open_reader(tree: FileTree, format: str | None, options: ReadOptions) -> Reader:
     """The reader called `format`, or else the only one that recognises the source."""
     name = format and format.lower().replace("_", "-")
@@ -121,8 +62,8 @@ def open_reader(tree: FileTree, format: str | None, options: ReadOptions) -> Rea
         found = [
             r for r in tier if (r.name.lower().replace("_", "-") == name if name else r.recognises(tree))
         ]
-        if not name and not (options.columns or options.convention):
-            found = [reader for reader in found if not _has_only_landmarks(reader, tree, options)]
+        if not name:
+            found = [reader for reader in found if not reader.passes_on(tree, options)]
         if len(found) == 1:
             return found[0](tree, options)
         if found:

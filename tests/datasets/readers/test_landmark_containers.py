@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from support.landmark_files import LISTS, POSES, A, B, coco, imglab, labelme, picture, table, yolo
 from support.thermal import listing, write
@@ -8,6 +9,7 @@ from support.thermal import listing, write
 from hpe_convert import relabel, thermal
 from hpe_convert.synth.faces import write_aflw2000
 from hpe_datasets.errors import InputError
+from hpe_datasets.io.video import write_video
 from hpe_datasets.readers.landmarks.files import format_ljson, format_pts
 
 PICTURES = {"a.png": picture(), "b.png": picture()}
@@ -33,6 +35,59 @@ def test_every_list_gives_every_face_of_an_image(tmp_path, name, job, alone):
 def test_an_images_own_file_may_hold_two_faces(tmp_path, job, files):
     source = write(tmp_path / "in", files | {"a.png": picture(), "classes.txt": "face\n"})
     check(job(source, tmp_path / "out", workers=1), ["a#0", "a#1"])
+
+
+def jawless_table(**columns):
+    """A and B in a scheme that is not iBUG's own, beside these columns."""
+    names = [f"{axis}{n}" for n in range(51) for axis in "xy"]
+    points = pd.DataFrame([A[17:].ravel(), B[17:].ravel()], columns=names)
+    return pd.DataFrame({"image": list(PICTURES)} | columns).join(points)
+
+
+JAWLESS_RECORDS = [
+    {"image": "a.png", "landmarks": A[17:].tolist()},
+    {"image": "b.png", "landmarks": B[17:].tolist()},
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (jawless_table().to_csv(index=False, header=False, sep=" "), {}),
+        (jawless_table().to_csv(index=False, header=False), {"scheme": "ibug51"}),
+        (jawless_table(note="sharp").to_csv(index=False), {}),
+        (pd.DataFrame(JAWLESS_RECORDS).to_csv(index=False), {}),
+        (
+            jawless_table(yaw=[25, -15], pitch=[10, -12], roll=[-5, 8]).to_csv(index=False),
+            {"convention": "300w-lp"},
+        ),
+    ],
+    ids=["no header", "named scheme", "other columns", "lists in cells", "with a pose"],
+)
+def test_any_table_may_hold_any_scheme(tmp_path, text, options):
+    source = write(tmp_path / "in", PICTURES | {"x.txt": text})
+    store = relabel(source / "x.txt", tmp_path / "out", workers=1, **options)
+    check(store, ["a#0", "b#0"])
+    assert not store.heads.placement.any()
+
+
+@pytest.mark.parametrize("job", [relabel, thermal])
+@pytest.mark.parametrize("name", ["x.csv", "x.json"])
+def test_a_face_may_be_marked_to_ignore(tmp_path, job, name):
+    texts = {
+        "x.csv": jawless_table(ignore=[1, 0]).to_csv(index=False),
+        "x.json": pd.DataFrame(JAWLESS_RECORDS).assign(ignore=[True, False]).to_json(orient="records"),
+    }
+    store = job(write(tmp_path / "in", PICTURES | {name: texts[name]}), tmp_path / "out", workers=1)
+    assert store.heads.ignore.tolist() == [True, False]
+
+
+def test_frames_of_a_video_never_become_people_in_one_picture(tmp_path):
+    source = write(tmp_path / "in", {"x.csv": jawless_table(image="v.mp4", frame=[0, 1]).to_csv(index=False)})
+    write_video(source / "v.mp4", np.zeros((2, 480, 640, 3), np.uint8), 10)
+    check(relabel(source, tmp_path / "out", workers=1), ["v/000000#0", "v/000001#0"])
+    with pytest.raises(InputError, match=r"v\.mp4 is a video"):
+        thermal(source, tmp_path / "truth", images=False)
 
 
 @pytest.mark.parametrize("job", [relabel, thermal])

@@ -182,7 +182,7 @@ def _huge_h5(path):
         ("a.h5", lambda path: path.write_bytes(b"text"), "not a sound opentrack"),
         ("a.h5", lambda path: h5py.File(path, "w").close(), "no quats"),
         ("a.h5", _huge_h5, "at most"),
-        ("a.json", lambda path: path.write_text('{"images": [{"file_name": "a'), "not DirectMHP"),
+        ("a.json", lambda path: path.write_text('{"images": [{"file_name": "a'), "not valid JSON"),
         (
             "a.json",
             lambda path: path.write_text('{"images": [], "annotations": [{"image_id": 1}]}'),

@@ -90,7 +90,7 @@ def read_predictions(
         box = box if given is None else given
         if given is None and (landmarks := pose_columns.read_landmarks(table)[0]) is not None:
             is_crowded = np.diff(first_heads(store))[image_row] > 1
-            box[is_crowded] = bounding_box(landmarks)[is_crowded]
+            box[is_crowded] = bounding_box(landmarks.xy)[is_crowded]
         if 0 < np.fmax.reduce(np.abs(box), axis=None, initial=0) < 2:
             raise InputError(f"{table.name}: the boxes are fractions of the image. Give them in pixels.")
         bare = loose & posed & (image_row >= 0) & ~np.isfinite(box).all(1)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from hpe_datasets.errors import BadSample
+from hpe_datasets.io.named_rows import GROUP_COLUMNS, SIZE_COLUMNS, is_set
 from hpe_datasets.io.names import IMAGE_COLUMNS
 from hpe_datasets.io.tables import column_key
 from hpe_datasets.io.text import parse_json
@@ -13,8 +14,6 @@ from hpe_datasets.readers.landmarks.files import label_text
 from hpe_datasets.readers.landmarks.ljson import ljson_faces
 
 NAME_KEYS = (*IMAGE_COLUMNS, "imgpath", "imagepath", "imgname", "imagename", "image_id", "name", "id")
-GROUP_KEYS = ("group", "subject", "subject_id", "identity", "person", "person_id", "sequence", "video")
-SIZE_KEYS = (("image_width", "image_height"), ("img_width", "img_height"))
 POINT_KEYS = ("face_kpts", "landmarks", "landmark", "face_landmarks", "points", "keypoints", "pts", "kps")
 _LAYOUTS = "COCO keypoints, LabelMe shapes, LJSON, a list of records or a list of [x, y] points"
 
@@ -137,10 +136,11 @@ def _records(records: Sequence[Any], name: str, counts: Collection[int]) -> list
 
 def _record(record: Any, place: str, counts: Collection[int]) -> list[Face]:
     fields = _keyed(record) if isinstance(record, dict) else {}
-    sizes = (stated_size(fields.get(width), fields.get(height)) for width, height in SIZE_KEYS)
-    image, size_wh, group = _image_of(fields), next(filter(None, sizes), None), _first(fields, GROUP_KEYS)
+    sizes = (stated_size(fields.get(width), fields.get(height)) for width, height in SIZE_COLUMNS)
+    image, size_wh = _image_of(fields), next(filter(None, sizes), None)
+    group, ignore = _first(fields, GROUP_COLUMNS), is_set(fields.get("ignore"))
     return [
-        Face(face.place, face.points, image, size_wh, "" if group is None else str(group))
+        Face(face.place, face.points, image, size_wh, "" if group is None else str(group), ignore)
         for face in _bare(_first(fields, POINT_KEYS) or [], place, counts)
     ]
 
@@ -156,7 +156,9 @@ def _coco(
     if len(by_id) < len(images):
         raise BadSample("unreadable_label", f"{name}: two images have the same id")
     if not any("keypoints" in entry or "face_kpts" in entry for entry in annotations):
-        raise BadSample("not_landmarks", f"{name}: COCO JSON in which no annotation has keypoints")
+        raise BadSample(
+            "not_landmarks", f"{name}: COCO JSON in which no annotation has keypoints or euler_angles"
+        )
     labels = {kind.get("id"): [*map(str, kind.get("keypoints") or ())] for kind in categories}
     faces = []
     for number, entry in enumerate(annotations, 1):

@@ -14,6 +14,7 @@ from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.io.files import MAX_IMAGE_BYTES, File, FileTree, distinct_ids, split_suffix
 from hpe_datasets.io.names import TreeIndex
 from hpe_datasets.io.radiometric import THERMAL_SUFFIXES, decode_thermal
+from hpe_datasets.io.video import VIDEO_SUFFIXES
 from hpe_datasets.readers.landmarks.containers import (
     LABEL_SUFFIXES,
     MAX_LIST_BYTES,
@@ -33,6 +34,7 @@ EXPECTS = (
     "images with .pts, .ljson, LabelMe or YOLO-pose files of the same name, or one file for them all: "
     "COCO keypoints, imglab XML, JSON records, or a table with columns image, x0, y0, x1, y1 and so on"
 )
+_FOR_VIDEOS = "Save its frames as images and name those, or give relabel a table with a column frame"
 MAX_FACES = 2_000  # In one image.
 _SAME_POINT_PX = 0.01
 _SAME_HEAD_SPANS = 0.3  # Two labels whose middles are this near, in the smaller one's size, are of one head.
@@ -248,6 +250,8 @@ def _pair(
         try:
             if not label.wanted:
                 raise BadSample("incomplete_label", f"{place}: no image is named")
+            if split_suffix(label.wanted)[1] in VIDEO_SUFFIXES:
+                raise BadSample("unsupported_format", f"{place}: {label.wanted} is a video. {_FOR_VIDEOS}")
             found = index.find(label.wanted, label.file.folder, listed=label.listed)
         except BadSample as bad:
             skipped.append(Skip(image_stem(label.wanted) or place, bad.reason, bad.detail, images=0))

@@ -44,26 +44,43 @@ def settle(
     settled: dict[int, Points | BadSample] = {}
     chosen: list[_Reading] = []
     # Whole faces come first: what they are in is then the likeliest for those with gaps.
-    for (count, keys), rows in sorted(alike.items(), key=lambda entry: -entry[0][0]):
+    for (_, keys), rows in sorted(alike.items(), key=lambda entry: -entry[0][0]):
         xy = np.array([faces[row].xy for row in rows])
-        if keys and isinstance(keys[0], str) and not _readings(count, keys, schemes):
-            keys = None  # Names that no scheme knows.
         try:
-            readings = _readings(count, keys, schemes)
-            if not readings:
-                raise unknown_scheme(count, schemes)
-            reading = _choose(readings, chosen, xy[:: -(-len(xy) // _SAMPLE_FACES)], keys, misfit)
+            reading, placed = _place(xy, keys, schemes, misfit, chosen)
         except BadSample as bad:
             settled |= {row: BadSample(bad.reason, f"{places[row]}: {bad.detail}") for row in rows}
             continue
         chosen += [reading] * (reading not in chosen)
         scaled = reading.scheme.fractions & ~(np.abs(xy) > 2).any(axis=(1, 2))
-        for row, points, fractions in zip(rows, reading.place(xy, keys), scaled.tolist(), strict=True):
+        for row, points, fractions in zip(rows, placed, scaled.tolist(), strict=True):
             settled[row] = Points(points, None, fractions or faces[row].fractions)
     return [settled[row] for row in range(len(faces))]
 
 
-def unknown_scheme(count: int, schemes: Sequence[Scheme]) -> BadSample:
+def settle_alike(faces: Points, schemes: Sequence[Scheme], misfit: Misfit | None) -> Floats:
+    """Faces (F, N, 2) of one scheme as our points (F, POINT_COUNT, 2). Raises `BadSample`."""
+    return _place(faces.xy, faces.keys, schemes, misfit, usual=())[1]
+
+
+def _place(
+    xy: Floats,
+    keys: tuple[Key, ...] | None,
+    schemes: Sequence[Scheme],
+    misfit: Misfit | None,
+    usual: Sequence[_Reading],
+) -> tuple[_Reading, Floats]:
+    count = xy.shape[1]
+    if keys and isinstance(keys[0], str) and not _readings(count, keys, schemes):
+        keys = None  # Names that no scheme knows.
+    if not (readings := _readings(count, keys, schemes)):
+        raise _unknown_scheme(count, schemes)
+    sample = xy[given] if (given := np.isfinite(xy).any(axis=(1, 2))).any() else xy
+    reading = _choose(readings, usual, sample[:: -(-len(sample) // _SAMPLE_FACES)], keys, misfit)
+    return reading, reading.place(xy, keys)
+
+
+def _unknown_scheme(count: int, schemes: Sequence[Scheme]) -> BadSample:
     if count < LEAST_POINTS:
         return BadSample("too_few_points", f"{count} points; a pose needs {LEAST_POINTS}")
     if len(schemes) == 1:

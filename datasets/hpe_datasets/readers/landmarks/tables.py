@@ -9,6 +9,7 @@ import numpy as np
 
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import BadSample, InputError
+from hpe_datasets.io.named_rows import GROUP_COLUMNS, SIZE_COLUMNS, SUMMARY_ROWS, is_set
 from hpe_datasets.io.tables import Table, read_header, read_table
 from hpe_datasets.readers.landmarks.faces import (
     MAX_COORDINATE_PX,
@@ -18,7 +19,7 @@ from hpe_datasets.readers.landmarks.faces import (
     stated_size,
     without_placeholders,
 )
-from hpe_datasets.readers.landmarks.json_files import GROUP_KEYS, NAME_KEYS, SIZE_KEYS
+from hpe_datasets.readers.landmarks.json_files import NAME_KEYS
 from hpe_datasets.readers.landmarks.schemes import Key, Scheme, point_name
 from hpe_datasets.readers.landmarks.settling import LEAST_POINTS
 
@@ -32,7 +33,6 @@ _UNNAMED_FIRST = re.compile(
     re.I | re.M,
 )
 _HEADER_BYTES = 1 << 16
-_SUMMARY_ROWS = ("total", "sum", "mean", "average")
 _CHARLOTTE_POINTS, _CHARLOTTE_PROFILE_POINTS = 73, 43
 
 
@@ -70,7 +70,7 @@ def point_columns(table: Table) -> list[str]:
     return [name for n in takewhile(points.__contains__, count(int(0 not in points))) for name in points[n]]
 
 
-def _points_of(columns: Sequence[str], schemes: Sequence[Scheme]) -> Mapping[Key, tuple[str, str]]:
+def points_of(columns: Sequence[str], schemes: Sequence[Scheme]) -> Mapping[Key, tuple[str, str]]:
     """The columns of a face's points, numbered or named; none if they are too few for one."""
     names = {key for scheme in schemes for key in scheme.slots if not scheme.count}
     named: dict[Key, tuple[str, str]] = {
@@ -94,31 +94,41 @@ def landmark_header(start: bytes, schemes: Sequence[Scheme]) -> list[str]:
     """The columns of a table that starts with these bytes, if it has a face's points."""
     start = _with_name_column(start)
     header = read_header(start, NAME_KEYS) or read_header(start, ["x1", "x_1", "part_1_x", "landmark_1_x"])
-    return header if _points_of(header, schemes) else []
+    return header if points_of(header, schemes) else []
+
+
+def table_points(table: Table, schemes: Sequence[Scheme]) -> tuple[Points | None, list[str]]:
+    """All the rows' points, as `xy` of (rows, N, 2), if a row has a face's. Also the columns of numbered ones."""
+    if not (points := points_of(list(table.frame.columns), schemes)):
+        return None, []
+    columns = [column for pair in points.values() for column in pair]
+    xy = table.numbers(*columns).reshape(len(table), len(points), 2)
+    keys = tuple(points)
+    # Where every point has its columns, their count is the scheme's.
+    is_whole = keys in (tuple(range(len(keys))), tuple(range(1, len(keys) + 1)))
+    return Points(xy, None if is_whole else keys), columns if isinstance(keys[0], int) else []
 
 
 def table_faces(data: bytes, name: str, schemes: Sequence[Scheme]) -> Iterator[Face]:
     """A face for each row. Raises `InputError` if the table as a whole cannot be used."""
-    table = read_table(_with_name_column(data), NAME_KEYS, text=GROUP_KEYS, name=name)
-    if not (points := _points_of(list(table.frame.columns), schemes)):
+    table = read_table(_with_name_column(data), NAME_KEYS, text=[*GROUP_COLUMNS, "ignore"], name=name)
+    if (points := table_points(table, schemes)[0]) is None:
         raise InputError(
             f"{name}: expected columns x0, y0, x1, y1 and so on, for {LEAST_POINTS} points or more"
         )
-    values = table.numbers(*(column for pair in points.values() for column in pair))
-    faces = without_placeholders(values.reshape(len(table), len(points), 2))
-    keys: tuple[Key, ...] | None = tuple(points)
-    if keys in (tuple(range(len(points))), tuple(range(1, len(points) + 1))):
-        keys = None  # Every point has its columns, so their count is the scheme's.
-    images = table.text(next(column for column in NAME_KEYS if column in table))
-    groups = next((table.text(column) for column in GROUP_KEYS if column in table), [""] * len(table))
-    sizes = next((table.numbers(*pair) for pair in SIZE_KEYS if all(map(table.__contains__, pair))), None)
-    for row, (image, line, xy) in enumerate(zip(images, table.lines, faces, strict=True)):
+    images, groups, ignore = (
+        next((table.text(column) for column in columns if column in table), [""] * len(table))
+        for columns in (NAME_KEYS, GROUP_COLUMNS, ["ignore"])
+    )
+    sizes = next((table.numbers(*pair) for pair in SIZE_COLUMNS if all(map(table.__contains__, pair))), None)
+    for row, (line, xy) in enumerate(zip(table.lines, without_placeholders(points.xy), strict=True)):
         place, size_wh = f"{name}, line {line}", None if sizes is None else stated_size(*sizes[row])
-        yield Face(place, attempt(_row_points, image, xy, keys, place), image, size_wh, groups[row])
+        own = attempt(_row_points, images[row], xy, points.keys, place)
+        yield Face(place, own, images[row], size_wh, groups[row], is_set(ignore[row]))
 
 
 def _row_points(image: str, xy: Floats, keys: tuple[Key, ...] | None, place: str) -> Points:
-    if image.lower() in _SUMMARY_ROWS:  # A sum or mean of faces would pass for one.
+    if image.lower() in SUMMARY_ROWS:
         raise BadSample("not_landmarks", f"{place}: the row {image!r} sums up the table")
     if (np.abs(xy) > MAX_COORDINATE_PX).any():
         raise BadSample("bad_position", f"{place}: a point lies over {MAX_COORDINATE_PX:,.0f} pixels out")

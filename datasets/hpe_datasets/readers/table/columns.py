@@ -1,6 +1,7 @@
 """The usual names of a pose table's columns, and what each holds."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -9,15 +10,18 @@ import numpy as np
 
 from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.conventions import Convention, Euler, Matrix, Quaternion
-from hpe_datasets.errors import InputError
+from hpe_datasets.errors import BadSample, InputError
+from hpe_datasets.io.named_rows import GROUP_COLUMNS, SIZE_COLUMNS, is_set
 from hpe_datasets.io.tables import Table, column_key
 from hpe_datasets.landmarks import LANDMARK_COUNT
-from hpe_datasets.readers.landmarks.faces import without_placeholders
-from hpe_datasets.readers.landmarks.tables import point_columns
+from hpe_datasets.readers.landmarks.faces import Points, without_placeholders
+from hpe_datasets.readers.landmarks.schemes import load_schemes
+from hpe_datasets.readers.landmarks.settling import LEAST_POINTS, settle_alike
+from hpe_datasets.readers.landmarks.tables import table_points
+from hpe_datasets.records import ReadOptions
 
-GROUP = ("group", "subject", "subject_id", "identity", "person", "person_id", "sequence", "video")
 TELLING = ("yaw", "qw", "r11", "x1", "nose_x")  # One of these is in nearly every header.
-TEXT = ("id", "note", "source", "ignore", "convention", "rotation_frame", *GROUP)
+TEXT = ("id", "note", "source", "ignore", "convention", "rotation_frame", *GROUP_COLUMNS)
 LANDMARK_COLUMNS = tuple(f"landmark_{point}_{axis}" for point in range(LANDMARK_COUNT) for axis in "xy")
 
 _CORNERS = (
@@ -30,13 +34,13 @@ _SIZES = tuple(
 _BOX_PREFIXES = ("source_", "", "box_", "bbox_")
 _POSE_LISTS = ("pose", "rotation", "angles", "euler_angles", "quaternion", "quat", "matrix")
 _POINT_LISTS = ("landmarks", "landmark", "points", "pts", "keypoints")
+_IBUG_COUNTS = (LANDMARK_COUNT, 70, 73)  # Pupils or the forehead may follow its points.
 _POSE = re.compile(r"yaw|pitch|roll|q[xyzw]|r[xyz]|r[0-3][0-3]|pose")
 _MAPPABLE = re.compile(
     rf"image|image_(width|height)|frame|id|group|note|ignore|score|{_POSE.pattern}|[xy][12]|[xywh]"
     r"|box_xyxy|box_xywh|nose|nose_[xy]|edge|landmarks|landmark_\d+_[xy]"
 )
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|null|None")
-_NOT_SET = ("", "0", "0.0", "false", "no", "n", "falsch", "faux")
 
 
 def checked_mapping(columns: Mapping[str, str]) -> dict[str, str]:
@@ -109,10 +113,10 @@ def _numbers(
     return None
 
 
-def has_pose(table: Table) -> bool:
-    """Whether anything in the table looks like a rotation, in any convention."""
+def has_pose(columns: Iterable[str]) -> bool:
+    """Whether any of these columns looks like a rotation, in any convention."""
     pattern = rf"(\w+_)?(yaw|pitch|roll)(_\w+)?|q(uat)?_?[xyzw]|r[xyz]|[rm]11|({'|'.join(_POSE_LISTS)})(_0)?"
-    return any(re.fullmatch(pattern, name) for name in table.frame.columns)
+    return any(re.fullmatch(pattern, name) for name in columns)
 
 
 def _angle_columns(convention: Euler) -> list[tuple[str, ...]]:
@@ -155,21 +159,37 @@ def read_pose(table: Table, convention: Convention) -> Floats:
     return values.reshape(-1, *convention.shape)
 
 
-def read_landmarks(table: Table) -> tuple[Floats | None, Table]:
-    """The 68 points of each row, if there are any, and the table without them: their `x1` is no box's."""
-    names = point_columns(table)
-    if len(names) // 2 not in (LANDMARK_COUNT, 70, 73):  # Pupils or the forehead may follow iBUG's.
-        names = []
-    points = _numbers(table, [names[: 2 * LANDMARK_COUNT]] if names else [], _POINT_LISTS, 2 * LANDMARK_COUNT)
+def read_landmarks(table: Table, scheme: str | None = None) -> tuple[Points | None, Table]:
+    """The rows' points as `table_points` gives them, and the table without them: their `x1` is no box's."""
+    points, names = table_points(table, load_schemes(scheme))
+    for name in () if points else first_present(table, zip(_POINT_LISTS)):
+        counts = Counter(len(_NUMBER.findall(cell)) for cell in table.text(name))
+        usable = (count for count, _ in counts.most_common() if count >= 2 * LEAST_POINTS and count % 2 == 0)
+        if (count := next(usable, 0)) and (values := _numbers(table, [], [name], count)) is not None:
+            points = Points(values.reshape(len(table), -1, 2))
     if points is None:
         if "x3" in table and "x1" in table:
             raise InputError(
-                f"{table.name}: x1, y1, x2, y2, x3, ... are neither a box nor 68 landmarks. "
-                "For other schemes, give --format landmarks."
+                f"{table.name}: x1, y1, x2, y2, x3, ... are neither a box nor a face's landmarks"
             )
         return None, table
-    points = without_placeholders(points.astype(np.float32).reshape(-1, LANDMARK_COUNT, 2))
-    return points, table.with_frame(table.frame.drop(columns=names))
+    xy = without_placeholders(points.xy.astype(np.float32))
+    return points._replace(xy=xy), table.with_frame(table.frame.drop(columns=names))
+
+
+def _on_head(points: Points, table: Table, options: ReadOptions, has_box: bool) -> Floats | None:
+    """A table's points as ours. Those of other schemes than iBUG's are read where a pose or a box is lacking."""
+    if not options.scheme and points.keys is None and points.xy.shape[1] in _IBUG_COUNTS:
+        return points.xy[:, :LANDMARK_COUNT]
+    can_do_without = has_pose(table.frame.columns) and not options.scheme
+    if can_do_without and has_box:
+        return None
+    try:
+        return settle_alike(points, load_schemes(options.scheme), options.misfit)
+    except BadSample as bad:
+        if can_do_without:
+            return None
+        raise InputError(f"{table.name}: {bad}") from bad
 
 
 def read_box(table: Table) -> Floats | None:
@@ -191,27 +211,28 @@ def read_box(table: Table) -> Floats | None:
     return None
 
 
-def read_places(table: Table, first_pixel: int = 0) -> dict[str, Array]:
+def read_places(table: Table, options: ReadOptions, first_pixel: int = 0) -> dict[str, Array]:
     """All but the image and the pose, under the names of `LoadedReader.columns`."""
-    landmarks, table = read_landmarks(table)
-    sizes = [("image_width", "image_height"), ("img_width", "img_height")]
+    points, table = read_landmarks(table, options.scheme)
+    box = read_box(table)
+    landmarks = None if points is None else _on_head(points, table, options, has_box=box is not None)
     nose_xy = _numbers(table, [("nose_x", "nose_y"), ("nosex", "nosey")], ["nose", "nose_xy"], 2)
     found: dict[str, Array | None] = {
         "landmarks": landmarks - first_pixel if first_pixel and landmarks is not None else landmarks,
-        "source_box_xyxy": read_box(table),
+        "source_box_xyxy": box,
         "nose_xy": None if nose_xy is None else without_placeholders(nose_xy),
         "edge_px": table.numbers("edge")[:, 0] if "edge" in table else None,
-        "image_wh": _numbers(table, sizes, [], 2),
+        "image_wh": _numbers(table, SIZE_COLUMNS, [], 2),
         "note": table.text("note") if "note" in table else None,
     }
     if landmarks is None:
         found["centre_mm"] = _numbers(table, [("centre_x_mm", "centre_y_mm", "centre_z_mm")], [], 3)
-    for name in first_present(table, zip(GROUP)):
+    for name in first_present(table, zip(GROUP_COLUMNS)):
         found["group"] = table.text(name)
     if "source" in table and "convention" in table:  # In another's table it may mean anything.
         found["source"] = table.text("source")
     if "ignore" in table:
-        found["ignore"] = np.array([cell.lower() not in _NOT_SET for cell in table.text("ignore")], bool)
+        found["ignore"] = np.array([*map(is_set, table.text("ignore"))], bool)
     for name in ("landmarks", "source_box_xyxy", "nose_xy"):
         values = found[name]
         if values is not None and 0 < np.fmax.reduce(np.abs(values), axis=None, initial=0) < 2:

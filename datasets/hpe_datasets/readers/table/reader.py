@@ -9,18 +9,38 @@ import numpy as np
 from hpe_datasets.arrays import Array
 from hpe_datasets.errors import BadSample, InputError, Skip
 from hpe_datasets.io.files import File, FileTree, split_suffix
-from hpe_datasets.io.named_rows import FILE_COLUMNS, NO_FRAME
+from hpe_datasets.io.named_rows import FILE_COLUMNS, FRAME_COLUMNS, NO_FRAME
 from hpe_datasets.io.names import TreeIndex
 from hpe_datasets.io.tables import MAX_TABLE_BYTES, read_header
 from hpe_datasets.readers.label_file import LoadedReader, picture_id, split_head_ids
+from hpe_datasets.readers.landmarks.json_files import NAME_KEYS
+from hpe_datasets.readers.landmarks.reader import LandmarkImages
+from hpe_datasets.readers.landmarks.schemes import load_schemes
+from hpe_datasets.readers.landmarks.tables import points_of
 from hpe_datasets.readers.table import columns as pose_columns
 from hpe_datasets.readers.table.positions import place_from_centres
 from hpe_datasets.readers.table.rows import Rows, read_rows
 from hpe_datasets.readers.table.tools import KEY_COLUMNS, TOOLS, Tool
-from hpe_datasets.records import Heads, Item, Listing
+from hpe_datasets.records import Heads, Item, Listing, ReadOptions
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
 _HEADER_BYTES = 1 << 16
+# Beside a pose, what the reader of landmarks would drop.
+_OWN_COLUMNS = frozenset(
+    {
+        *FRAME_COLUMNS,
+        "note",
+        "edge",
+        "heads",
+        "xmin",
+        "x_min",
+        "left",
+        "box_x1",
+        "bbox_x1",
+        "box_xyxy",
+        "box_xywh",
+    }
+)
 _BAD_FRAME = "bad_frame_number", "the frame is not a whole number, or is before the first"
 
 
@@ -43,7 +63,7 @@ class PoseTable(LoadedReader):
     )
     suffixes = (".csv", ".tsv", ".txt", *_JSON_SUFFIXES)
     applies_convention = True
-    takes = LoadedReader.takes | {"columns"}
+    takes = LoadedReader.takes | {"columns", "scheme"}
     _tool = Tool()
 
     @classmethod
@@ -51,6 +71,21 @@ class PoseTable(LoadedReader):
         if (suffix := split_suffix(file.name)[1]) in _JSON_SUFFIXES:
             return True
         return suffix != ".txt" and len(_header(tree, file, (*FILE_COLUMNS, *KEY_COLUMNS))) > 3
+
+    @classmethod
+    def passes_on(cls, tree: FileTree, options: ReadOptions) -> bool:
+        """Tables of landmarks alone go to their own reader, which pairs them with their images as `thermal` does."""
+        schemes = load_schemes(options.scheme)
+
+        def has_only_landmarks(file: File) -> bool:
+            header = _header(tree, file, (*NAME_KEYS, *FRAME_COLUMNS))
+            if pose_columns.has_pose(header) or not _OWN_COLUMNS.isdisjoint(header):
+                return False
+            has_named_points = bool(options.scheme and points_of(header, schemes))
+            return has_named_points or LandmarkImages.holds_labels(tree, file)
+
+        files = cls._label_files(tree) if tree.is_folder or tree.is_zip else tree.files
+        return not (options.columns or options.convention) and all(map(has_only_landmarks, files))
 
     @cached_property
     def label_file(self) -> File:
@@ -104,8 +139,12 @@ class PoseTable(LoadedReader):
             first = left_out[0]
             raise InputError(f"{rows.table.name}: no row has a head ({first.id}: {first.detail})")
         self.state_frame(rows.rotation_frame, "the table")
-        table, columns = rows.table, pose_columns.read_places(rows.table, rows.tool.first_pixel)
-        if pose_columns.has_pose(table) or self.options.convention or "landmarks" not in columns:
+        table, columns = rows.table, pose_columns.read_places(rows.table, self.options, rows.tool.first_pixel)
+        if (
+            pose_columns.has_pose(table.frame.columns)
+            or self.options.convention
+            or "landmarks" not in columns
+        ):
             self.convention, columns["pose"] = rows.read_pose(
                 self.options.convention, self.options.exported_convention
             )

@@ -17,13 +17,20 @@ from hpe_datasets.conventions import (
 )
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.json_lines import NO_HEADS
-from hpe_datasets.io.named_rows import FILE_COLUMNS, NO_FRAME, Pictures, file_column, read_pictures
+from hpe_datasets.io.named_rows import (
+    FILE_COLUMNS,
+    NO_FRAME,
+    SUMMARY_ROWS,
+    Pictures,
+    file_column,
+    read_pictures,
+)
 from hpe_datasets.io.tables import Table, column_key, read_header, read_table
+from hpe_datasets.readers.landmarks.schemes import known_schemes
 from hpe_datasets.readers.table import columns as pose_columns
 from hpe_datasets.readers.table.tools import KEY_COLUMNS, Tool, tool_of
 from hpe_datasets.rotation_frames import RotationFrame, joint_frame, parse_frame, settled_frame
 
-_SUMMARIES = ("total", "sum", "mean", "average")
 _NOTED_REASON = r"([a-z_]+): (.*)"  # How `predict` notes a picture that gave no head.
 
 
@@ -60,9 +67,8 @@ class Rows:
             for row in np.flatnonzero(~(values >= self.tool.least[column])).tolist():
                 value = "empty" if np.isnan(values[row]) else f"{values[row]:g}"
                 found[row] = "detection_failed", f"{self.tool.name} found no sure face: {column} is {value}"
-        for row in range(max(len(table) - len(_SUMMARIES), 0), len(table)):
-            # A sum or mean of heads would pass for one.
-            if (word := self.pictures.files[row]).lower() in _SUMMARIES:
+        for row in range(max(len(table) - len(SUMMARY_ROWS), 0), len(table)):
+            if (word := self.pictures.files[row]).lower() in SUMMARY_ROWS:
                 found[row] = "summary_row", f"the row {word!r} sums up the table"
         if all(column in table for column in ("score", "note", "x1")):
             notes = table.frame["note"].reset_index(drop=True)[np.isnan(table.numbers("x1")[:, 0])]
@@ -138,7 +144,10 @@ def read_rows(data: bytes, name: str, columns: Mapping[str, str], stem: str, *, 
     tool = tool_of(table)
     own = {ours: theirs for ours, theirs in tool.columns.items() if theirs in table}
     if not any(table.titles):
-        own = {"image": "column_1"} | ({} if mapping.keys() - {"image"} else {"pose": "column"})
+        own = {"image": "column_1"}
+        if not mapping.keys() - {"image"}:
+            has_face = any(len(table.titles) - 1 == 2 * scheme.count > 0 for scheme in known_schemes())
+            own["landmarks" if has_face else "pose"] = "column"
     taken = set(named.values())
     table = pose_columns.renamed(table, {o: t for o, t in own.items() if t not in taken} | mapping)
     if "image" not in mapping and file_column(table) is None and not (by_id and "id" in table):

@@ -22,7 +22,7 @@ _FROM_BOX = "approximate: placed from the box"
 _FITTED = "fitted to the landmarks"
 _GUESSED_SIZE = "approximate: size guessed from the image"
 _GUESSED_EDGE_SHARE = 0.5  # Of the image's shorter side.
-_LEAST_POINTS = 6
+_LEAST_POINTS = 5
 _ADVICE = {"swapped_axes": "--repair swap-xy mends them"}
 
 type Faults = dict[int, tuple[str, str]]
@@ -57,14 +57,18 @@ def place_from_landmarks(heads: Heads, size_wh: Array) -> tuple[Heads, Faults]:
     # A pose that the source gives, and that is not a number, is a broken label and is not replaced.
     poseless = np.asarray(np.isnan(heads.rotation).all(axis=(1, 2)) & (heads.euler_deg is None))
     landmarks = heads.extra.get("landmarks")
-    if landmarks is None or not (lacking := poseless | _lacks_nose(heads) | np.isnan(heads.edge_px)).any():
+    if landmarks is None:
+        return heads, {}
+    # Other places than iBUG's only guide the fit.
+    heads = replace(heads, extra=heads.extra | {"landmarks": landmarks[:, :LANDMARK_COUNT]})
+    if not (lacking := poseless | _lacks_nose(heads) | np.isnan(heads.edge_px)).any():
         return heads, {}
     import dl3dmm
 
     # The fit is free even where the rotation is given, so that a wrong convention cannot also spoil the size.
     points = np.where(lacking[:, None, None], landmarks, np.nan)
     fit = dl3dmm.fit_landmarks(dl3dmm.builtin_head(), points, deform=bool(poseless.any()))
-    enough = poseless | (np.isfinite(points[:, INNER, 0]).sum(axis=1) >= _LEAST_POINTS)
+    enough = poseless | (np.isfinite(points[:, INNER.start :, 0]).sum(axis=1) >= _LEAST_POINTS)
     edge_px = np.where(enough, fit.scale * EDGE_MM, np.nan)
     given_nose = points[:, NOSE_TIP]
     nose_xy = np.where(np.isfinite(given_nose), given_nose, fit.landmarks[:, NOSE_TIP])
@@ -73,7 +77,6 @@ def place_from_landmarks(heads: Heads, size_wh: Array) -> tuple[Heads, Faults]:
         rotation=np.where(poseless[:, None, None], fit.rotation, heads.rotation),
         nose_xy=np.where(_lacks_nose(heads)[:, None], nose_xy, heads.nose_xy),
         edge_px=np.where(np.isnan(heads.edge_px), edge_px, heads.edge_px),
-        extra=heads.extra | {"landmarks": landmarks[:, :LANDMARK_COUNT]},  # Other places only guide the fit.
     )
     if not len(rows := np.flatnonzero(poseless)):
         return heads, {}
