@@ -184,6 +184,15 @@ def test_yolo_validates_on_neither_its_training_groups_nor_its_test_part(parts, 
         assert sum(len(yolo_labels(image)) for image in images[2]) == len(store.split("default", "test"))
 
 
+@pytest.mark.parametrize("larger", ["training", "learn"])
+def test_yolo_trains_on_the_right_part_under_any_names(larger, rows, tmp_path):
+    store = convert(rows, tmp_path)
+    save_split(store, np.where(store.heads.image == 0, "eval", larger))
+    result = export(store, tmp_path / "out", "yolo", split="mine")
+    assert yolo_images(result.path, "train") < set((result.path / "images" / larger).rglob("*.*"))
+    assert "data.yaml does not use the part eval." in result.notes
+
+
 def test_yolo_holds_out_people_who_are_known_by_their_file_names(rows, tmp_path):
     rows = rows.drop_duplicates("image").drop(columns="group")
     names = [f"{person}_frm{number:05d}.jpg" for person in ("ana", "ben", "cem") for number in range(4)]

@@ -22,6 +22,12 @@ _IMAGES_FOLDER = re.compile(r"(?<![^/\\])images(?=[/\\])")
 _VALIDATION = ("val", "valid", "validation", "dev")
 
 
+def _claim_to_role(part: Part) -> tuple[bool, bool, int]:
+    """Least for the part that best fills its role: by its name, and else as the largest."""
+    name = part.name.lower()
+    return name not in ("train", "val", "test"), "train" not in name, -part.head_count
+
+
 class Yolo(Exporter):
     takes = ("keypoints",)
     usual_split = "default"  # `data.yaml` says what to train on, and that must not be a test part.
@@ -84,20 +90,22 @@ class Yolo(Exporter):
     def _roles(self, parts: Sequence[Part], stage: Stage) -> tuple[dict[str, str], list[str]]:
         """Where the images to train, validate and test on are, and what a user should know of that."""
         by_role: dict[str, Part] = {}
-        for part in sorted(parts, key=lambda part: part.name.lower() not in ("train", "val", "test")):
+        for part in sorted(parts, key=_claim_to_role):
             name = part.name.lower()
             by_role.setdefault("test" if "test" in name else "val" if name in _VALIDATION else "train", part)
         roles = {"train": "null", "val": "null"}
         roles |= {role: f"images/{self._folder(part.name)[:-1]}" for role, part in by_role.items()}
+        used = {part.name for part in by_role.values()}
+        notes = [f"data.yaml does not use the part {part.name}." for part in parts if part.name not in used]
         if "val" in by_role or "train" not in by_role:
-            return roles, []
+            return roles, notes
 
         batches = list(by_role["train"].columns())
         rows, files = (np.concatenate([batch[key] for batch in batches]) for key in ("row", "name"))
         held, note = hold_out(self.store, rows)
         if not held.any():
             roles.pop("test", None)  # With no val, Ultralytics would validate on it.
-            return roles, [note]
+            return roles, [*notes, note]
         for role, own in (("train", files[~held]), ("val", files[held])):
             stage.write(f"{role}.txt", "".join(f"./{roles['train']}/{file}\n" for file in own).encode())
-        return roles | {"train": "train.txt", "val": "val.txt"}, [note]
+        return roles | {"train": "train.txt", "val": "val.txt"}, [*notes, note]
