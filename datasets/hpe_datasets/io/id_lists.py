@@ -8,6 +8,7 @@ import numpy as np
 
 from hpe_datasets.errors import InputError, raise_if_passing
 from hpe_datasets.io.named_rows import FILE_COLUMNS, file_column, read_pictures
+from hpe_datasets.io.names import IMAGE_COLUMNS
 from hpe_datasets.io.tables import column_key, read_file, read_header, read_table, unescape_cell
 from hpe_datasets.io.text import decode_text
 
@@ -24,9 +25,10 @@ def read_id_list(path: str | os.PathLike[str]) -> set[str]:
     elif read_header(data, _ID_COLUMNS):
         table = read_table(data, _ID_COLUMNS, name=name)
         files = file_column(table)
-        key = next(
-            column for column in ("id", "ids", files, "name", *_ID_COLUMNS) if column and column in table
-        )
+        key = next(name for name in ("id", "ids", files, "name", *_ID_COLUMNS) if name and name in table)
+        # Beside the images' names, other ids than those of our heads only number the rows.
+        if files in IMAGE_COLUMNS and "#" not in "".join(table.text(key)):
+            key = files
         ids = set(read_pictures(table, key).names if key == files else table.text(key))
     else:
         lines = [line.strip() for line in decode_text(data, name).splitlines() if not line.startswith("#")]

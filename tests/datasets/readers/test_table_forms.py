@@ -129,6 +129,14 @@ def test_very_wide_rows(tmp_path):
     assert_same_labels(read(tmp_path / "wide.csv", wide.to_csv(index=False), **options), clean)
 
 
+@pytest.mark.parametrize(
+    ("ids", "expected"), [((1, 2), {"2.jpg", "3.jpg"}), (("a#0", "a#1"), {"a#0", "a#1"})]
+)
+def test_a_list_goes_by_its_images_unless_its_ids_are_of_heads(ids, expected, tmp_path):
+    pd.DataFrame({"id": ids, "image": ["2.jpg", "3.jpg"]}).to_csv(tmp_path / "a.csv", index=False)
+    assert read_id_list(tmp_path / "a.csv") == expected
+
+
 def test_names_in_numpy_files(tmp_path):
     np.savez(tmp_path / "a.npz", bbox=np.ones((1, 4)), images=["02/frame_00004_rgb.png"])
     assert read_id_list(tmp_path / "a.npz") == {"02/frame_00004_rgb.png"}
