@@ -14,7 +14,7 @@ import numpy as np
 from hpe_convert.store.reader import Store
 from hpe_convert.store.schema import HeadColumns, ImageColumns, split_head_id
 from hpe_datasets.arrays import Array
-from hpe_datasets.readers.landmarks.names import own_folder
+from hpe_datasets.readers.landmarks.names import known_set, own_folder, subject_of
 
 _ALL_BUT_STRAYS = 0.9
 _SEPARATORS = " _-.(#"
@@ -58,7 +58,7 @@ def group_by_name(
     }
     pairs = zip(names, sources or [""] * len(names), strict=True)
     source_of = {name: source for name, source in pairs if name not in given}
-    parsed = {name: stem for name in source_of if (stem := _folder_and_stem(name))}
+    parsed = {name: _folder_and_stem(name) for name in source_of}
     stem_of = _telling_stems(parsed, source_of)
     by_stem = sum(name in stem_of for name in names)
     idle = {stem for name, (_, stem) in parsed.items() if name not in stem_of}
@@ -83,12 +83,11 @@ def _original(name: str, given: set[str]) -> str:
     return name if name in given else _ROBOFLOW_COPY.sub("", name)
 
 
-def _folder_and_stem(name: str) -> tuple[str, str] | None:
-    """Of a name with a counter, the folders that may stand for a subject, and what comes before the counter."""
+def _folder_and_stem(name: str) -> tuple[str, str]:
+    """The folders that may stand for a subject, and what comes before the name's counter, if it has one."""
     file = _ROBOFLOW_COPY.sub("", name.rpartition("/")[2].lower())
-    if _HASH.search(file) or not (counted := _COUNTER.fullmatch(file)):
-        return None
-    return own_folder(name), counted[1].rstrip(_SEPARATORS)
+    counted = None if _HASH.search(file) else _COUNTER.fullmatch(file)
+    return own_folder(name), counted[1].rstrip(_SEPARATORS) if counted else ""
 
 
 def _telling_stems(parsed: dict[str, tuple[str, str]], source_of: dict[str, str]) -> dict[str, str]:
@@ -97,11 +96,15 @@ def _telling_stems(parsed: dict[str, tuple[str, str]], source_of: dict[str, str]
     for name, (folder, _) in parsed.items():
         folders[source_of[name]].add(folder)
     empty = {stem for stem in {stem for _, stem in parsed.values()} if _SAYS_NOTHING.fullmatch(stem)}
-    stem_of = {
-        name: folder if stem in empty else posixpath.join(folder, stem)
-        for name, (folder, stem) in parsed.items()
-        if stem not in empty or (folder and len(folders[source_of[name]]) > 1)
-    }
+    stem_of = {}
+    for name, (folder, stem) in parsed.items():
+        by_folder = folder and len(folders[source_of[name]]) > 1
+        if subject := subject_of(name if known_set(name) else posixpath.join(folder, stem)):
+            stem_of[name] = subject
+        elif by_folder and (stem in empty or stem.isdecimal()):
+            stem_of[name] = folder
+        elif stem not in empty:
+            stem_of[name] = posixpath.join(folder, stem)
     shared = {stem: count for stem, count in Counter(stem_of.values()).items() if count > 1}
     if len(shared) == 1 and sum(shared.values()) >= _ALL_BUT_STRAYS * len(source_of):
         return {}

@@ -62,7 +62,7 @@ def known_set(stem: str) -> KnownSet | None:
     return next((known for known in KNOWN_SETS if known.stem.fullmatch(stem.rpartition("/")[2])), None)
 
 
-def subject_of(stem: str, label_name: str, source_name: str) -> str | None:
+def subject_of(stem: str, label_name: str = "", source_name: str = "") -> str | None:
     """The subject that the path of a frame, of its label or of the whole source names."""
     if clip := _KNAPIK_CLIP.search(f"{source_name}/{stem}"):
         return clip[1]
