@@ -16,7 +16,8 @@ import numpy as np
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.io.files import File, FileTree, split_suffix
-from hpe_datasets.io.names import IMAGE_COLUMNS, NameIndex, without_kind_folders
+from hpe_datasets.io.named_rows import FILE_COLUMNS, NO_FRAME, file_column, read_pictures
+from hpe_datasets.io.names import NameIndex, without_kind_folders
 from hpe_datasets.io.tables import Table, read_table
 from hpe_datasets.io.text import parse_json
 
@@ -67,14 +68,16 @@ def read_keypoint_table(path: str | os.PathLike[str]) -> dict[str, Floats]:
     The columns are `image`, then `nose_x`, `nose_y` and optionally `nose_confidence` for each of `POINTS`
     and `CANTHI` that it has. A `frame` column makes the names `image#frame`.
     """
-    table = read_table(path, IMAGE_COLUMNS)
-    points = keypoints_of_rows(table)
-    names = table.text(next(column for column in IMAGE_COLUMNS if column in table))
-    frames = _numbers(table, "frame") if "frame" in table else np.full(len(table), np.nan)
-    rows = defaultdict(list)
-    for row, (name, frame) in enumerate(zip(names, frames, strict=True)):
-        ending = f"#{frame:.0f}" if frame >= 0 and not _names_one_frame(name) else ""
-        rows[name.replace("\\", "/").removeprefix("./") + ending].append(row)
+    table = read_table(path, FILE_COLUMNS)
+    points, rows = keypoints_of_rows(table), defaultdict(list)
+    if (column := file_column(table)) is None:
+        raise InputError(f"{table.name}: no column is called image")
+    pictures = read_pictures(table, column, has_videos=True)
+    if (unnumbered := pictures.frames == NO_FRAME).any():
+        line = table.lines[unnumbered.argmax()]
+        raise InputError(f"{table.name}, line {line}: expected a column frame with a whole number, from 0")
+    for row, name in enumerate(pictures.names):
+        rows[name.replace("\\", "/").removeprefix("./")].append(row)
     return {name: points[chosen] for name, chosen in rows.items()}
 
 
@@ -118,11 +121,6 @@ def _numbers(table: Table, column: str) -> Floats:
     return values
 
 
-def _names_one_frame(name: str) -> bool:
-    """As `clip.mp4#12` and `frame_12.png` do. A TIFF may have pages."""
-    return bool(re.search(r"#\d+$|\.(?:png|jpe?g|bmp|pgm)$", name, re.IGNORECASE))
-
-
 def _require_pixels(points: Floats, name: str) -> None:
     known = points[points[..., 2] > 0][:, :2]
     if len(known) and np.abs(known).max() <= 1.5:
@@ -152,7 +150,7 @@ class KeypointFiles:
             Path(path).is_dir() or Path(path).suffix.lower() in (".json", ".zip")
         ):
             tree = FileTree(path)
-            self.is_one_file = not (tree.is_folder or tree.is_zip)
+            self.is_one_file = tree.is_one_file
             files = [file for file in tree.files if split_suffix(file.name)[1] == ".json"]
             # Beside files with OpenPose's own ending, other JSON is something else.
             files = [file for file in files if has_openpose_name(file)] or files

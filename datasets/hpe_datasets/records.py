@@ -18,6 +18,7 @@ from hpe_datasets.rotation_frames import RotationFrame as RotationFrame
 from hpe_datasets.rotation_frames import settled_frame
 
 EDGE_MM = 200.0
+MAX_COORDINATE_PX = 1e6
 _HEADER_READS_BYTES = (1 << 12, 1 << 17, MAX_IMAGE_BYTES)  # Most headers; the largest EXIF block; any.
 
 

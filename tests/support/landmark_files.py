@@ -16,6 +16,12 @@ def picture(size_wh=SIZE_WH):
     return encode_image(np.full(size_wh[::-1], 128, np.uint8))
 
 
+def format_pts(points_xy):
+    """Zero-based points (N, 2) as a `.pts` file."""
+    rows = [f"{x:.3f} {y:.3f}\n" for x, y in (np.asarray(points_xy, float) + 1).tolist()]
+    return f"version: 1\nn_points: {len(rows)}\n{{\n{''.join(rows)}}}\n".encode()
+
+
 def triples(points):
     return [value for x, y in points.tolist() for value in ((0, 0, 0) if np.isnan(x) else (x, y, 2))]
 

@@ -72,7 +72,8 @@ class FileTree:
             raise InputError(f"{path}: no such file or folder")
         self.is_folder = self.path.is_dir()
         self.is_zip = not self.is_folder and self.path.suffix.lower() == ".zip"
-        self.root = self.path if self.is_folder or self.is_zip else self.path.parent
+        self.is_one_file = not (self.is_folder or self.is_zip)
+        self.root = self.path.parent if self.is_one_file else self.path
         self._as_opened = File.from_stat("", self.path.stat())
 
     def __getstate__(self) -> dict[str, object]:

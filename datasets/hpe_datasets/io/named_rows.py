@@ -22,7 +22,7 @@ SUMMARY_ROWS = ("total", "sum", "mean", "average")  # In place of a name. A mean
 STILL_SUFFIXES = IMAGE_SUFFIXES - {".tif", ".tiff"}
 WHOLE_FILE, NO_FRAME = -1, -2  # In place of a frame's number. The second is for a video's row that lacks one.
 _MOST_FRAMES = 10**9
-_NOT_SET = ("", "0", "0.0", "false", "no", "n", "falsch", "faux")
+_NOT_SET = ("", "0", "0.0", "false", "no", "n", "falsch", "faux", "falso")
 
 
 def _ending_in(suffixes: Collection[str], then: str = "") -> re.Pattern[str]:

@@ -16,7 +16,16 @@ from hpe_datasets.io.tables import read_file
 from hpe_datasets.io.text import decode_text
 from hpe_datasets.readers.table.columns import read_box
 from hpe_datasets.readers.table.rows import read_rows
-from hpe_datasets.records import EDGE_MM, Heads, Item, Listing, Reader, ReadOptions, read_each
+from hpe_datasets.records import (
+    EDGE_MM,
+    MAX_COORDINATE_PX,
+    Heads,
+    Item,
+    Listing,
+    Reader,
+    ReadOptions,
+    read_each,
+)
 from hpe_datasets.rotations import is_rotation, nearest_rotation, turn_to_ray
 
 NOSE_MM = np.array([0.0, 0.0, -62.0])  # From the annotated head centre.
@@ -80,7 +89,7 @@ def _with_boxes(listing: Listing, path: Path) -> Listing:
         raise InputError(
             f"{path}: found no boxes. Expected the columns x1, y1, x2, y2, or Opal's biwi_ann.txt."
         )
-    if (wrong := ~((np.abs(boxes) < 1e6).all(1) & (boxes[:, 2:] > boxes[:, :2]).all(1))).any():
+    if (wrong := ~((np.abs(boxes) < MAX_COORDINATE_PX).all(1) & (boxes[:, 2:] > boxes[:, :2]).all(1))).any():
         raise InputError(
             f"{path}, line {rows.table.lines[wrong.argmax()]}: not a box with a width and a height"
         )

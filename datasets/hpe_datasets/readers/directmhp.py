@@ -34,13 +34,16 @@ class DirectMhp(LoadedReader):
 
     @classmethod
     def recognises(cls, tree: FileTree) -> bool:
-        return super().recognises(tree) and (
-            tree.is_folder or tree.is_zip or cls.holds_labels(tree, tree.files[0])
-        )
+        return any(cls._label_files(tree))
 
     @classmethod
     def holds_labels(cls, tree: FileTree, file: File) -> bool:
-        return _is_coco(tree, file) and b'"euler_angles"' in tree.read(file, MAX_JSON_BYTES)
+        try:
+            start = tree.read_start(file, min(file.size, _PEEK_BYTES))
+        except BadSample:
+            return False
+        is_coco = b'"file_name"' in start or b'"image_id"' in start
+        return is_coco and b'"euler_angles"' in tree.read(file, MAX_JSON_BYTES)
 
     def image_folders(self, finder: TreeIndex, beside: str) -> Iterable[str]:
         """The release has `annotations/coco_style_train.json` beside `images/train/`."""
@@ -85,14 +88,6 @@ class DirectMhp(LoadedReader):
             for name in empty
         ]
         return listing
-
-
-def _is_coco(tree: FileTree, file: File) -> bool:
-    try:
-        start = tree.read_start(file, min(file.size, _PEEK_BYTES))
-    except BadSample:
-        return False
-    return b'"file_name"' in start or b'"image_id"' in start
 
 
 def _columns(heads: Sequence[dict[str, Any]], images: Sequence[dict[str, Any]]) -> dict[str, Array]:

@@ -64,16 +64,12 @@ class LoadedReader(Reader):
 
     @classmethod
     def recognises(cls, tree: FileTree) -> bool:
-        if tree.is_folder or tree.is_zip:
-            return any(cls._label_files(tree))
-        return tree.path.suffix.lower() in cls.suffixes
+        return tree.path.suffix.lower() in cls.suffixes if tree.is_one_file else any(cls._label_files(tree))
 
     @cached_property
     def label_file(self) -> File:
         """The file that was named, or the only one of this format in the folder or zip."""
-        files = (
-            list(self._label_files(self.tree)) if self.tree.is_folder or self.tree.is_zip else self.tree.files
-        )
+        files = self.tree.files if self.tree.is_one_file else list(self._label_files(self.tree))
         if not files:
             raise InputError(f"{self.tree.path}: found no {self.name} labels. Expected {self.expects}.")
         if len(files) > 1:

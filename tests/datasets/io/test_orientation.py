@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
+from support.landmark_files import format_pts
 from support.pictures import ORIENTATIONS, turned_image
 from support.thermal import face
 
@@ -13,7 +14,6 @@ from hpe_datasets.io.files import FileTree
 from hpe_datasets.io.images import decode_image
 from hpe_datasets.io.orientation import decode_upright, drop_orientation, orientation_of
 from hpe_datasets.io.radiometric import decode_thermal
-from hpe_datasets.readers.landmarks.files import format_pts
 from hpe_datasets.records import Item, load_image
 
 NOISE = np.random.default_rng(0).integers(0, 255, (30, 40, 3), np.uint8)

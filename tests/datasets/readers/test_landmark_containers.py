@@ -3,14 +3,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support.landmark_files import LISTS, POSES, A, B, coco, imglab, labelme, picture, table, yolo
+from support.landmark_files import LISTS, POSES, A, B, coco, format_pts, imglab, labelme, picture, table, yolo
 from support.thermal import listing, write
 
 from hpe_convert import relabel, thermal
 from hpe_convert.synth.faces import write_aflw2000
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.video import write_video
-from hpe_datasets.readers.landmarks.files import format_ljson, format_pts
+from hpe_datasets.readers.landmarks.files import format_ljson
 
 PICTURES = {"a.png": picture(), "b.png": picture()}
 

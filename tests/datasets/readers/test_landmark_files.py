@@ -2,11 +2,12 @@ import json
 
 import numpy as np
 import pytest
+from support.landmark_files import format_pts
 from support.thermal import face
 
 from hpe_datasets.errors import BadSample
 from hpe_datasets.readers.landmarks.containers import read_landmarks
-from hpe_datasets.readers.landmarks.files import format_ljson, format_pts
+from hpe_datasets.readers.landmarks.files import format_ljson
 
 POINTS = np.column_stack([np.arange(68) + 10.5, 2 * np.arange(68) + 300.0])
 YX = POINTS[:, ::-1].tolist()

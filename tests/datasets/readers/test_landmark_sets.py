@@ -2,11 +2,12 @@ import shutil
 
 import numpy as np
 import pytest
+from support.landmark_files import format_pts
 from support.thermal import PNG, charlotte_table, face, listing, write
 
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.files import FileTree
-from hpe_datasets.readers.landmarks.files import format_ljson, format_pts
+from hpe_datasets.readers.landmarks.files import format_ljson
 from hpe_datasets.readers.landmarks.sets import list_landmarks
 
 A, B = face((10, 0, 0)), face((-30, 5, 0))

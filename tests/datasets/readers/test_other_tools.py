@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import run_cli
+from support.landmark_files import format_pts
 from support.tables import ANGLES, convert, reasons, standard_rotation, worst_error_deg, write_picture
 
 from hpe_convert import InputError, cube2pose, relabel
 from hpe_datasets.landmarks import MIRROR_ORDER
-from hpe_datasets.readers.landmarks.files import format_pts
 
 POSES = np.array([[30.0, -20, 10], [-150, 15, -5], [100, 5, 5]])
 

@@ -137,6 +137,11 @@ def test_a_list_goes_by_its_images_unless_its_ids_are_of_heads(ids, expected, tm
     assert read_id_list(tmp_path / "a.csv") == expected
 
 
+def test_a_table_with_nothing_to_pose_is_not_asked_for_a_convention_alone(tmp_path):
+    with pytest.raises(InputError, match="neither a pose nor a face's landmarks; it has image, x, y, w, h"):
+        read(tmp_path / "a.csv", "image,x,y,w,h\na.jpg,9,9,50,50\n", images=False)
+
+
 def test_names_in_numpy_files(tmp_path):
     np.savez(tmp_path / "a.npz", bbox=np.ones((1, 4)), images=["02/frame_00004_rgb.png"])
     assert read_id_list(tmp_path / "a.npz") == {"02/frame_00004_rgb.png"}

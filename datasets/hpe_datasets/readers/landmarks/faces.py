@@ -10,8 +10,8 @@ import numpy as np
 from hpe_datasets.arrays import Floats
 from hpe_datasets.errors import BadSample
 from hpe_datasets.readers.landmarks.schemes import Key, point_name
+from hpe_datasets.records import MAX_COORDINATE_PX
 
-MAX_COORDINATE_PX = 1e6
 _LEAST_MESH_POINTS = 468  # MediaPipe's third number is depth. Other 3-D points need not lie in any image.
 _NUMBERED = re.compile(r"(\D*?)(\d{1,4})(?:\.0)?")
 

@@ -1,4 +1,4 @@
-"""`.pts` files, the text of any label file, and the two formats that we write."""
+"""`.pts` files, the text of any label file, and the LJSON that we write."""
 
 import re
 
@@ -42,12 +42,6 @@ def number_cells(line: str) -> list[str]:
     """A comma is a decimal mark where something else separates the numbers."""
     cells = line.replace(";", " ").replace(", ", " ").split()
     return [cell.replace(",", ".") for cell in cells] if len(cells) > 1 else line.replace(",", " ").split()
-
-
-def format_pts(points_xy: ArrayLike) -> bytes:
-    """Zero-based points (N, 2) as a `.pts` file."""
-    rows = [f"{x:.3f} {y:.3f}\n" for x, y in (np.asarray(points_xy, float) + 1).tolist()]
-    return f"version: 1\nn_points: {len(rows)}\n{{\n{''.join(rows)}}}\n".encode()
 
 
 def format_ljson(points_xy: ArrayLike) -> bytes:

@@ -97,13 +97,12 @@ def list_landmarks(
     as_listed: keep the order of files that list many images, instead of sorting the ids.
     """
     pattern, schemes = _compiled(subject), load_schemes(scheme)
-    alone = not (tree.is_folder or tree.is_zip)
     skipped: list[Skip] = []
-    labels, files = _read_labels(tree, alone, schemes, skipped)
+    labels, files = _read_labels(tree, schemes, skipped)
     labels = _settled(labels, schemes, misfit)
 
     outside: dict[str, str] = {}
-    if image_tree or not alone:
+    if image_tree or not tree.is_one_file:
         pictures = _images(image_tree or tree)
     else:
         pictures, outside = _images_near(tree, labels, images)
@@ -111,7 +110,7 @@ def list_landmarks(
     if not frames:
         causes = "".join(f"\n  {skip.detail}" for skip in skipped[:3])
         raise InputError(f"{tree.path}: found no usable landmarks. Expected {EXPECTS}.{causes}")
-    if not alone:
+    if not tree.is_one_file:
         skipped += _unlabelled(pictures, frames)
     paths = list(frames)
     ids = distinct_ids([image_stem(path) for path in paths], paths)
@@ -153,9 +152,9 @@ def _subject(pattern: re.Pattern[str], path: str) -> str:
     return name
 
 
-def _label_files(tree: FileTree, alone: bool) -> list[File]:
+def _label_files(tree: FileTree) -> list[File]:
     stem, suffix = split_suffix(tree.path.name)
-    if alone and suffix in THERMAL_SUFFIXES:
+    if tree.is_one_file and suffix in THERMAL_SUFFIXES:
         return [file for ending in sorted(OWN_SUFFIXES) if (file := tree.find(stem + ending))]
     # A store that was written inside the source is no part of it.
     stores = {file.folder for file in tree.files if _SHARD.search(file.name)}
@@ -167,12 +166,12 @@ def _label_files(tree: FileTree, alone: bool) -> list[File]:
 
 
 def _read_labels(
-    tree: FileTree, alone: bool, schemes: Sequence[Scheme], skipped: list[Skip]
+    tree: FileTree, schemes: Sequence[Scheme], skipped: list[Skip]
 ) -> tuple[list[_Label], list[File]]:
     """Every face in the source, and the files that they are from."""
     labels, files = [], []
-    for file in _label_files(tree, alone):
-        (stem, suffix), named = split_suffix(file.name), alone and file.name == tree.path.name
+    for file in _label_files(tree):
+        (stem, suffix), named = split_suffix(file.name), tree.is_one_file and file.name == tree.path.name
         try:
             data = tree.read_start(file, min(file.size, START_BYTES))
             if not (named or may_hold_faces(data, file.name, schemes)):
@@ -307,7 +306,7 @@ def _in_pixels(face: Face, image: File | None, size_wh: tuple[int, int] | None) 
         reason = "unreadable_image" if image else "no_image"
         return BadSample(reason, f"{face.place}: its points are fractions of the image's size, and {cause}")
     if image and size_wh and stated and size_wh != stated:
-        hint = ". It may have an EXIF rotation: see --exif" if size_wh == stated[::-1] else ""
+        hint = ". It may have an EXIF rotation: see --exif of relabel" if size_wh == stated[::-1] else ""
         return BadSample("size_mismatch", f"{image.name}: {size_wh} pixels, labelled at {stated}{hint}")
     return points
 

@@ -12,7 +12,6 @@ from hpe_datasets.errors import BadSample, InputError
 from hpe_datasets.io.named_rows import GROUP_COLUMNS, SIZE_COLUMNS, SUMMARY_ROWS, is_set
 from hpe_datasets.io.tables import Table, read_header, read_table
 from hpe_datasets.readers.landmarks.faces import (
-    MAX_COORDINATE_PX,
     Face,
     Points,
     attempt,
@@ -22,6 +21,7 @@ from hpe_datasets.readers.landmarks.faces import (
 from hpe_datasets.readers.landmarks.json_files import NAME_KEYS
 from hpe_datasets.readers.landmarks.schemes import Key, Scheme, point_name
 from hpe_datasets.readers.landmarks.settling import LEAST_POINTS
+from hpe_datasets.records import MAX_COORDINATE_PX
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
 _NUMBER_THEN_AXIS = re.compile(r"(?P<prefix>\D*)(?P<number>\d{1,4})[_.]?(?P<axis>[xy])")

@@ -78,7 +78,7 @@ def renamed(table: Table, mapping: Mapping[str, str]) -> Table:
             else:
                 moves |= {ours + name[len(yours) :]: name for name in run}
         else:
-            raise InputError(f"{table.name}: no column {yours!r}; {_listed(table)}")
+            raise InputError(f"{table.name}: no column {yours!r}; {listed(table)}")
     import pandas as pd
 
     kept = table.frame.drop(columns=list({*moves.values(), *filter(table.__contains__, moves)}))
@@ -86,7 +86,7 @@ def renamed(table: Table, mapping: Mapping[str, str]) -> Table:
     return replace(table, frame=frame, twins={k: v for k, v in table.twins.items() if k not in moves})
 
 
-def _listed(table: Table) -> str:
+def listed(table: Table) -> str:
     names = list(table.frame.columns)
     return f"it has {', '.join(names[:30])}" + (", ..." if len(names) > 30 else "")
 
@@ -153,7 +153,7 @@ def read_pose(table: Table, convention: Convention) -> Floats:
         )
     if values is None:
         raise InputError(
-            f"{table.name}: the convention ({convention}) needs the columns {', '.join(names)}; {_listed(table)}. "
+            f"{table.name}: the convention ({convention}) needs the columns {', '.join(names)}; {listed(table)}. "
             f"Name yours as in --column {names[0]}=NAME, or choose another --convention."
         )
     return values.reshape(-1, *convention.shape)

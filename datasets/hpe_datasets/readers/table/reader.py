@@ -84,7 +84,7 @@ class PoseTable(LoadedReader):
             has_named_points = bool(options.scheme and points_of(header, schemes))
             return has_named_points or LandmarkImages.holds_labels(tree, file)
 
-        files = cls._label_files(tree) if tree.is_folder or tree.is_zip else tree.files
+        files = tree.files if tree.is_one_file else cls._label_files(tree)
         return not (options.columns or options.convention) and all(map(has_only_landmarks, files))
 
     @cached_property
@@ -95,9 +95,7 @@ class PoseTable(LoadedReader):
     def _named_tables(self) -> list[File]:
         """All the tables of a folder or zip, if they are of the kind that has one for each image or video."""
         tree = self.tree
-        if not (tree.is_folder or tree.is_zip):
-            return []
-        if not all(_is_named_table(tree, file) for file in self._label_files(tree)):
+        if tree.is_one_file or not all(_is_named_table(tree, file) for file in self._label_files(tree)):
             return []
         return [f for f in tree.files if split_suffix(f.name)[1] == ".csv" and _is_named_table(tree, f)]
 

@@ -113,6 +113,11 @@ class Rows:
         if not pose_columns.maps_pose(self.mapping):  # Else the rows' convention is that of other columns.
             given = settled_convention(stated, given, table.name, "--convention")
         if (name := given or stated or tool.convention or (None if tool.name else default)) is None:
+            if not pose_columns.has_pose(table.frame.columns):
+                raise InputError(
+                    f"{table.name}: found neither a pose nor a face's landmarks; {pose_columns.listed(table)}. "
+                    "Name a pose's columns as in --column yaw=NAME, and say what they mean with --convention."
+                )
             raise InputError(
                 f"{table.name}: the table does not say how its rotations are written, so --convention is required. "
                 f"300w-lp is the standard yaw, pitch and roll in degrees. {describe_conventions()}"

@@ -161,3 +161,10 @@ def test_keypoints_pair_with_images_only_where_there_is_no_doubt():
     assert files.key_for("sub/y.png", name_is_unique=False) is None
     assert files.key_for("c/z.png") == "deep/c/z"
     assert files.frames[files.key_for("v.mp4")] == {3: "v_000000000003"}
+
+
+@pytest.mark.parametrize("header", ["image,frame", "image,frame_number", "video,frame"])
+def test_frames_of_a_video_stay_apart_under_any_usual_header(tmp_path, header):
+    path, columns = tmp_path / "a.csv", "right_canthus_x,right_canthus_y,left_canthus_x,left_canthus_y"
+    path.write_text(f"{header},{columns}\nv.mp4,0,10,20,30,20\nv.mp4,1,11,20,31,20\n")
+    assert list(read_keypoint_table(path)) == ["v.mp4#0", "v.mp4#1"]

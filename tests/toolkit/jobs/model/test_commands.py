@@ -6,12 +6,12 @@ import pytest
 import trimesh
 from scipy.spatial.transform import Rotation
 from support import run_cli
+from support.landmark_files import format_pts
 
 import dl3dmm
 from hpe_convert.jobs.model.mesh import HIDDEN_RGB, RING_RGB, VISIBLE_RGB
 from hpe_convert.jobs.thermal import thermal
 from hpe_convert.synth.thermal import write_thermal_set
-from hpe_datasets.readers.landmarks.files import format_pts
 
 
 @pytest.fixture(scope="module")

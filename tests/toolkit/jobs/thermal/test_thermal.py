@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.spatial import ConvexHull
 from support import assert_same_labels, run_cli
+from support.landmark_files import format_pts
 from support.thermal import PNG, PX_PER_MM, annotate, face, faces, name_map, write
 
 import dl3dmm
@@ -18,7 +19,6 @@ from hpe_convert.jobs.thermal import fit_summary, job, thermal
 from hpe_convert.metrics import geodesic_deg
 from hpe_convert.synth import thermal as demo
 from hpe_convert.transforms import transform_points
-from hpe_datasets.readers.landmarks.files import format_pts
 
 HABIT_MM = np.zeros((68, 3))
 HABIT_MM[[39, 42]] = (-2.5, -2, 0), (2.5, -2, 0)

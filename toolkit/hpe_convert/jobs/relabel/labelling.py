@@ -13,10 +13,9 @@ from hpe_convert.store.labels import head_columns
 from hpe_datasets.arrays import Array
 from hpe_datasets.conventions import Euler, get_convention
 from hpe_datasets.errors import InputError
-from hpe_datasets.records import Heads
+from hpe_datasets.records import MAX_COORDINATE_PX, Heads
 from hpe_datasets.rotations import is_rotation
 
-MAX_COORDINATE_PX = 1e6
 _NO_SIZE = "no_image", "--box image needs the image's size, and the image was not found. See --image-root"
 
 

@@ -30,9 +30,9 @@ type Faults = dict[int, tuple[str, str]]
 
 def _noted(heads: Heads, rows: Array, note: str) -> list[str]:
     notes = np.array([""] * len(rows) if heads.note is None else heads.note, object)
+    kind = "".join(note.partition(":")[:2])  # One remark of a kind is enough.
     notes[rows] = [
-        own if own.startswith(note.partition(":")[0]) else f"{note}; {own}" if own else note
-        for own in notes[rows]
+        own if own.startswith(kind) else "; ".join(filter(None, [note, own])) for own in notes[rows]
     ]
     return list(notes)
 

@@ -14,6 +14,7 @@ from hpe_convert.store import Shard, split_head_id
 from hpe_datasets.conventions import matrix_to_angles
 from hpe_datasets.errors import InputError, Skip
 from hpe_datasets.io.id_lists import MAX_LIST_BYTES, read_id_list
+from hpe_datasets.io.named_rows import is_set
 from hpe_datasets.io.names import NameIndex, without_kind_folders
 from hpe_datasets.io.tables import read_file, read_header, read_table
 from hpe_datasets.records import Item
@@ -28,8 +29,7 @@ def read_ids(ids: IdList | None) -> list[str] | None:
         return None if ids is None else sorted(set(ids))
     if "flagged" in read_header(read_file(ids, MAX_LIST_BYTES), ["id"]):
         table = read_table(ids, ["id"], text=["flagged"])
-        flagged = [cell.lower() in ("true", "1", "yes") for cell in table.text("flagged")]
-        return sorted(set(table.text("id")[flagged]))
+        return sorted(set(table.text("id")[[*map(is_set, table.text("flagged"))]]))
     return sorted(read_id_list(ids))
 
 
