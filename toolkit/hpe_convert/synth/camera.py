@@ -143,7 +143,9 @@ def photograph(canvas: Array, rng: Random) -> bytes:
     exposure = (220 / np.maximum(np.percentile(canvas[::4, ::4], 97), 40)) ** 0.6
     canvas = cv2.transform(canvas, mix * exposure * rng.uniform(0.75, 1.25))
     canvas = cv2.GaussianBlur(canvas, (0, 0), 0.3 + 1.6 * rng.random() ** 4)
-    canvas += cv2.merge([7 * rng.random() ** 2 * rng.standard_normal(canvas.shape[:2], np.float32)] * 3)
+    canvas = canvas + cv2.merge(
+        [7 * rng.random() ** 2 * rng.standard_normal(canvas.shape[:2], np.float32)] * 3
+    )
     veil = 30 * rng.random() ** 3
     tones = veil + (255 - veil) * np.linspace(0, 1, 256) ** rng.uniform(0.7, 1.25)
     pixels = cv2.LUT(cv2.convertScaleAbs(canvas.clip(0)), tones.round().astype(np.uint8))
