@@ -45,21 +45,26 @@ def main():
     rows = []
 
     def add(name, call, inputs):
-        readings = []
-        seconds = timed(lambda: readings.__setitem__(slice(None), [call(*one) for one in inputs]))
-        read = sum(any(not face.reason for face in found) for found in readings if found)
-        rows.append(
-            (name, len(inputs) / seconds, f"{read} of {len(inputs)}" if readings[0] is not None else "")
-        )
+        def run():
+            meter.reset()
+            for arguments in inputs:
+                faces = call(*arguments)
+                assert faces is None or any(not face.reason for face in faces), f"{name}: no reading"
 
-    add("keypoints given", meter.measure, cases * 25)
-    add("plain NumPy, SciPy and OpenCV", lambda *case: plain_pipeline(model, rings, *case), cases)
+        rows.append((name, len(inputs) / timed(run)))
+
+    add("Keypoints given, and checked against the frame", meter.measure, cases * 25)
+    add(
+        "The paper's steps in plain NumPy, SciPy and OpenCV, with no checks",
+        lambda *case: plain_pipeline(model, rings, *case),
+        cases,
+    )
     if detector_is_cached():
-        add("detector, video", meter.update, [(frame,) for frame in swaying(cases[4][0], 126)])
-        add("detector, stills", meter.measure, [(frame,) for frame, _ in cases[:5]])
+        add("Detector, video", meter.update, [(frame,) for frame in swaying(cases[4][0], 250)])
+        add("Detector, stills", meter.measure, [(frame,) for frame, _ in cases])
     else:
         print("Run `hpe-convert model fetch detector` to time the detector too.")
-    print_table(("In memory, one core", "frames/s", "frames with a reading"), rows)
+    print_table(("In memory, one core, visibility included", "Frames a second"), rows)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from hpe_datasets.io.radiometric import to_grey8
 
 MAX_JPEG_SHRINK = 8
 SUBPIXEL_BITS = 4
+_FURTHEST_PX = 1e6
 _ROUNDING = 1e-9  # A scale of exactly a half must count as one.
 
 
@@ -118,8 +119,9 @@ def stretch_box(pixels: Array, box_xyxy: Floats, size_px: int) -> Array | None:
 def fixed_points(points_xy: ArrayLike) -> Array:
     """The known ones of points (..., 2) as OpenCV draws them: (N, 2) integers with `SUBPIXEL_BITS`."""
     points = np.asarray(points_xy).reshape(-1, 2)
-    known = points[np.isfinite(points[:, 0] + points[:, 1])].clip(-1e6, 1e6)
-    return np.asarray((known * (1 << SUBPIXEL_BITS)).round(), np.int32)
+    if not np.abs(points).max(initial=0) <= _FURTHEST_PX:
+        points = points[np.isfinite(points[:, 0] + points[:, 1])].clip(-_FURTHEST_PX, _FURTHEST_PX)
+    return np.rint(points * (1 << SUBPIXEL_BITS)).astype(np.int32, order="C")
 
 
 def fill_hull(mask: Array, hull_xy: ArrayLike) -> None:
@@ -132,8 +134,10 @@ def fill_hull(mask: Array, hull_xy: ArrayLike) -> None:
 
 def values_at(frame: Array, points: Floats) -> Array:
     """The known values, sorted, at those points (N, 2) that lie in the frame."""
-    x, y = points.round().astype(np.int64).T
-    inside = (x >= 0) & (y >= 0) & (x < frame.shape[1]) & (y < frame.shape[0])
-    values = frame[y[inside], x[inside]]
-    known: Array = values[np.isfinite(values)]
-    return np.sort(known)
+    x, y = np.rint(points).astype(np.int64).T
+    inside = (np.minimum(x, y) >= 0) & (x < frame.shape[1]) & (y < frame.shape[0])
+    values: Array = frame[y[inside], x[inside]]
+    if frame.dtype.kind == "f":
+        values = values[np.isfinite(values)]
+    values.sort()
+    return values

@@ -140,7 +140,10 @@ def to_grey8(values: Array) -> Array:
 
 def stretch(values: Array, black: float, white: float) -> Array:
     """Values as float32, from 0 at `black` to 1 at `white` and clipped there."""
-    return np.asarray(np.clip((values.astype(np.float32) - black) / max(white - black, 1e-6), 0, 1))
+    tones = values.astype(np.float32)
+    tones -= black
+    tones /= max(white - black, 1e-6)
+    return tones.clip(0, 1, out=tones)
 
 
 def _palette_levels(bgr: Array, sample: Array, name: str) -> Array:

@@ -79,10 +79,11 @@ class HeadView(NamedTuple):
 
 
 def head_view(frame: Array, canthi_xy: Floats, rotation: Floats, px_per_mm: float) -> HeadView:
-    axes = _STEP_MM * px_per_mm * rotation[:2, :2]
+    (a, b), (c, d) = (_STEP_MM * px_per_mm * rotation[:2, :2]).tolist()
+    x, y = ((canthi_xy[0] + canthi_xy[1]) / 2).tolist()
     view = cv2.warpAffine(
         frame,
-        np.column_stack([axes, canthi_xy.mean(axis=0) - _REACH * axes.sum(axis=1)]),
+        np.array([[a, b, x - _REACH * (a + b)], [c, d, y - _REACH * (c + d)]]),
         (2 * _REACH + 1,) * 2,
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE,

@@ -7,9 +7,9 @@ from hpe_datasets.arrays import Array, Floats
 
 # A bare eye is about as warm as the face. A lens is colder by this share of the face's contrast, or by this much.
 _COLD_SHARE, _COLD_KELVIN = 0.3, 3.0
-_LENS_MM = np.mgrid[-12:13:4, -10:11:4].reshape(2, -1).T
-_FACE_MM = np.mgrid[-50:51:5, -50:91:7].reshape(2, -1).T  # From between the eyes, as is the next.
-_SURROUNDINGS_MM = np.mgrid[-160:161:20, -140:141:20].reshape(2, -1).T
+_LENS_MM = np.mgrid[-12.0:13:4, -10:11:4].reshape(2, -1).T
+_FACE_MM = np.mgrid[-50.0:51:5, -50:91:7].reshape(2, -1).T  # From between the eyes, as is the next.
+_SURROUNDINGS_MM = np.mgrid[-160.0:161:20, -140:141:20].reshape(2, -1).T
 
 
 def behind_glasses(
@@ -19,7 +19,7 @@ def behind_glasses(
 
     `rotation` (3, 3) is from head to camera. The answer for an eye that the head itself hides means nothing.
     """
-    axes, middle = px_per_mm * rotation[:2, :2].T, eyes_xy.mean(axis=0)
+    axes, middle = px_per_mm * rotation[:2, :2].T, (eyes_xy[0] + eyes_xy[1]) / 2
     face = values_at(frame, middle + _FACE_MM @ axes)
     if not len(face):
         return np.zeros(2, bool)
@@ -27,9 +27,12 @@ def behind_glasses(
     skin = float(face[len(face) * 3 // 4])
     room = float(min([face[len(face) // 100], *around[len(around) // 20 :][:1]]))
     lenses = (values_at(frame, eye + _LENS_MM @ axes) for eye in eyes_xy)
-    drops = np.array([skin - float(lens[len(lens) * 3 // 10]) if len(lens) else 0 for lens in lenses])
-    return np.asarray(
-        (drops > _COLD_SHARE * (skin - room)) | (drops * (kelvin_per_value or 0) > _COLD_KELVIN)
+    drops = [skin - float(lens[len(lens) * 3 // 10]) if len(lens) else 0 for lens in lenses]
+    return np.array(
+        [
+            drop > _COLD_SHARE * (skin - room) or drop * (kelvin_per_value or 0) > _COLD_KELVIN
+            for drop in drops
+        ]
     )
 
 

@@ -109,8 +109,8 @@ def _mesh_view(frame: Array, crop: Crop, margin: float, mirror: bool) -> tuple[A
     """The pixels that the mesh sees, and the transform from them to the frame."""
     step = margin * crop.side / _MESH_PX
     cos, sin, flip = step * math.cos(crop.roll_rad), step * math.sin(crop.roll_rad), -1 if mirror else 1
-    linear = np.array([[cos * flip, -sin], [sin * flip, cos]])
-    to_frame = np.column_stack([linear, (crop.x, crop.y) - linear.sum(axis=1) * (_MESH_PX - 1) / 2])
+    rows = (cos * flip, -sin, crop.x), (sin * flip, cos, crop.y)
+    to_frame = np.array([(a, b, middle - (a + b) * (_MESH_PX - 1) / 2) for a, b, middle in rows])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     view = cv2.warpAffine(frame, to_frame, (_MESH_PX, _MESH_PX), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     return view, to_frame
@@ -125,7 +125,7 @@ class BoxNetwork:
     def __call__(self, picture: Array, scale: float, min_logit: float) -> list[tuple[float, Crop]]:
         """Logit and crop of each place in `picture` (0 to 1), which is the frame resized by `scale`."""
         height, width = picture.shape
-        padded = np.pad(picture, ((0, -height % 16), (0, -width % 16)), mode="edge")
+        padded = cv2.copyMakeBorder(picture, 0, -height % 16, 0, -width % 16, cv2.BORDER_REPLICATE)
         offsets, logits = self._net(*padded.shape)(_in_three_channels(2 * padded - 1))
         return [
             (logit, Crop(x / scale - 0.5, y / scale - 0.5, side / scale))

@@ -63,3 +63,38 @@ def _predicted(values: Array, y: int, x: int, low: float, high: float) -> float:
     second_corner = max(min(a, b), min(c, d), min(max(a, b), max(c, d)))
     most = high + _MOST_RISE * (high - second_corner)
     return float(max(min(edges + max(rise, _POINTEDNESS * rise), most), low))
+
+
+@compiled
+def hold_within(values: Array, low: Array, high: Array, median: Array, is_whole: bool) -> Array:
+    """Each of the flat `values` within its range, and the nearer its `median` the further it was outside."""
+    mended = np.empty_like(values)
+    for at in range(len(values)):
+        own, least, most = np.float32(values[at]), np.float32(low[at]), np.float32(high[at])
+        held = min(max(own, least), most)
+        # The change is gradual, so that no small change of a pixel makes a large one here.
+        doubt = min(np.float32(2) * abs(own - held) / (most - least + np.float32(1e-9)), np.float32(1))
+        value = held + doubt * (np.float32(median[at]) - held)
+        mended[at] = np.rint(value) if is_whole else value
+    return mended
+
+
+@compiled
+def middle_of_plateau(values: Array, mask: Array, least: np.float32) -> tuple[int, int]:
+    """x and y of the most central of the masked pixels that reach `least`."""
+    height, width = values.shape
+    counts, sum_x, sum_y = np.zeros(height, np.int64), 0, 0
+    for y in range(height):
+        count = 0
+        for x in range(width):
+            is_on = (values[y, x] >= least) & (mask[y, x] > 0)  # Without a branch, the loop is vectorised.
+            count, sum_x = count + is_on, sum_x + is_on * x
+        counts[y], sum_y = count, sum_y + count * y
+    middle_x, middle_y = sum_x / counts.sum(), sum_y / counts.sum()
+    best, nearest = (0, 0), np.inf
+    for y in range(height):
+        for x in range(width if counts[y] else 0):
+            apart = (x - middle_x) ** 2 + (y - middle_y) ** 2
+            if values[y, x] >= least and mask[y, x] and apart < nearest:
+                best, nearest = (x, y), apart
+    return best

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -188,8 +189,10 @@ def _spot_refusal(spot: _Spot, skin: Array, unit: Unit | None) -> str:
 
 def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _Spot:
     """The maximum, after smoothing, within the hull of points (P, 2). Every `step`th pixel is looked at."""
+    from hpe_convert.jobs.canthus.kernels import middle_of_plateau
+
     hull = cv2.convexHull(points.astype(np.float32)).reshape(-1, 2)
-    (x_low, y_low), (x_high, y_high) = hull.min(axis=0).tolist(), hull.max(axis=0).tolist()
+    (x_low, x_high), (y_low, y_high) = ((min(axis), max(axis)) for axis in hull.T.tolist())
     height, width = frame.shape
     sigma = sigma_px / step
     # A pixel is mended from its neighbours, and they from theirs, so the least smoothing needs a margin too.
@@ -210,14 +213,13 @@ def _hottest(frame: Array, points: Floats, sigma_px: float, step: int = 1) -> _S
         mask &= np.isfinite(smooth)
     _, value, _, (x, y) = cv2.minMaxLoc(smooth, mask)
     if x >= 0:  # Of a plateau, as clipping leaves, the middle: its first pixel is always at the top.
-        plateau = cv2.findNonZero(mask & (smooth >= value - _ROUNDING * abs(value))).reshape(-1, 2)
-        if len(plateau) > 1:
-            x, y = plateau[np.square(plateau - plateau.mean(axis=0)).sum(axis=1).argmin()].tolist()
+        x, y = middle_of_plateau(smooth, mask, np.float32(value - _ROUNDING * abs(value)))
     whole = min(x_low, y_low) >= -0.5 and x_high <= width - 0.5 and y_high <= height - 0.5
     xy = _NOWHERE if x < 0 else (float(left + x * step), float(top + y * step))
     return _Spot(xy, math.nan if x < 0 else value, patch[mask.view(bool)], whole, has_gaps)
 
 
+@lru_cache(maxsize=4)
 def _smoothing_weights(sigma: float, reach: int) -> Array:
     """Samples of a Gaussian that is much narrower than a pixel would not smooth at all. These keep its variance."""
     if (variance := sigma**2) < 1 / 3:

@@ -11,15 +11,15 @@ _SMALL_FRAME_PIXELS = 100_000
 
 def without_spikes(values: Array) -> Array:
     """Each pixel held within the range of its neighbours. One far outside it, or a lone NaN, takes their median."""
+    from hpe_convert.jobs.canthus.kernels import hold_within
+
     if values.dtype.kind == "f" and not cv2.checkRange(values)[0]:
         return _between_gaps(values)
     low, high = cv2.erode(values, _NEIGHBOURS), cv2.dilate(values, _NEIGHBOURS)
-    held = cv2.min(cv2.max(values, low), high)
-    # The change is gradual, so that no small change of a pixel makes a large one here.
-    excess = cv2.absdiff(values, held).astype(np.float32)
-    doubt = np.minimum(2 * excess / (cv2.absdiff(high, low) + np.float32(1e-9)), 1)
-    mended = held + doubt * (cv2.medianBlur(values, 3) - held.astype(np.float32))
-    return np.asarray(mended if values.dtype.kind == "f" else mended.round(), values.dtype)
+    median = cv2.medianBlur(values, 3)
+    return hold_within(
+        values.ravel(), low.ravel(), high.ravel(), median.ravel(), values.dtype.kind != "f"
+    ).reshape(values.shape)
 
 
 def with_true_peaks(values: Array) -> Array:
@@ -46,8 +46,8 @@ def for_finding(frame: Array) -> Array:
         return without_spikes(frame)
     for x, y in cv2.minMaxLoc(frame)[2:]:
         patch = np.s_[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2]
-        around = np.sort(frame[patch], None).astype(float)
-        if np.ptp(around) > 20 * np.ptp(around[1:-1]) + 1:
+        around = sorted(frame[patch].ravel().tolist())
+        if around[-1] - around[0] > 20 * (around[-2] - around[1]) + 1:
             frame = frame.copy()
             frame[y, x] = around[len(around) // 2]
     return frame
