@@ -54,7 +54,7 @@ JAWLESS_RECORDS = [
     ("text", "options"),
     [
         (jawless_table().to_csv(index=False, header=False, sep=" "), {}),
-        (jawless_table().to_csv(index=False, header=False), {"scheme": "ibug51"}),
+        (jawless_table().assign(empty="").to_csv(index=False, header=False), {"scheme": "ibug51"}),
         (jawless_table(note="sharp").to_csv(index=False), {}),
         (pd.DataFrame(JAWLESS_RECORDS).to_csv(index=False), {}),
         (
@@ -80,6 +80,15 @@ def test_a_face_may_be_marked_to_ignore(tmp_path, job, name):
     }
     store = job(write(tmp_path / "in", PICTURES | {name: texts[name]}), tmp_path / "out", workers=1)
     assert store.heads.ignore.tolist() == [True, False]
+
+
+def test_ten_bare_numbers_are_landmarks_only_if_the_user_says_so(tmp_path):
+    points = [A[36:42].mean(axis=0), A[42:48].mean(axis=0), *A[[30, 48, 54]]]
+    source = write(tmp_path, PICTURES | {"x.txt": " ".join(["a.png", *map(str, np.ravel(points))])}) / "x.txt"
+    with pytest.raises(InputError, match="--column landmarks=column"):
+        relabel(source, tmp_path / "out")
+    store = relabel(source, tmp_path / "out", columns={"landmarks": "column"}, workers=1)
+    np.testing.assert_allclose(store.heads.euler_deg, POSES[:1], atol=5)
 
 
 def test_frames_of_a_video_never_become_people_in_one_picture(tmp_path):

@@ -31,6 +31,7 @@ from hpe_datasets.readers.table import columns as pose_columns
 from hpe_datasets.readers.table.tools import KEY_COLUMNS, Tool, tool_of
 from hpe_datasets.rotation_frames import RotationFrame, joint_frame, parse_frame, settled_frame
 
+_POINTS_IN_DOUBT = 5  # With no header, so few numbers may as well be a pose and a box.
 _NOTED_REASON = r"([a-z_]+): (.*)"  # How `predict` notes a picture that gave no head.
 
 
@@ -113,6 +114,11 @@ class Rows:
         if not pose_columns.maps_pose(self.mapping):  # Else the rows' convention is that of other columns.
             given = settled_convention(stated, given, table.name, "--convention")
         if (name := given or stated or tool.convention or (None if tool.name else default)) is None:
+            if not any(table.titles) and "pose_9" in table and "pose_10" not in table:
+                raise InputError(
+                    f"{table.name}: with no header, ten numbers may be five landmarks, or a pose and more. Give "
+                    "--column landmarks=column, or name a pose's columns as in --column yaw=column_2."
+                )
             if not pose_columns.has_pose(table.frame.columns):
                 raise InputError(
                     f"{table.name}: found neither a pose nor a face's landmarks; {pose_columns.listed(table)}. "
@@ -151,7 +157,8 @@ def read_rows(data: bytes, name: str, columns: Mapping[str, str], stem: str, *, 
     if not any(table.titles):
         own = {"image": "column_1"}
         if not mapping.keys() - {"image"}:
-            has_face = any(len(table.titles) - 1 == 2 * scheme.count > 0 for scheme in known_schemes())
+            count = (len(table.titles) - 1) // 2
+            has_face = count > _POINTS_IN_DOUBT and any(count == scheme.count for scheme in known_schemes())
             own["landmarks" if has_face else "pose"] = "column"
     taken = set(named.values())
     table = pose_columns.renamed(table, {o: t for o, t in own.items() if t not in taken} | mapping)
