@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/annotate_training.py AFLW2000 FOLDER [--epochs N] [--stop-after N] [--faces-only]
 
-Both are scored on the other pictures within 99 degrees, against the true labels. A rerun goes on from what FOLDER holds.
+Both are scored on the other pictures within 99 degrees, against the true labels.
+A rerun goes on from what FOLDER holds.
 """
 
 import argparse
