@@ -17,10 +17,10 @@ _SAME_IOU, _PART_SHARE = 0.3, 0.8
 _FACE_SHOWS_DEG, _FACE_PLAIN_DEG = 75.0, 45.0  # From facing the camera.
 _LEAST_PLAIN_EDGE_PX, _SURE_WITHOUT_FACE = 48, 0.85
 # The network turns a real head less far than it is turned: by this much, at these yaws of its own.
-_LAG_AT_DEG, _LAG_DEG = (15, 55, 115), (0, 11, 0)
+_LAG_AT_DEG, _LAG_DEG = (15, 55, 115), (0, 8, 0)
 _MESH_FAVOUR = 1.4  # Its expected error allows for a lag that the network would show up.
 _AGREE_DEG, _CONTRADICT_DEG = 15.0, 50.0
-_USELESS_DEG = 50.0  # A pose with more expected error is no label.
+_USELESS_DEG = 75.0  # A pose with more expected error is no label.
 
 
 @dataclass(frozen=True)

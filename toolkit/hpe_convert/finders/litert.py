@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ai_edge_litert.compiled_model import CompiledModel
@@ -50,10 +51,8 @@ class LiteModel:
             self._model = CompiledModel.from_file(str(path), environment=_environment(), options=options)
         if size_hw:
             self._model.resize_input_tensor(0, (1, *size_hw, 3), strict=False)
-        self._inputs, self._outputs = (
-            self._model.create_input_buffers(0),
-            self._model.create_output_buffers(0),
-        )
+        self._inputs: list[Any] = self._model.create_input_buffers(0)
+        self._outputs: list[Any] = self._model.create_output_buffers(0)
         self._sizes = sizes
 
     def __call__(self, picture: Array) -> list[Array]:

@@ -23,7 +23,7 @@ from hpe_datasets.records import EDGE_MM
 _GLANCED_HEADS = 32  # Where landmarks have checked every head, and only a fault of them all is left to find.
 _BARE_SHARE = 0.05  # Fewer heads without landmarks are not worth loading the models for.
 # A label may be this far from what is seen: a floor, and a share of the models' expected error.
-_LEAST_TURN_DEG, _TURN_OF_EXPECTED = 12.0, 0.6
+_LEAST_TURN_DEG, _TURN_OF_EXPECTED = 12.0, 0.5
 _MOST_EXPECTED_DEG = 45.0  # A less sure pose says nothing.
 _MAX_OFFSET_MM = 80.0
 
