@@ -1,12 +1,18 @@
-"""Draw the pictures in docs/images from generated heads. Usage: python scripts/draw_docs.py"""
+"""Draw the pictures in docs/images from generated people, and put today's output into the tutorials.
+
+Usage: python scripts/draw_docs.py
+"""
 
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import cv2
 import numpy as np
+from tutorials import TUTORIALS, refresh
 
 import hpe_convert
+from hpe_convert.demo import run_demo
 from hpe_convert.drawing import draw
 from hpe_convert.drawing.sheet import head_tile
 from hpe_convert.synth.faces import backdrop, draw_head
@@ -58,7 +64,27 @@ def numbered_cube():
     return canvas
 
 
+def tutorial_pictures():
+    """By name, the pictures that the tutorials' own commands draw."""
+
+    def grid(paths, columns):
+        return draw.tile_grid([cv2.imread(path) for path in sorted(paths)], columns)
+
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        list(run_demo("demo-output"))
+        for page in TUTORIALS:
+            refresh(page)
+        return {
+            "photographs": grid(Path("drawn").rglob("*.jpg"), 4),
+            "dataset": cv2.imread("heads.png"),
+            "thermal-truth": cv2.imread("truth.png"),
+            "thermal-readings": grid(Path("readings/overlays").glob("*[2347].png"), 4),
+        }
+
+
 if __name__ == "__main__":
     IMAGES.mkdir(exist_ok=True)
     cv2.imwrite(IMAGES / "banner.png", banner(), [cv2.IMWRITE_PNG_COMPRESSION, 9])
     cv2.imwrite(IMAGES / "cube.png", numbered_cube())
+    for name, picture in tutorial_pictures().items():
+        cv2.imwrite(IMAGES / f"tutorial-{name}.jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 88])
