@@ -16,13 +16,16 @@ def fetch(
     name: Annotated[
         Fetchable,
         typer.Argument(
-            help="detector: the face networks of `canthus` and `annotate`. any-side: those and DINOv2."
+            metavar="NAME",
+            help="detector: the face networks of `canthus` and `annotate`. any-side: those and DINOv2.",
         ),
     ],
     source: Annotated[
         Path | None,
         typer.Option(
-            "--from", help="A mediapipe 0.10.21 wheel, or a folder with it or its models, and DINOv2's file."
+            "--from",
+            metavar="PATH",
+            help="A mediapipe 0.10.21 wheel, or a folder with it or its models, and DINOv2's file.",
         ),
     ] = None,
 ) -> None:

@@ -1,4 +1,4 @@
-"""Every job on generated heads, with nothing to download."""
+"""The main jobs on generated heads, with nothing to download."""
 
 import re
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ _DEMO = Kind("demo", "an earlier demo", released=_released)
 
 
 def run_demo(out: AnyPath, *, overwrite: bool = False) -> Iterator[tuple[str, list[Path]]]:
-    """Run every job under `out`, then yield the name of each and what it wrote.
+    """Run the main jobs under `out`, then yield the name of each and what it wrote.
 
     An earlier demo there is replaced once this one is ready. `overwrite` allows a folder of other files, which stay.
     """

@@ -22,7 +22,7 @@ _RESULTS = (
 @app.command()
 @with_flags(EvaluateOptions)
 def evaluate(
-    results: Annotated[list[Path], typer.Argument(metavar="RESULT...", help=_RESULTS)],
+    results: Annotated[list[Path], typer.Argument(metavar="RESULT", help=_RESULTS)],
     store: shared.StorePath,
     average: Annotated[
         bool, typer.Option("--average", help="Score the ONNX files' mean as one model.")

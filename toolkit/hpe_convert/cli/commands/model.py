@@ -31,7 +31,7 @@ def info(
     model: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[MODEL]",
+            metavar="MODEL",
             help="An .npz, a thermal store, an ICT-FaceKit folder or DL-3DMM .mat files.  [default: the built-in head]",
         ),
     ] = None,

@@ -18,7 +18,7 @@ _MODELS = (
 @app.command()
 @with_flags(PredictOptions)
 def predict(
-    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help=_MODELS)],
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL", help=_MODELS)],
     source: Annotated[Path, typer.Argument(metavar="SOURCE", help="An image, video, folder, zip or store.")],
     as_json: shared.AsJson = False,
     **options: Any,

@@ -15,7 +15,7 @@ app = typer.Typer()
 def report(
     store: shared.StorePath,
     out: Annotated[
-        Path | None, typer.Argument(metavar="[FILE.html]", help="The report.  [default: STORE.report.html]")
+        Path | None, typer.Argument(metavar="FILE.html", help="The report.  [default: STORE.report.html]")
     ] = None,
     as_json: shared.AsJson = False,
     **options: Any,

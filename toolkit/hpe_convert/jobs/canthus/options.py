@@ -39,7 +39,7 @@ class MeterOptions(Options):
     )
     polarity: str = option(
         "auto",
-        "What is warm in an 8-bit picture: white-hot or black-hot.  [default: told from its faces]",
+        "What is warm in an 8-bit picture: white-hot, black-hot, or auto to tell from its faces.",
         "NAME",
         choices=("auto", "white-hot", "black-hot"),
     )
@@ -70,7 +70,7 @@ class CanthusOptions(MeterOptions, FrameOptions, WriteOptions, ParallelOptions):
     )
     sequences: str = option(
         "auto",
-        "What stacks and numbered files are: recordings or stills.  [default: told from their pixels]",
+        "What stacks and numbered files are: recordings, stills, or auto to tell from their pixels.",
         "KIND",
         choices=("auto", "recordings", "stills"),
     )
