@@ -1,6 +1,7 @@
 """The manual's examples run, its commands parse, and its links lead somewhere.
 
 A `python` block is run, and so is each command that mentions demo-output/, in a folder where the demo has run.
+A tutorial is run whole, and must print what its page shows.
 """
 
 import re
@@ -10,7 +11,9 @@ from pathlib import Path
 
 import pytest
 import typer
+from scripts import tutorials, write_reference
 from support import run_cli
+from support.models import require_all_models, require_face_models
 
 import hpe_convert
 from hpe_convert.cli import COMMANDS, app
@@ -23,7 +26,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def examples(page):
     """Python blocks as text and commands as lists of arguments, in the page's order."""
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
-        if language == "python":
+        if language == "python" and page not in tutorials.TUTORIALS:
             yield block
         for line in block.replace("\\\n", " ").splitlines() if language == "sh" else ():
             if line.startswith("hpe-convert "):
@@ -73,6 +76,36 @@ def test_examples(page, demo, tmp_path, monkeypatch):
             assert result.exit_code == 0, f"{example}: {result.stdout}{result.stderr}"
         else:
             parse(typer.main.get_command(app), example)
+
+
+@pytest.mark.parametrize("page", tutorials.TUTORIALS, ids=lambda page: page.name)
+def test_a_tutorial_prints_what_it_shows(page, demo, tmp_path, monkeypatch):
+    (tmp_path / "demo-output").symlink_to(demo)
+    monkeypatch.chdir(tmp_path)
+    steps, variables, model_labelled = list(tutorials.steps(page.read_text())), {}, False
+    assert len(steps) == page.read_text().count("\n$ ") + page.read_text().count("```python") > 0
+    for step in steps:
+        match step.arguments:
+            case ["annotate", *_]:
+                require_all_models()
+                model_labelled = True  # Another CPU rounds otherwise, and may find one head more or less.
+            case ["canthus", *options] if "--keypoints" not in options:
+                require_face_models()
+        tutorials.as_shown(step, tutorials.run(step, variables), any_counts=model_labelled)
+
+
+def test_a_tutorial_may_differ_only_in_its_decimals_and_where_it_leaves_lines_out():
+    [step] = tutorials.steps("```console\n$ hpe-convert info store\n2 heads, yaw 1.5\n...\n```\n")
+    assert tutorials.as_shown(step, "2 heads, yaw -0.25\nmore\n") == "2 heads, yaw -0.25\n...\n"
+    for printed in ("3 heads, yaw 1.5\n", "2 faces, yaw 1.5\n", "first\n2 heads, yaw 1.5\n"):
+        with pytest.raises(ValueError, match="The page shows"):
+            tutorials.as_shown(step, printed, any_counts=False)
+
+
+@pytest.mark.parametrize("name", write_reference.PAGES)
+def test_a_reference_is_current(name):
+    written = write_reference.PAGES[name]()
+    assert (ROOT / "docs" / name).read_text() == written, "run `python scripts/write_reference.py`"
 
 
 @each_page
