@@ -78,7 +78,7 @@ def tutorial_pictures():
             "photographs": grid(Path("drawn").rglob("*.jpg"), 4),
             "dataset": cv2.imread("heads.png"),
             "thermal-truth": cv2.imread("truth.png"),
-            "thermal-readings": grid(Path("readings/overlays").glob("*[2347].png"), 4),
+            "thermal-readings": grid(Path("readings/overlays").glob("*[237].png"), 3),
         }
 
 
