@@ -21,7 +21,8 @@ def released_recipe(recorded: dict[str, Any], asked: Recipe) -> Recipe | None:
         return None
     try:  # A setting that it lacks has its default, which is what that version did.
         network, augment = type(asked.network)(**recorded["network"]), Augmentation(**recorded["augment"])
-        begun = Recipe(**recorded | {"network": network, "augment": augment})
+        rest = {name: value for name, value in recorded.items() if name not in ("network", "augment")}
+        begun = Recipe(network, augment, **rest)
     except KeyError, TypeError, ValueError:  # Another network's.
         return None
     then, now = _settings(begun), _settings(asked)
