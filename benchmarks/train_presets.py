@@ -18,7 +18,7 @@ from hpe_convert.train import train
 SCENES = {"count": 1400, "people": 6, "width": 224, "min_head": 13, "seed": 100}
 LARGE_SCENES = {"count": 80, "people": 8, "width": 640, "height": 480, "seed": 2}
 SIDES_PX = ((24, 48), (48, 96), (96, 200), (24, 200))
-BEST_EPOCHS = 40
+BEST_EPOCHS = 30
 DECODINGS = ({}, {"edge_adjustment": False}, {"heatmaps": False}, {"displacements": False})
 
 
