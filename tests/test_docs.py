@@ -82,16 +82,17 @@ def test_examples(page, demo, tmp_path, monkeypatch):
 def test_a_tutorial_prints_what_it_shows(page, demo, tmp_path, monkeypatch):
     (tmp_path / "demo-output").symlink_to(demo)
     monkeypatch.chdir(tmp_path)
-    steps, variables, model_labelled = list(tutorials.steps(page.read_text())), {}, False
+    steps, variables, uses_models = list(tutorials.steps(page.read_text())), {}, False
     assert len(steps) == page.read_text().count("\n$ ") + page.read_text().count("```python") > 0
     for step in steps:
         match step.arguments:
             case ["annotate", *_]:
                 require_all_models()
-                model_labelled = True  # Another CPU rounds otherwise, and may find one head more or less.
+                uses_models = True  # Another CPU rounds otherwise, and may find one head more or less.
             case ["canthus", *options] if "--keypoints" not in options:
                 require_face_models()
-        tutorials.as_shown(step, tutorials.run(step, variables), any_counts=model_labelled)
+                uses_models = True
+        tutorials.as_shown(step, tutorials.run(step, variables), any_counts=uses_models)
 
 
 def test_a_tutorial_may_differ_only_in_its_decimals_and_where_it_leaves_lines_out():
