@@ -15,6 +15,8 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.radiometric import stretch
 
 SURE_SCORE = 0.5  # A finder doubts a face with a lower score.
+MIN_PX_PER_MM = 0.21  # A face about 30 pixels wide, on which a canthus region has about ten.
+_LEAST_FAR_SCORE = 0.3
 _STEP_MM = 3.0
 _REACH = 40  # Of the view from between the canthi, in steps. So are the next four.
 _SEARCH, _PATTERN_SIDE, _PATTERN_UP, _PATTERN_DOWN = 20, 12, 12, 14
@@ -68,6 +70,11 @@ class EyeMatch(NamedTuple):
         if math.isnan(face_score):
             return self.score >= _LEAST_FOR_KEYPOINTS
         return self.is_plain if face_score < SURE_SCORE else self.score >= _LEAST_MATCH
+
+
+def is_a_far_face(face_score: float, px_per_mm: float) -> bool:
+    """A face that is too small to show its eyes has only its finder's word. It is listed, and never read."""
+    return px_per_mm < MIN_PX_PER_MM and face_score >= _LEAST_FAR_SCORE
 
 
 class HeadView(NamedTuple):

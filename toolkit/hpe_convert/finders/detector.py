@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 import dl3dmm
-from hpe_convert.eyes.bare import SURE_SCORE, head_view, match_eyes
+from hpe_convert.eyes.bare import SURE_SCORE, head_view, is_a_far_face, match_eyes
 from hpe_convert.finders.glide import patch_of, shift_px
 from hpe_convert.finders.networks import BoxNetwork, Crop, Face, MeshNetwork, Tones
 from hpe_convert.finders.thermal_faces import EYES_AND_NOSE, FoundFace
@@ -27,7 +27,7 @@ _SURE_LOGIT, _LOGITS_PER_SCORE_UNIT = 5.0, 3.0
 _DOUBTFUL_SCORE = 0.45
 _LEAST_CONTRAST_SHARE = 0.75  # Of a face against what is round it, to the same against the room.
 # Added to a logit when choosing. On bare eyes the positive tends to take the cold brows for eyes.
-_PREFERENCE = {Tones.POSITIVE: 0.0, Tones.NEGATIVE: 2.0, Tones.SHARP: 5.0}
+_PREFERENCE = {Tones.POSITIVE: 0.0, Tones.NEGATIVE: 2.0, Tones.SHARP: 6.0}
 _MISSES_IN_A_ROW = 5
 _LOOK_EVERY_FRAMES, _LOOK_EVERY_EMPTY_FRAMES = 8, 2
 _SPOTS_REMEMBERED = 32
@@ -93,7 +93,8 @@ class Detector:
         return [self._frames, [held.saved() for held in self._tracked], [*self._tried]]
 
     def detect(self, frame: Array) -> list[FoundFace]:
-        return _as_found(self._search(frame, _spots(frame), []))
+        """A still keeps its doubtful far faces. In a recording they would flicker, and split a person's track."""
+        return _as_found(self._search(frame, _spots(frame), [], keep_far=True))
 
     def track(self, frame: Array) -> list[FoundFace]:
         """The search for new faces is spread over the frames."""
@@ -124,7 +125,9 @@ class Detector:
         self._tried = [*self._tried, *spots][-_SPOTS_REMEMBERED:]
         return spots
 
-    def _search(self, frame: Array, spots: Iterable[Crop], known: list[_Held]) -> list[_Held]:
+    def _search(
+        self, frame: Array, spots: Iterable[Crop], known: list[_Held], keep_far: bool = False
+    ) -> list[_Held]:
         held, misses = known, 0
         for spot in spots:
             if _is_taken(spot, held):
@@ -133,7 +136,7 @@ class Detector:
             for start in islice(
                 self._starts(frame, spot, thorough=misses < 3 and not any(map(_is_sure, held))), 3
             ):
-                if not _is_taken(start, held) and (found := self._settle(frame, start)):
+                if not _is_taken(start, held) and (found := self._settle(frame, start, keep_far)):
                     held = _distinct([*held, found])
                     if _is_taken(spot, held):
                         break
@@ -163,7 +166,7 @@ class Detector:
         if thorough or not tried:
             yield spot
 
-    def _settle(self, frame: Array, start: Crop) -> _Held | None:
+    def _settle(self, frame: Array, start: Crop, keep_far: bool = False) -> _Held | None:
         """Let the mesh walk from a rough crop onto the face, dropping hopeless walks early."""
         walks = [self._mesh(frame, start, Tones.NEGATIVE)]
         if walks[0].logit < _SURE_LOGIT:
@@ -179,7 +182,7 @@ class Detector:
             sharp = self._mesh(frame, sharp.crop, Tones.SHARP, mirror=True)
             face = max(face, sharp, key=_merit) if sharp.logit >= _SURE_LOGIT else face
         held = self._both_ways(frame, face)
-        return _judged(frame, held) if held.face.logit > _MIN_MESH_LOGIT else None
+        return _judged(frame, held, keep_far) if held.face.logit > _MIN_MESH_LOGIT else None
 
     def _both_ways(self, frame: Array, last: Face, top_score: float = 1.0) -> _Held:
         """The mean of the mesh on a crop and on its mirror image, which cancels the network's lean."""
@@ -224,7 +227,7 @@ def _spots(frame: Array) -> list[Crop]:
     return [*spots[:1], Crop(width / 2, height / 2, max(height, width) / _VIEW_SPOTS), *spots[1:]]
 
 
-def _judged(frame: Array, held: _Held) -> _Held | None:
+def _judged(frame: Array, held: _Held, keep_far: bool = False) -> _Held | None:
     """None for what is no face, so that it hides no true one and is not tracked."""
     points = held.face.landmarks
     rotation, px_per_mm, _ = dl3dmm.fit_similarity(
@@ -236,7 +239,9 @@ def _judged(frame: Array, held: _Held) -> _Held | None:
     # If the positive looks most like a photograph, the brows may have been taken for eyes.
     if is_part_of_a_body or held.face.tones is Tones.POSITIVE:
         held = held._replace(top_score=_DOUBTFUL_SCORE)
-    return held if _is_sure(held) or match_eyes(view).is_a_face(held.score) else None
+    if _is_sure(held) or (keep_far and not is_part_of_a_body and is_a_far_face(held.score, float(px_per_mm))):
+        return held
+    return held if match_eyes(view).is_a_face(held.score) else None
 
 
 def _is_sure(held: _Held) -> bool:

@@ -24,7 +24,7 @@ def test_canthus_error_on_labelled_frames(samples, detector, tmp_path):
     )
     errors = nme_percent(found, truth[:, [39, 42]], face_size_px(truth))
     print(f"mean canthus error {errors.mean():.2f}% on {len(rows)} frames; worst {errors.max():.2f}%")
-    assert errors.mean() <= 4
+    assert errors.mean() <= 3.7
     assert 34 < float(rows[-1]["celsius"]) < 36
 
 
@@ -35,6 +35,12 @@ def test_small_faces_beside_a_blackbody(samples, detector, tmp_path):
     assert 30 < float(bare["celsius"]) < blackbody - 1
     assert 25 < float(bare["right_refined_x"]) < float(bare["left_refined_x"]) < 60
     assert (glasses["celsius"], glasses["reason"]) == ("", "glasses")
+
+
+def test_far_faces_in_a_group_are_listed(samples, detector, tmp_path):
+    rows = read_rows(canthus(samples / "tfw" / "3312.png", tmp_path).table)
+    assert [row["reason"] for row in rows] == ["too_small"] * 2
+    assert [float(row["right_x"]) for row in rows] == pytest.approx([195, 273], abs=3)
 
 
 def test_profiles_and_glasses_give_no_reading(samples, detector, tmp_path):
@@ -75,7 +81,13 @@ def test_real_files_of_other_formats(samples):
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("TKO8-810440-20", 3), ("20210523-214354", 1), ("fs-1228-810781", 0), ("fs-1220-814636", 0)],
+    [
+        ("TKO8-810440-20", 3),
+        ("20210523-214354", 1),
+        ("20210401-142114", 1),
+        ("fs-1228-810781", 0),
+        ("fs-1220-814636", 0),
+    ],
 )
 def test_each_bare_eyed_person_of_a_recording_is_read_once(name, count, samples, detector, tmp_path):
     result = canthus(

@@ -1,6 +1,7 @@
 """A canthus that is hardly larger than a pixel: it keeps its warmth, and a bad pixel does not pass for it."""
 
 from itertools import product
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from support.cameras import matrix_text
 from support.canthus import read_rows, write_keypoints
 
+import dl3dmm
+from hpe_convert.finders.thermal_faces import FoundFace
 from hpe_convert.jobs.canthus import CanthusMeter, canthus
 from hpe_convert.jobs.canthus.repair import with_true_peaks
 from hpe_convert.synth.faces import keypoints_of
@@ -81,6 +84,16 @@ def test_a_small_face_in_doubles_or_text_reads_its_peak(name, tmp_path):
     points = write_keypoints(tmp_path / "k.csv", [(name, keypoints_of(face))])
     (row,) = read_rows(canthus(tmp_path / name, tmp_path / "out", keypoints=points, unit="celsius").table)
     assert float(row["celsius"]) == pytest.approx(35.2, abs=0.3)
+
+
+@pytest.mark.parametrize(("px_per_mm", "score", "listed"), [(0.15, 0.4, 1), (0.15, 0.2, 0), (0.4, 0.4, 0)])
+def test_a_doubtful_face_without_eyes_is_listed_if_it_is_too_small_to_show_them(px_per_mm, score, listed):
+    found = FoundFace(px_per_mm * dl3dmm.builtin_head().mean_landmarks + (60, 60, 0), score)
+    finder = SimpleNamespace(detect=lambda frame: [found], reset=lambda state: None)
+    frame = np.full((120, 120), 22, np.float32)
+    cv2.circle(frame, (60, 55), round(90 * px_per_mm), 33, -1)
+    faces = CanthusMeter("celsius", detector=finder).measure(frame)
+    assert [face.reason for face in faces] == ["too_small"] * listed
 
 
 def test_a_round_peak_stands_and_a_spike_does_not():

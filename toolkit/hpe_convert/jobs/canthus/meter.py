@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import dl3dmm
-from hpe_convert.eyes.bare import EyeMatch, head_view, match_eyes
+from hpe_convert.eyes.bare import EyeMatch, head_view, is_a_far_face, match_eyes
 from hpe_convert.eyes.polarity import is_darker_than_its_surroundings
 from hpe_convert.finders.detector import Detector
 from hpe_convert.finders.thermal_faces import FaceDetector, FoundFace
@@ -230,12 +230,7 @@ class CanthusMeter:
             found = self._detector.track(plain) if track else self._detector.detect(plain)
             places = [place for face in found if (place := self._locate(face))]
             examined = (_examined(plain, place) for place in places)
-            return _Scene(
-                values,
-                plain,
-                [face for face in examined if face.eyes.is_a_face(face.seen.place.score)],
-                invert,
-            )
+            return _Scene(values, plain, [face for face in examined if _is_a_face(face, track)], invert)
         given = [self.locator.from_keypoints(person) for person in _as_people(keypoints)]
         return _Scene(values, plain, [_examined(plain, place) if place else None for place in given], invert)
 
@@ -294,6 +289,11 @@ def _examined(frame: Array, place: Location) -> _Face:
             other = match_eyes(head_view(frame, place.canthi, place.rotation, zoom * place.px_per_mm))
             eyes = other if other.is_plain and other.score > eyes.score else eyes
     return _Face(Seen(place, view, eyes.bears_out(place.score)), eyes)
+
+
+def _is_a_face(face: _Face, track: bool) -> bool:
+    place = face.seen.place
+    return face.eyes.is_a_face(place.score) or (not track and is_a_far_face(place.score, place.px_per_mm))
 
 
 def _is_dark(scene: _Scene, face: _Face) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from hpe_convert.eyes.bare import EyeMatch
+from hpe_convert.eyes.bare import MIN_PX_PER_MM, EyeMatch
 from hpe_convert.eyes.glasses import behind_glasses
 from hpe_convert.jobs.canthus.locate import MAX_MISFIT_MM, Location, turn_and_tilt_rad
 from hpe_convert.jobs.canthus.repair import with_true_peaks, without_spikes
@@ -17,7 +17,6 @@ from hpe_datasets.arrays import Array, Floats
 from hpe_datasets.io.radiometric import Unit
 
 MAX_TILT_DEG = 45.0
-MIN_PX_PER_MM = 0.21  # A face about 30 pixels wide, on which a region has about ten.
 FACE_CELSIUS = (12.0, 50.0)  # Outside this the unit is wrong, or it is no face.
 CANTHUS_CELSIUS = (25.0, 45.0)
 _SIGMA_MM = 1.5
