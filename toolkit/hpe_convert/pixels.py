@@ -121,7 +121,7 @@ def fixed_points(points_xy: ArrayLike) -> Array:
     points = np.asarray(points_xy).reshape(-1, 2)
     if not np.abs(points).max(initial=0) <= _FURTHEST_PX:
         points = points[np.isfinite(points[:, 0] + points[:, 1])].clip(-_FURTHEST_PX, _FURTHEST_PX)
-    return np.rint(points * (1 << SUBPIXEL_BITS)).astype(np.int32, order="C")
+    return np.ascontiguousarray(np.rint(points * (1 << SUBPIXEL_BITS)), np.int32)
 
 
 def fill_hull(mask: Array, hull_xy: ArrayLike) -> None:
