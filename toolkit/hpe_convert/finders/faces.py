@@ -124,9 +124,9 @@ class FaceFinder:
             )
         # The mean of a crop and its mirror image cancels the network's lean.
         plain, logit = self._landmarks(picture, Crop.around(mirrored), mirror=False)
-        apart_deg = geodesic_deg(*dl3dmm.fit_similarity(self._mean_mm, np.stack([plain, mirrored])).rotation)
+        both = dl3dmm.fit_similarity(self._mean_mm, np.stack([plain, mirrored])).rotation
         mean, logit = (plain + mirrored) / 2, (logit + mirrored_logit) / 2
-        return self._head(mean, logit, float(apart_deg)), logit, Crop.around(mean)
+        return self._head(mean, logit, float(geodesic_deg(*both))), logit, Crop.around(mean)
 
     def _landmarks(self, picture: Picture, crop: Crop, mirror: bool) -> tuple[Floats, float]:
         pixels, factor = picture.reduced(crop.side / 128)
@@ -137,11 +137,10 @@ class FaceFinder:
 
     def _head(self, landmarks: Floats, logit: float, apart_deg: float = 0.0) -> Head:
         """`apart_deg` is how far two looks at the face disagreed."""
-        rotation, scale, _ = dl3dmm.fit_similarity(self._mean_mm, landmarks)
-        yaw_deg, edge_px = yaw_seen_deg(rotation), float(scale) * EDGE_MM
+        fitted, scale, _ = dl3dmm.fit_similarity(self._mean_mm, landmarks)
+        yaw_deg, edge_px = yaw_seen_deg(fitted), float(scale) * EDGE_MM
         lag_deg = _LAG * max(abs(yaw_deg) - _LAGS_FROM_DEG, 0)
-        if lag_deg:
-            rotation = turned_further(rotation, math.copysign(lag_deg, yaw_deg))
+        rotation = turned_further(fitted, math.copysign(lag_deg, yaw_deg)) if lag_deg else fitted
         error_deg = (
             7.6
             + 0.04 * abs(yaw_deg)

@@ -30,7 +30,7 @@ def head_at(search: Search, picture: Picture, box_xyxy: Floats, reach: float = 0
     side, (least, most) = float(box_side(box_xyxy)), _HEAD_SIDES
     candidates = []
     for head in map(window.in_source, search(window, least * side / window.step)):
-        size = box_side(head.box_xyxy) / side
+        size = float(box_side(head.box_xyxy)) / side
         apart = np.linalg.norm(box_centre(head.box_xyxy) - box_centre(box_xyxy)) / side / max(size, 1)
         if apart < reach and least < size < most:
             candidates.append((apart + 0.3 * abs(np.log(size)) + 0.3 * head.doubtful, head))

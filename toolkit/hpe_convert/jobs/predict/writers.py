@@ -139,14 +139,14 @@ def _shard(source: FrameSource, drafts: list[Path]) -> Iterator[Shard]:
     if kept[0].track:
         shard.image_columns.time_s = np.array([heads.time_s for heads in kept])
     if earlier is not None and (digest := earlier.images.digest) is not None:
-        shard.image_columns.digest = digest[[entry.row for entry in entries]]
+        shard.image_columns.digest = digest[np.array([entry.row for entry in entries])]
     yield shard
 
 
 def _groups(entries: list[Entry], earlier: Store | None) -> list[str]:
     """Each picture's group, unless its heads have tracks. The images of a store stay in theirs."""
     if earlier is not None:
-        return list(earlier.heads.group[first_heads(earlier)[[entry.row for entry in entries]]])
+        return list(earlier.heads.group[first_heads(earlier)[np.array([entry.row for entry in entries])]])
     return [entry.file.name if entry.file and entry.number is not None else entry.id for entry in entries]
 
 

@@ -85,7 +85,7 @@ def check_store(
             _add_columns(heads, name, measures.columns, scan.heads.edge_px, score, check)
             evidence.append(_evidence(store, name, measures, raised[name], scan.heads))
             flags += raised[name]
-        sets = {name: one.columns for name, one in scan.sets.items()}
+        sets: dict[str, Mapping[str, Array]] = {name: one.columns for name, one in scan.sets.items()}
         has_points, pictures = np.isfinite(heads["turn_deg"]), None
         is_sound = not any(finding.level == "damage" for finding in findings)
         looked = look_at_pictures(store, scan.heads, has_points, evidence, options) if is_sound else Looked()
