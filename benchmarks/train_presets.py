@@ -19,6 +19,7 @@ SCENES = {"count": 1400, "people": 6, "width": 224, "min_head": 13, "seed": 100}
 LARGE_SCENES = {"count": 80, "people": 8, "width": 640, "height": 480, "seed": 2}
 SIDES_PX = ((24, 48), (48, 96), (96, 200), (24, 200))
 BEST_EPOCHS = 30
+BOXES = ("protocol", "jitter")
 DECODINGS = ({}, {"edge_adjustment": False}, {"heatmaps": False}, {"displacements": False})
 
 
@@ -50,10 +51,20 @@ def head_sizes(folder):
 
 def accuracy(folder, store, epochs=BEST_EPOCHS):
     (checkpoint, minutes), rows = trained(store, folder / "run-best", "best-cpu", epochs=epochs), []
-    for box in ("protocol", "jitter"):
+    for box in BOXES:
         scores = hpe_convert.evaluate(checkpoint, store, split="default", box=box).all
         rows.append((box, scores.yaw, scores.pitch, scores.roll, scores.mae, scores.geodesic, minutes))
     print_table(["boxes", "yaw", "pitch", "roll", "MAE", "geodesic", "CPU minutes"], rows)
+
+
+def other_boxes(folder, store):
+    rows = []
+    for any_box in (True, False):
+        settings = {"trunk": "mobilenetv3_large_100", "any_box": any_box, "epochs": 8, "batch_size": 16}
+        checkpoint, _ = trained(store, folder / f"run-any-box-{any_box}", "headposr-cpu", settings=settings)
+        scores = (hpe_convert.evaluate(checkpoint, store, split="default", box=box) for box in BOXES)
+        rows.append((any_box, *(each.all.mae for each in scores)))
+    print_table(["any_box", *BOXES], rows)
 
 
 def ablations(folder, store):
@@ -77,6 +88,7 @@ def main(folder, aflw2000=None):
             hpe_convert.split(store, parts={"train": 1200, "test": 275})
         ablations(folder, store)
         accuracy(folder, store)
+        other_boxes(folder, store)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The voting network, which gives the pose of a crop. It is our own, made to learn the most in the least time."""
+"""The voting network, which gives the pose of a crop. It is our own, made for short runs on few heads."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
