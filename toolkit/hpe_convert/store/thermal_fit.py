@@ -61,8 +61,9 @@ def describe_fit(summary: Mapping[str, Any]) -> str:
         else f"no calibration: {summary['no_calibration']}",
     }
     if calibration:
-        text = before and _errors(before)
-        rows["mean NME"] = f"{text}, before calibration ({before['frames']:,} frames)" if text else ""
+        rows["mean NME"] = ""
+        if before and (text := _errors(before)):
+            rows["mean NME"] = f"{text}, before calibration ({before['frames']:,} frames)"
         rows["residual"] = f"{_errors(summary)}, after calibration"
     else:
         rows["mean NME"] = _errors(summary)
