@@ -183,7 +183,14 @@ def test_an_earlier_run_stays_until_the_first_epoch_ends_and_then_goes_whole(
     tmp_path, faces, headposr_run, monkeypatch
 ):
     run = shutil.copytree(headposr_run, tmp_path / "run")
-    arguments = ["train", faces.path, run, *tiny_options("headposr-cpu", epochs=1), "--overwrite"]
+    arguments = [
+        "train",
+        faces.path,
+        run,
+        *tiny_options("headposr-cpu", epochs=1),
+        "--overwrite",
+        "--all-heads",
+    ]
     with monkeypatch.context() as patch:
         patch.setattr(HeadPosr, "loss", Mock(side_effect=KeyboardInterrupt))
         handler = signal.getsignal(signal.SIGINT)
