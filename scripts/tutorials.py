@@ -43,7 +43,7 @@ def steps(page: str) -> Iterator[Step]:
 
 
 def run(step: Step, variables: dict[str, Any]) -> str:
-    """What the step prints on stdout, without the current folder's path."""
+    """What the step prints on stdout, without the current folder's path or trailing spaces."""
     if step.code:
         with redirect_stdout(io.StringIO()) as stream:
             exec(step.code, variables)
@@ -53,7 +53,7 @@ def run(step: Step, variables: dict[str, Any]) -> str:
         if result.exit_code != int("FAILED" in step.shown):
             raise RuntimeError(f"{step.arguments} ended with {result.exit_code}:\n{result.output}")
         printed = result.stdout
-    return printed.replace(f"{Path.cwd()}/", "")
+    return re.sub(r" +\n", "\n", printed.replace(f"{Path.cwd()}/", ""))
 
 
 def as_shown(step: Step, printed: str, *, any_counts: bool = True) -> str:
