@@ -21,6 +21,8 @@ from hpe_convert.runtime.output_dir import OutputDir
 from hpe_convert.synth.faces import write_aflw2000
 from hpe_convert.synth.panoptic import write_dome
 from hpe_convert.synth.thermal import write_thermal_set
+from hpe_convert.train import get_recipe
+from hpe_convert.train.checkpoints import Model
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux signals and limits")
 TESTS = Path(__file__).parents[1]
@@ -94,10 +96,11 @@ def inputs(tmp_path_factory):
     shapes = head.shape(np.random.default_rng(0).normal(size=(4, head.n_components)))
     np.savez(folder / "heads.npz", vertices=shapes, triangles=head.triangles)
     write_dome(folder / "dome", 1, 2, 2, (480, 270))
-    for ours, released in (("net", "cube-resnet18"), ("pose", "headposr-dla34")):
-        shutil.copy(
-            TESTS / "released" / "checkpoints-1" / f"{released}.safetensors", folder / f"{ours}.safetensors"
-        )
+    shutil.copy(
+        TESTS / "released" / "checkpoints-1" / "cube-resnet18.safetensors", folder / "net.safetensors"
+    )
+    tiny = get_recipe("headposr-cpu", stages=1, size=32, layers=0).network
+    Model(tiny.build()).save(folder / "pose.safetensors")
     return folder
 
 

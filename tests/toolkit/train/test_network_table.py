@@ -64,7 +64,7 @@ def test_a_new_network_works_in_every_command(tmp_path, monkeypatch, faces, phot
     assert predict(run, photos, boxes=faces.path, table=tmp_path / "t.csv").head_count == 31
     from_table = run_cli("evaluate", tmp_path / "t.csv", faces.path, "--split", "s", "--json")
     assert json.loads(from_table.stdout)["mae"] == pytest.approx(scores["mae"], abs=1e-3)
-    assert "the pooled network does not find heads" in run_cli("predict", run, photos).stderr
+    assert "the pooled network does not find heads" in run_cli("predict", run, photos, "--boxes", run).stderr
 
     assert run_cli("onnx", run, tmp_path / "m.onnx").exit_code == 0
     images = torch.randint(255, (3, 3, 32, 32), dtype=torch.uint8)
