@@ -18,7 +18,7 @@ from typing import Self
 from hpe_convert.errors import InputError, JobFailed
 from hpe_convert.runtime.journal import JOURNAL, Journal, Receipt, note_receipt
 from hpe_convert.runtime.options import AnyPath
-from hpe_convert.runtime.stage import DRAFTS, Stage, files_under, folders_of
+from hpe_convert.runtime.stage import DRAFTS, Stage, files_under, flush_to_disk, folders_of
 
 WORK = ".partial"
 _SWAPPING = "swapping"
@@ -352,8 +352,7 @@ def output_file(path: AnyPath, *, inputs: Iterable[AnyPath | None], overwrite: b
     """Enter before the work, and write the path that it gives. That replaces `path` in one step if all goes well."""
     with OutputFiles(path, inputs=inputs, overwrite=overwrite).claim() as out:
         yield (draft := out.stage.path(Path(os.path.abspath(path)).name))
-        with draft.open("r+b") as stream:
-            os.fsync(stream.fileno())
+        flush_to_disk(draft)
         out.publish()
 
 

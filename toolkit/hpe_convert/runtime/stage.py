@@ -60,6 +60,11 @@ def _new_file(path: str, buffer_bytes: int) -> BinaryIO:
         return open(path, "xb", buffering=buffer_bytes)
 
 
+def flush_to_disk(path: Path) -> None:
+    with path.open("r+b") as stream:
+        os.fsync(stream.fileno())
+
+
 def files_under(folder: Path, prefix: str = "") -> Iterator[str]:
     with os.scandir(folder / prefix) as entries:
         for entry in entries:

@@ -4,7 +4,7 @@ import gc
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +18,7 @@ from hpe_convert.runtime.journal import JOURNAL, Journal
 from hpe_convert.runtime.options import AnyPath, StoreOptions
 from hpe_convert.runtime.output_dir import Kind, OutputDir, fingerprint
 from hpe_convert.runtime.runner import run_tasks
-from hpe_convert.runtime.stage import Stage
+from hpe_convert.runtime.stage import Stage, flush_to_disk
 from hpe_convert.store.corrections import Corrections, load_corrections
 from hpe_convert.store.crops import crop_heads
 from hpe_convert.store.format import (
@@ -94,7 +94,16 @@ def stage_store(
         for name, is_whole in zip(kept, threads.map(partial(_is_whole, folder), kept), strict=True):
             if not is_whole:
                 del folder.receipts[name]
-    written = run_tasks(folder, tasks, options, plan.job, "shard")
+        flushes: list[Future[None]] = []
+
+        def flush(value: dict[str, Any]) -> None:
+            """In a thread, so that no worker waits for the disk."""
+            if value["entry"] and (path := folder.stage.folder / ShardEntry(*value["entry"]).file).exists():
+                flushes.append(threads.submit(flush_to_disk, path))
+
+        written = run_tasks(folder, tasks, options, plan.job, "shard", flush)
+        for each in flushes:
+            each.result()
     skipped = sorted([*plan.skipped, *(Skip(*skip) for part in written for skip in part["skipped"])])
     if corrections:
         matches = (match for part in written for match in part["corrected"])
@@ -141,7 +150,7 @@ class _ShardWriter:
             entry = ShardEntry(
                 shard_name(number), shard.image_count, shard.head_count, file.checksum, file.seal
             )
-            stage.write(entry.file, *file.pieces, sync=True)
+            stage.write(entry.file, *file.pieces)
         return {
             "entry": entry,
             "columns": sorted(shard.columns),
