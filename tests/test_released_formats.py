@@ -1,7 +1,7 @@
 """What a released version wrote must open whole for good, so the files in `released` are never written again.
 
 `store-1` is `relabel` and `split` of a table of three rendered heads, each in a 30 px box, and one absent image.
-`export-1`, `corrections-1.csv` and `run-1`, a run stopped after one of three epochs, were made from it. `thermal-1` is
+`export-1`, the corrections and `run-1`, a run stopped after one of three epochs, were made from it. `thermal-1` is
 two generated frames under the calibration of 80 others, and `canthus-1` was read from it. `checkpoints-1/outputs.npz`
 has two noise images and what each checkpoint gave for them.
 """
@@ -123,3 +123,10 @@ def test_a_stopped_run_goes_on(tmp_path):
     run = train(STORE_1, folder, recipe, weights="none", hardware=hardware, stop_after=1)
     assert [row["epoch"] for row in run.history] == [1, 2]
     assert run.history[0]["loss"] == pytest.approx(0.5472, abs=1e-4)
+
+
+def test_corrections_of_version_2_apply(tmp_path):
+    store = hpe_convert.relabel(STORE_1, tmp_path / "fixed", corrections=RELEASED / "corrections-2.csv")
+    assert store.heads.id.tolist() == ["head0#0", "head0#new1", "head1#0", "head2#0"]
+    np.testing.assert_allclose(store.heads.euler_deg[1:3], [(-60, 0, 5), (25, -5, 10)], atol=1e-4)
+    assert store.heads.ignore.tolist() == [False, False, False, True]
