@@ -4,9 +4,11 @@ Numbered files are as often stills of different people, so their pixels decide.
 """
 
 import math
+import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -55,9 +57,26 @@ class Cuts:
         return None if self._last is None else [self._last.tolist(), self._last_change]
 
 
-def find_recordings(source: FrameSource, sequences: str = "auto") -> list[Recording]:
-    """`sequences` says what stacks and numbered files are: `recordings`, `stills` or `auto`."""
-    found, numbered = [], defaultdict(list)
+type Judgement = Callable[[], Recording | None]
+
+
+def find_recordings(
+    source: FrameSource,
+    sequences: str = "auto",
+    run: Callable[[list[Judgement]], Iterable[Recording | None]] = lambda calls: map(operator.call, calls),
+) -> list[Recording]:
+    """`sequences` says what stacks and numbered files are: `recordings`, `stills` or `auto`.
+
+    `run` makes the picklable calls that look at their pixels, and gives the results in order.
+    """
+    found, numbered, calls = [], defaultdict(list), list[Judgement]()
+
+    def judge(recording: Recording, frames: Sequence[Entry]) -> None:
+        if sequences == "recordings":
+            found.append(recording)
+        elif len(frames) >= _LEAST_FRAMES:
+            calls.append(partial(_judged, source.part(frames), recording))
+
     for entry in source.entries:
         if entry.file is None or entry.number is not None:
             continue
@@ -68,14 +87,14 @@ def find_recordings(source: FrameSource, sequences: str = "auto") -> list[Record
             continue
         elif (length := source.stack_length(entry)) > 1:
             frames = [entry.frame(number) for number in range(length)]
-            found += _judged(source, Recording(entry.path, [entry]), frames, sequences)
+            judge(Recording(entry.path, [entry]), frames)
         elif parts := _LAST_NUMBER.fullmatch(stem):
             numbered[f"{parts[1]}*{parts[3]}{entry.path[len(stem) :]}"].append((int(parts[2]), entry))
     for name, members in numbered.items():
         numbers, entries = zip(*sorted(members, key=lambda member: member[0]), strict=True)
         if len(set(numbers)) == len(numbers) > 1:
-            found += _judged(source, Recording(name, entries), entries, sequences)
-    return found
+            judge(Recording(name, entries), entries)
+    return [*found, *filter(None, run(calls))]
 
 
 def thumbnail(values: Array) -> Array:
@@ -93,15 +112,9 @@ def change(first: Array, second: Array) -> float:
     return float(difference[-len(difference) // 20 :].mean() / max(np.ptp(first), np.ptp(second), 1e-9))
 
 
-def _judged(
-    source: FrameSource, recording: Recording, frames: Sequence[Entry], sequences: str
-) -> Iterator[Recording]:
+def _judged(source: FrameSource, recording: Recording) -> Recording | None:
     """In a recording, neighbours are nearly the same, or far more alike than frames that lie apart."""
-    if sequences == "recordings":
-        yield recording
-        return
-    if len(frames) < _LEAST_FRAMES:
-        return
+    frames = source.entries
     starts = np.unique(np.linspace(0, len(frames) - 2, _SAMPLED_PAIRS).astype(int)).tolist()
     wanted, seen, sizes = sorted({*starts, *(start + 1 for start in starts)}), {}, set()
     for at, frame in zip(wanted, source.part(frames[at] for at in wanted).frames(), strict=False):
@@ -113,8 +126,9 @@ def _judged(
             continue  # Reading it in its turn gives the reason.
     near = [change(seen[at], seen[at + 1]) for at in starts if at in seen and at + 1 in seen]
     if len(sizes) != 1 or len(near) < _LEAST_FRAMES - 1:
-        return
+        return None
     far = [change(*pair) for pair in combinations((seen[at] for at in starts if at in seen), 2)]
     usual = float(np.median(near))
     if usual < _STILL_CHANGE or usual < min(_CUT_CHANGE, 0.6 * np.median(far)):
-        yield recording._replace(cut_change=max(_CUT_CHANGE, 3 * usual))
+        return recording._replace(cut_change=max(_CUT_CHANGE, 3 * usual))
+    return None

@@ -23,6 +23,7 @@ from hpe_convert.jobs.canthus.task import Piece, Task, unit_is_wrong
 from hpe_convert.runtime.file_names import safe_names
 from hpe_convert.runtime.options import AnyPath, takes
 from hpe_convert.runtime.output_dir import OutputDir, fingerprint
+from hpe_convert.runtime.processes import run_calls
 from hpe_convert.runtime.progress import progress_bar
 from hpe_convert.runtime.runner import run_tasks
 from hpe_convert.scoring import canthus_result as layout
@@ -31,7 +32,7 @@ from hpe_convert.store.frames import open_frames
 from hpe_datasets.errors import InputError
 from hpe_datasets.io.frames import FrameSource
 from hpe_datasets.io.radiometric import UNITS, get_unit
-from hpe_datasets.io.recordings import Recording, find_recordings
+from hpe_datasets.io.recordings import Judgement, Recording, find_recordings
 from hpe_datasets.io.tables import write_csv
 
 NOTICE = (
@@ -89,7 +90,7 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
         Setting.parse(options.reference)
     store = Store(source) if is_store(Path(source)) else None
     frames = open_frames(source if store is None else store, options.rotate)
-    recordings = find_recordings(frames, options.sequences)
+    recordings = find_recordings(frames, options.sequences, partial(_on_all_cores, options))
     if not recordings:
         options.refuse("a source without a recording", ["window_s", "fps"])
     network = learnt = None
@@ -171,6 +172,12 @@ def canthus(source: AnyPath, out: AnyPath, options: CanthusOptions) -> CanthusRe
         folder.stage.write(layout.RECORD, json.dumps(record, indent=1).encode(), sync=True)
         folder.publish()
     return CanthusResult(Path(out), record)
+
+
+def _on_all_cores(options: CanthusOptions, calls: list[Judgement]) -> list[Recording | None]:
+    results: dict[int, Recording | None] = {}
+    run_calls(calls, options, results.__setitem__)
+    return [results[at] for at in range(len(calls))]
 
 
 def _parts(
