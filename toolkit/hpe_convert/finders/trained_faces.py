@@ -22,11 +22,11 @@ class TrainedDetector:
 
     def __init__(self, checkpoint: AnyPath) -> None:
         require_extra("train")
-        from hpe_convert.train.checkpoints import load_model, model_path
+        from hpe_convert.train.checkpoints import model_path
         from hpe_convert.train.inference.find_faces import load_canthus_network
 
-        self._network, self.path = load_canthus_network(checkpoint), model_path(checkpoint).absolute()
-        self.learnt = load_model(checkpoint).learnt
+        self._network, self.learnt = load_canthus_network(checkpoint)
+        self.path = model_path(checkpoint).absolute()
         self.reset()
 
     def reset(self, state: Any = None) -> None:
