@@ -63,6 +63,12 @@ class PoseNet[Config: Network = Any](nn.Module, ABC):
         return self, self.config.size
 
 
+def cell_centres(maps: Tensor, stride_px: int) -> Tensor:
+    """The middles (H * W, 2) of the cells of maps (B, C, H, W), as x and y in pixels."""
+    down, across = (torch.arange(count, device=maps.device) for count in maps.shape[2:])
+    return torch.cartesian_prod(down, across).flip(1) * stride_px + (stride_px - 1) / 2
+
+
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """No gradients, no mixed precision and no TF32, so that a score is the same on any device."""

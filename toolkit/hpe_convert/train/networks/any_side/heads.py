@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from hpe_convert.train.networks.any_side import PATCH_PX
 from hpe_convert.train.networks.any_side.backbone import CHANNELS
+from hpe_convert.train.networks.pose_net import cell_centres
 
 VIEW_PX = 168  # The side of the views that the finder learns from.
 CROP_PX, CROP_BOXES = 112, 1.15  # A crop's side, in pixels and in sides of its head box.
@@ -25,14 +26,6 @@ def square_iou(first: Tensor, second: Tensor) -> Tensor:
     shared = torch.minimum((a + b) / 2 - (first[..., :2] - second[..., :2]).abs(), torch.minimum(a, b))
     area = shared.clamp(min=0).prod(-1)
     return area / ((a**2 + b**2)[..., 0] - area)
-
-
-def _cell_centres(maps: Tensor) -> Tensor:
-    """(H * W, 2) in pixels."""
-    down, across = (
-        torch.arange(n, device=maps.device) * PATCH_PX + (PATCH_PX - 1) / 2 for n in maps.shape[2:]
-    )
-    return torch.cartesian_prod(down, across).flip(1)
 
 
 class _Restyle(nn.Module):
@@ -68,13 +61,15 @@ def decode_maps(maps: Tensor) -> tuple[Tensor, Tensor]:
     """Each cell's score (B, N) and square (B, N, 3)."""
     cells = maps.float().flatten(2).mT
     side = _USUAL_SIDE_PX * cells[..., 3:].clamp(-3, 3).exp()
-    return cells[..., 0].sigmoid(), torch.cat([_cell_centres(maps) + cells[..., 1:3] * side, side], -1)
+    return cells[..., 0].sigmoid(), torch.cat(
+        [cell_centres(maps, PATCH_PX) + cells[..., 1:3] * side, side], -1
+    )
 
 
 def finder_losses(maps: Tensor, squares: Tensor, valid: Tensor, ignore: Tensor) -> dict[str, Tensor]:
     """Against heads (B, M, 3). One that is ignored, or whose middle is out of view, is neither head nor background."""
     cells, side = maps.float().flatten(2).mT, squares[..., 2:]
-    centres = _cell_centres(maps)
+    centres = cell_centres(maps, PATCH_PX)
     in_view = ((squares[..., :2] > -0.5) & (squares[..., :2] < centres[-1] + PATCH_PX / 2)).all(-1)
     learnt = (valid & ~ignore & in_view)[..., None]
     offsets = (squares[:, :, None, :2] - centres) / side[..., None]

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from hpe_convert.train.data.face_windows import CLOSE_SHARE, LEAST_FACE_PX
+from hpe_convert.train.networks.pose_net import cell_centres
 from hpe_convert.train.ranks import mean_over_ranks
 from hpe_datasets.landmarks import CANTHI, JAW, LANDMARK_COUNT
 
@@ -28,14 +29,6 @@ _WEIGHTS = {"heat": 1.0, "face": 1.0, "votes": 6.0}
 type Maps = dict[str, Tensor]
 
 
-def cell_centres(maps: Maps) -> Tensor:
-    """(H * W, 2) in pixels."""
-    height, width = maps["heat"].shape[2:]
-    rows, columns = (torch.arange(count, device=maps["heat"].device) for count in (height, width))
-    cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1)
-    return cells * STRIDE + (STRIDE - 1) / 2
-
-
 def _by_cell(values: Tensor) -> Tensor:
     return values.flatten(2).transpose(1, 2)
 
@@ -52,12 +45,16 @@ def _log_nearness(offsets: Tensor, sigma_px: Tensor) -> Tensor:
 def faces_by_cell(maps: Maps) -> tuple[Tensor, Tensor, Tensor]:
     """Each cell's logit (B, H * W), and the middle (B, H * W, 2) and side (B, H * W) of its face."""
     face = _by_cell(maps["face"])
-    return maps["heat"].flatten(1), cell_centres(maps) + face[..., :2], face[..., 2].clamp(1, 8).exp()
+    return (
+        maps["heat"].flatten(1),
+        cell_centres(maps["heat"], STRIDE) + face[..., :2],
+        face[..., 2].clamp(1, 8).exp(),
+    )
 
 
 def read_middle_face(maps: Maps) -> Maps:
     """The face near each window's middle: `score` (B,), `box_xyxy` (B, 4) and `landmarks` (B, 68, 2)."""
-    cells = cell_centres(maps)
+    cells = cell_centres(maps["heat"], STRIDE)
     logits, centres, sides = faces_by_cell(maps)
     middle = cells.mean(0)
     near = (cells - middle).abs().amax(1) <= 0.4 * middle[0]
@@ -81,7 +78,7 @@ def _point_weights(device: torch.device) -> Tensor:
 
 def landmark_losses(maps: Maps, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     """The weighted losses of maps against a batch of `FaceWindows`."""
-    cells, window_px = cell_centres(maps), maps["heat"].shape[3] * STRIDE
+    cells, window_px = cell_centres(maps["heat"], STRIDE), maps["heat"].shape[3] * STRIDE
     centres, sides = batch["centre_xy"].nan_to_num(), batch["side_px"].nan_to_num(1).clamp(min=1)
     in_window = ((centres >= 0) & (centres < window_px)).all(2)
     is_target = ~batch["ignore"] & in_window & (sides > 0.75 * LEAST_FACE_PX) & (sides < window_px)
